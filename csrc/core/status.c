@@ -1,0 +1,32 @@
+#include "core/private.h"
+#include "vsum.h"
+
+const char *vsum_status_message(vsum_status status) {
+  switch (status) {
+    case VSUM_OK:
+      return "success";
+    case VSUM_ERROR_POINTER:
+      return "vsum: a pointer argument is null or misaligned; align it to the type it points to";
+    case VSUM_ERROR_INPUT_TYPE:
+      return "vsum: an input's dtype is not supported; use VSUM_F32, VSUM_BF16 or VSUM_F16";
+    case VSUM_ERROR_RESULT_TYPE:
+      return "vsum: out_dtype is not supported; use VSUM_F32 or VSUM_F64";
+    case VSUM_ERROR_SHAPE:
+      return "vsum: a count, ndim or size is negative, or the strides leave the address space; "
+             "pass the input's true shape";
+    case VSUM_ERROR_TOO_LARGE:
+      return "vsum: an input has more than 2^40 elements; add it to a state in pieces";
+    case VSUM_ERROR_STATE:
+      return "vsum: a state's words are out of range; start from zero bytes, and add at most 2^21 "
+             "states word by word";
+    case VSUM_ERROR_WORKSPACE:
+      return "vsum: the workspace is null, misaligned or short; pass vsum_cuda_workspace_size() "
+             "zeroed bytes, aligned to 16";
+    case VSUM_ERROR_NO_CUDA:
+      return "vsum: this build has no CUDA kernel; put nvcc on PATH (or set CUDA_HOME) and "
+             "reinstall with pip's --force-reinstall --no-deps --no-cache-dir, or sum on the CPU";
+    default:
+      return status > VSUM_ERROR_CUDA ? vsum_cuda_error_text(status - VSUM_ERROR_CUDA)
+                                      : "vsum: unknown status";
+  }
+}

@@ -1,0 +1,49 @@
+/* The CUDA entry points of a build without nvcc, so that every build has the same ABI. */
+#include "core/private.h"
+#include "vsum.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+size_t vsum_cuda_workspace_size(void) {
+  return 0;
+}
+
+vsum_status vsum_cuda_sum(const vsum_tensor *input, void *out, vsum_dtype out_dtype,
+                          void *workspace, size_t workspace_size, void *stream) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+vsum_status vsum_cuda_add(vsum_state *state, const vsum_tensor *inputs, int64_t count,
+                          void *workspace, size_t workspace_size, void *stream) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+vsum_status vsum_cuda_merge(vsum_state *state, const vsum_state *other, void *stream) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+vsum_status vsum_cuda_round(const vsum_state *state, void *out, vsum_dtype out_dtype,
+                            void *stream) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+vsum_status vsum_private_cuda_acquire(int device, void *stream, vsum_lease *lease) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+vsum_status vsum_private_cuda_release(const vsum_lease *lease, void *stream) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+vsum_status vsum_private_cuda_zero(void *workspace, void *stream) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+void vsum_private_cuda_limit_grid(int32_t blocks) {}
+
+const char *vsum_cuda_error_text(int error) {
+  return vsum_status_message(VSUM_ERROR_NO_CUDA);
+}
+
+/* NOLINTEND(misc-unused-parameters) */

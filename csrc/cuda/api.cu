@@ -1,0 +1,172 @@
+// The C ABI on CUDA: check the arguments, pick a source, launch.
+#include <atomic>
+
+#include "core/layout.h"
+#include "core/private.h"
+#include "cuda/error.h"
+#include "cuda/halves.cuh"
+#include "cuda/kernel.cuh"
+#include "cuda/list.cuh"
+#include "cuda/rows.cuh"
+#include "cuda/shapes.cuh"
+#include "cuda/sink.cuh"
+#include "vsum.h"
+
+namespace vsum {
+namespace {
+
+// Rows and lists spend time finding their addresses, which more blocks hide.
+constexpr int kIndexedKibPerSm = 64;
+
+std::atomic<unsigned> grid_limit;
+
+template <class... Args>
+vsum_status launch(void (*kernel)(Args...), unsigned blocks, unsigned threads, void *stream,
+                   const Args &...args) {
+  static_assert((sizeof(Args) + ... + 16) <= 4096, "the parameters fit every card and toolkit");
+  void *pointers[] = {const_cast<Args *>(&args)...};
+  return vsum_status_of(cudaLaunchKernel(reinterpret_cast<const void *>(kernel), blocks, threads,
+                                         pointers, 0, static_cast<cudaStream_t>(stream)));
+}
+
+// The launches of one call.
+class Launcher {
+ public:
+  vsum_status start(void *workspace, size_t size, void *stream) {
+    if (vsum_check_pointer(workspace, 16) || size < sizeof(Workspace)) return VSUM_ERROR_WORKSPACE;
+    workspace_ = static_cast<Workspace *>(workspace);
+    stream_ = stream;
+    return vsum_status_of(current_plan(&plan_));
+  }
+
+  vsum_status sum(const vsum_layout &layout, Sink sink) const {
+    if (layout.dtype == VSUM_F32) return sum_as<F32>(layout, sink);
+    return layout.dtype == VSUM_BF16 ? sum_as<BF16>(layout, sink) : sum_as<F16>(layout, sink);
+  }
+
+  // Adds the inputs that have this type and the sink's sign. They have all been checked.
+  template <class Type>
+  vsum_status add_all(const vsum_tensor *inputs, int64_t count, vsum_dtype dtype, Sink sink) const {
+    List<Type> list = {};
+    vsum_layout layout;
+    for (const vsum_tensor *input = inputs; input != inputs + count; ++input) {
+      if (input->dtype != dtype || (input->negated != 0) != sink.negated) continue;
+      vsum_make_layout(input, &layout);
+      if (!vsum_is_dense(&layout)) {
+        if (const vsum_status status = sum_as<Type>(layout, sink)) return status;
+        continue;
+      }
+      const auto entry = dense<typename List<Type>::Entry>(layout);
+      if (!list.has_room_for(entry)) {
+        if (const vsum_status status = run_indexed(list, sink)) return status;
+        list = {};
+      }
+      list.append(entry);
+    }
+    return list.size ? run_indexed(list, sink) : VSUM_OK;
+  }
+
+ private:
+  template <class Source>
+  static Source dense(const vsum_layout &layout) {
+    return {reinterpret_cast<const typename Source::Element *>(layout.data),
+            static_cast<uint64_t>(layout.count)};
+  }
+
+  template <class Type>
+  vsum_status sum_as(const vsum_layout &layout, Sink sink) const {
+    if (!vsum_is_dense(&layout)) return run_indexed(Rows<Type>(layout), sink);
+    return plan_.loads == 2 ? run(dense<Dense<Type, 2>>(layout), plan_.kib_in_flight, sink)
+                            : run(dense<Dense<Type, 4>>(layout), plan_.kib_in_flight, sink);
+  }
+
+  template <class Source>
+  vsum_status run_indexed(const Source &source, Sink sink) const {
+    return run(source, kIndexedKibPerSm * plan_.sms, sink);
+  }
+
+  template <class Source>
+  vsum_status run(const Source &source, int kib_in_flight, Sink sink) const {
+    const unsigned tiles = source.tiles();
+    unsigned blocks = grid_size(kib_in_flight, Source::Loaded::kVectors, tiles);
+    const unsigned limit = grid_limit.load(std::memory_order_relaxed);
+    if (limit && limit < blocks) blocks = limit;
+    return launch(sum_kernel<Source, Sink>, blocks, kThreads, stream_, source, tiles, sink,
+                  workspace_);
+  }
+
+  Plan plan_ = {};
+  Workspace *workspace_ = nullptr;
+  void *stream_ = nullptr;
+};
+
+vsum_status check_state(const vsum_state *state) {
+  return vsum_check_pointer(state, alignof(vsum_state));
+}
+
+}  // namespace
+}  // namespace vsum
+
+using namespace vsum;
+
+size_t vsum_cuda_workspace_size() {
+  return sizeof(Workspace);
+}
+
+vsum_status vsum_cuda_sum(const vsum_tensor *input, void *out, vsum_dtype out_dtype,
+                          void *workspace, size_t workspace_size, void *stream) {
+  vsum_layout layout;
+  Launcher launcher;
+  vsum_status status = vsum_check_out(out, out_dtype);
+  if (!status) status = vsum_make_layout(input, &layout);
+  if (!status) status = launcher.start(workspace, workspace_size, stream);
+  return status ? status : launcher.sum(layout, {out, out_dtype, layout.negated});
+}
+
+vsum_status vsum_cuda_add(vsum_state *state, const vsum_tensor *inputs, int64_t count,
+                          void *workspace, size_t workspace_size, void *stream) {
+  Launcher launcher;
+  vsum_status status = check_state(state);
+  if (!status) status = vsum_check_inputs(inputs, count);
+  if (!status) status = launcher.start(workspace, workspace_size, stream);
+  if (!status && count == 1) {
+    vsum_layout layout;
+    vsum_make_layout(inputs, &layout);
+    return launcher.sum(layout, {state, Sink::kState, layout.negated});
+  }
+  for (const bool negated : {false, true}) {
+    const Sink sink = {state, Sink::kState, negated};
+    if (!status) status = launcher.add_all<F32>(inputs, count, VSUM_F32, sink);
+    if (!status) status = launcher.add_all<BF16>(inputs, count, VSUM_BF16, sink);
+    if (!status) status = launcher.add_all<F16>(inputs, count, VSUM_F16, sink);
+  }
+  return status;
+}
+
+vsum_status vsum_cuda_merge(vsum_state *state, const vsum_state *other, void *stream) {
+  if (check_state(state) || check_state(other)) return VSUM_ERROR_POINTER;
+  return launch(state_kernel, 1, 1, stream, other, Sink{state, Sink::kState, false});
+}
+
+vsum_status vsum_cuda_round(const vsum_state *state, void *out, vsum_dtype out_dtype,
+                            void *stream) {
+  vsum_status status = check_state(state);
+  if (!status) status = vsum_check_out(out, out_dtype);
+  return status ? status : launch(state_kernel, 1, 1, stream, state, Sink{out, out_dtype, false});
+}
+
+void vsum_private_cuda_limit_grid(int32_t blocks) {
+  grid_limit = blocks;
+}
+
+const char *vsum_cuda_error_text(int error) {
+  if (error == cudaErrorNoKernelImageForDevice) {
+    return "vsum: this build has no kernel for this GPU, which must be sm_75 or later; add it to "
+           "TORCH_CUDA_ARCH_LIST, or unset that, and reinstall";
+  }
+  if (error == cudaErrorInsufficientDriver) {
+    return "vsum: the CUDA driver is missing, or older than the nvcc that built vsum; update the "
+           "driver, or reinstall with CUDA_HOME set to an older toolkit";
+  }
+  return cudaGetErrorString(static_cast<cudaError_t>(error));
+}

@@ -1,0 +1,29 @@
+// The C ABI's steps on one kind of device, for tensors that have been checked.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstring>
+
+#include "vsum.h"
+
+namespace vsum {
+
+using Inputs = c10::ArrayRef<vsum_tensor>;
+
+struct Backend {
+  void (*sum)(at::Device device, const vsum_tensor &input, void *out, vsum_dtype dtype);
+  void (*add)(at::Device device, vsum_state *state, Inputs inputs);
+  void (*merge)(at::Device device, vsum_state *state, const vsum_state *other);
+  void (*round)(at::Device device, const vsum_state *state, void *out, vsum_dtype dtype);
+};
+
+extern const Backend kCpu, kCuda;
+
+inline void check(vsum_status status) {
+  if (status == VSUM_OK) return;
+  const char *message = vsum_status_message(status);
+  TORCH_CHECK(false, std::strncmp(message, "vsum", 4) == 0 ? "" : "vsum: CUDA error: ", message);
+}
+
+}  // namespace vsum

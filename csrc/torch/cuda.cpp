@@ -1,0 +1,69 @@
+// The CUDA back end on a tensor's device and current stream. It needs no CUDA headers.
+#include <c10/core/Allocator.h>
+#include <c10/core/DeviceGuard.h>
+#include <torch/csrc/inductor/aoti_torch/c/shim.h>
+
+#include "backend.h"
+#include "core/private.h"
+
+namespace vsum {
+namespace {
+
+void *current_stream([[maybe_unused]] at::Device device) {
+  void *stream = nullptr;
+  bool found = false;
+#ifdef USE_CUDA
+  found = aoti_torch_get_current_cuda_stream(device.index(), &stream) == 0;
+#endif
+  TORCH_CHECK(found, "vsum: torch has no CUDA stream for ", device, "; use a CUDA build of torch");
+  return stream;
+}
+
+// Calls launch(workspace, size, stream) with a workspace that no overlapping launch shares.
+template <class Launch>
+void with_workspace(at::Device device, Launch launch) {
+  const c10::DeviceGuard guard(device);
+  void *stream = current_stream(device);
+  const size_t size = vsum_cuda_workspace_size();
+  vsum_lease lease;
+  check(vsum_private_cuda_acquire(device.index(), stream, &lease));
+  if (lease.workspace) {
+    const vsum_status status = launch(lease.workspace, size, stream);
+    check(vsum_private_cuda_release(&lease, stream));
+    check(status);
+    return;
+  }
+  // Graphs captured on one stream may be replayed together, so each takes memory from its own pool.
+  const c10::DataPtr memory = c10::GetAllocator(c10::kCUDA)->allocate(size);
+  check(vsum_private_cuda_zero(memory.get(), stream));
+  check(launch(memory.get(), size, stream));
+}
+
+void sum(at::Device device, const vsum_tensor &input, void *out, vsum_dtype dtype) {
+  with_workspace(device, [&](void *workspace, size_t size, void *stream) {
+    return vsum_cuda_sum(&input, out, dtype, workspace, size, stream);
+  });
+}
+
+void add(at::Device device, vsum_state *state, Inputs inputs) {
+  const auto count = static_cast<int64_t>(inputs.size());
+  with_workspace(device, [&](void *workspace, size_t size, void *stream) {
+    return vsum_cuda_add(state, inputs.data(), count, workspace, size, stream);
+  });
+}
+
+void merge(at::Device device, vsum_state *state, const vsum_state *other) {
+  const c10::DeviceGuard guard(device);
+  check(vsum_cuda_merge(state, other, current_stream(device)));
+}
+
+void round(at::Device device, const vsum_state *state, void *out, vsum_dtype dtype) {
+  const c10::DeviceGuard guard(device);
+  check(vsum_cuda_round(state, out, dtype, current_stream(device)));
+}
+
+}  // namespace
+
+const Backend kCuda = {sum, add, merge, round};
+
+}  // namespace vsum

@@ -1,0 +1,120 @@
+"""An exact running total."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from . import _dtensor, _ops, _saved
+
+
+def _add(state: Tensor, tensors: Sequence[Tensor]) -> None:
+    for kind in {type(tensor) for tensor in tensors}:
+        if not issubclass(kind, Tensor):
+            raise TypeError(f"vsum: batch holds a {kind.__name__}; pass only tensors")
+        if kind is not Tensor and _dtensor.is_dtensor_type(kind):
+            raise TypeError("vsum: batch holds a DTensor; add its to_local(), or use vsum.sum(x)")
+    _ops.add(state, tensors)
+
+
+def _carrier(device: torch.device, group: "dist.ProcessGroup | None") -> torch.device | str:
+    """`device` if the group's back end serves it, or else a device that it does serve."""
+    served = [entry.split(":")[0] for entry in dist.get_backend_config(group).split(",")]
+    return device if device.type in served else served[0]
+
+
+class Accumulator:
+    """A total that stays an exact integer until `result` rounds it.
+
+    The result has the bits of `vsum.sum` over all the values at once, however they were split over
+    calls, accumulators, devices and ranks. On CUDA, every method but `state_dict` and
+    `load_state_dict` only queues work on the current stream; as with any tensor written in place,
+    two streams must not use one accumulator at once.
+    """
+
+    def __init__(self, device: torch.device | str | int | None = None) -> None:
+        """An empty total on `device`, the CPU or a CUDA device; by default, torch's default."""
+        with torch.inference_mode(False):  # so that it can be used outside that mode too
+            self._state = _ops.empty_state(device)
+        if self.device.type not in ("cpu", "cuda"):
+            raise ValueError(f"vsum: device is {self.device}; use the CPU or a CUDA device")
+
+    @property
+    def device(self) -> torch.device:
+        """Where the total is kept, and where `result` appears."""
+        return self._state.device
+
+    def add(self, batch: Tensor | Iterable[Tensor]) -> None:
+        """Add every element of a tensor, or of each tensor of an iterable, from any device.
+
+        A list or tuple shares launches. Any other iterable is consumed one tensor at a time. If a
+        tensor is refused or the iterable raises, the total stays as it was.
+        """
+        if isinstance(batch, Tensor):
+            _add(self._state, [batch])
+        elif isinstance(batch, list | tuple):
+            _add(self._state, batch)
+        else:
+            try:
+                tensors = iter(batch)
+            except TypeError:
+                raise TypeError(
+                    f"vsum: batch is a {type(batch).__name__}; pass a tensor or an iterable of them"
+                ) from None
+            pending = _ops.empty_state(self.device)
+            for tensor in tensors:
+                _add(pending, [tensor])
+                del tensor  # let it go before the next is made
+            _ops.merge(self._state, pending)
+
+    def merge(self, other: "Accumulator") -> None:
+        """Add the total of `other`, which may be on any device and is left as it is."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(
+                f"vsum: other is a {type(other).__name__}; pass an Accumulator, or add() a tensor"
+            )
+        _ops.merge(self._state, other._state)
+
+    def all_reduce(self, group: "dist.ProcessGroup | None" = None) -> None:
+        """Replace the total, on every rank of `group`, with the sum of those ranks' totals."""
+        if not (dist.is_available() and dist.is_initialized()):
+            raise RuntimeError(
+                "vsum: all_reduce has no process group; call "
+                "torch.distributed.init_process_group first"
+            )
+        if dist.get_rank(group) < 0:  # as in torch, a rank outside the group takes no part
+            return
+        words = self._state.to(_carrier(self.device, group), copy=True)
+        dist.all_reduce(words, group=group)
+        self.reset()
+        _ops.merge(self._state, words)
+
+    def result(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The total, rounded once to float32 or float64, as a new 0-d tensor."""
+        _ops.check_dtype(dtype)
+        return _ops.round_state(self._state, dtype)
+
+    def reset(self) -> None:
+        """Make the total empty again."""
+        self._state.zero_()
+
+    def state_dict(self) -> dict[str, Any]:
+        """A versioned copy of the total, on the CPU, that loads with `weights_only=True`."""
+        return _saved.dump(self._state)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Replace the total. A damaged state or an unknown version raises ValueError instead."""
+        self._state.copy_(_saved.parse(state_dict))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickles and copies hold the versioned form too.
+        return {"device": str(self.device), "total": self.state_dict()}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        Accumulator.__init__(self, pickled["device"])
+        self.load_state_dict(pickled["total"])
+
+    def __repr__(self) -> str:
+        return f"vsum.Accumulator(device='{self.device}')"

@@ -1,0 +1,62 @@
+"""Names and builds the binding for the torch at hand.
+
+As a script, `python _binding.py CSRC LIBRARY FOLDER` builds it into FOLDER. It imports nothing of
+vsum, so that setup.py can run it.
+"""
+
+import hashlib
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+
+def file_name(csrc: Path) -> str:
+    """A name that changes with the torch build and with any source of the binding."""
+    build = (torch.version.git_version, torch.version.cuda, torch.compiled_with_cxx11_abi())
+    digest = hashlib.sha256(repr((*build, platform.machine())).encode())
+    sources = sorted([*csrc.glob("torch/*.cpp"), *csrc.glob("torch/*.h")])
+    for source in [*sources, csrc / "include/vsum.h", csrc / "core/private.h"]:
+        digest.update(source.read_bytes())
+    return f"binding-torch{torch.__version__}-{digest.hexdigest()[:16]}.so"
+
+
+def _build(csrc: Path, library: Path, folder: Path) -> None:
+    import ctypes
+    import shutil
+
+    from torch.utils import cpp_extension
+
+    if not shutil.which("ninja"):  # as in a virtual environment that was not activated
+        import ninja
+
+        os.environ["PATH"] = os.pathsep.join([ninja.BIN_DIR, os.environ.get("PATH", os.defpath)])
+    ctypes.CDLL(str(library))  # cpp_extension loads what it builds
+    cuda = torch.version.cuda is not None
+    # A killed build leaves nothing under the final name, and no lock of cpp_extension's.
+    with tempfile.TemporaryDirectory(prefix="vsum-") as scratch:
+        # Copies, because cpp_extension does not quote paths with spaces.
+        work = Path(scratch)
+        shutil.copytree(csrc, work / "csrc")
+        shutil.copy(library, work / library.name)
+        cpp_extension.load(
+            name="binding",
+            sources=[str(source) for source in sorted(work.glob("csrc/torch/*.cpp"))],
+            extra_cflags=["-O2", "-fvisibility=hidden", "-Icsrc", "-Icsrc/include"]
+            + ["-DUSE_CUDA"] * cuda,
+            extra_ldflags=[library.name, "-s"] + ["-ltorch_cuda"] * cuda,
+            build_directory=scratch,
+            is_python_module=False,
+        )
+        partial = folder / f"partial-{work.name}"
+        shutil.copy(work / "binding.so", partial)
+        partial.replace(folder / file_name(csrc))
+
+
+if __name__ == "__main__":
+    _csrc, _library, _folder = (Path(argument).resolve() for argument in sys.argv[1:])
+    if not (_folder / file_name(_csrc)).exists():
+        _build(_csrc, _library, _folder)

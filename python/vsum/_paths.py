@@ -1,0 +1,8 @@
+"""Where vsum's native parts lie, in an installed package or a checkout."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+LIB = PACKAGE / "_lib"
+LIBRARY = LIB / "libvsum.so.1"
+CSRC = PACKAGE / "_csrc" if (PACKAGE / "_csrc").is_dir() else PACKAGE.parents[1] / "csrc"

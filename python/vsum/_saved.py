@@ -1,0 +1,62 @@
+"""The saved form of an Accumulator. Every version that was ever written must stay readable."""
+
+import struct
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _ops
+
+VERSION = 1
+
+
+def _checksum(words: Tensor) -> int:
+    return zlib.crc32(struct.pack(f"<{_ops.STATE_WORDS}q", *words.tolist()))
+
+
+def _is_normal(words: Tensor) -> bool:
+    merged = _ops.empty_state("cpu")
+    try:
+        _ops.merge(merged, words)
+    except RuntimeError:
+        return False
+    return torch.equal(merged, words)
+
+
+def _refusal(reason: str) -> ValueError:
+    return ValueError(f"vsum: state_dict {reason}; pass what Accumulator.state_dict() returned")
+
+
+def dump(state: Tensor) -> dict[str, Any]:
+    words = state.to("cpu", copy=True)
+    return {"version": VERSION, "words": words, "crc32": _checksum(words)}
+
+
+def parse(saved: Mapping[str, Any]) -> Tensor:
+    """The state's words, on the CPU. Raises ValueError unless they are whole."""
+    if not isinstance(saved, Mapping) or type(saved.get("version")) is not int:
+        raise _refusal("is not a mapping with a format version")
+    if saved["version"] != VERSION:
+        raise ValueError(
+            f"vsum: state_dict has format version {saved['version']}, and this vsum reads version "
+            f"{VERSION}; upgrade vsum"
+        )
+    if set(saved) != {"version", "words", "crc32"}:
+        raise _refusal("is damaged: its keys are not version, words and crc32")
+    words = saved["words"]
+    if not (
+        isinstance(words, Tensor)
+        and not (words.is_meta or words.is_nested)
+        and (words.layout, words.dtype) == (torch.strided, torch.int64)
+        and words.shape == (_ops.STATE_WORDS,)
+    ):
+        raise _refusal(f"is damaged: words is not a tensor of {_ops.STATE_WORDS} int64 values")
+    words = words.cpu().contiguous()
+    if type(saved["crc32"]) is not int or saved["crc32"] != _checksum(words):
+        raise _refusal("is damaged: the words do not match their checksum")
+    if not _is_normal(words):
+        raise _refusal("is damaged: the words are not a total that vsum writes")
+    return words

@@ -1,0 +1,25 @@
+"""The functional sum."""
+
+import torch
+from torch import Tensor
+
+from . import _dtensor, _ops
+
+
+def sum(x: Tensor, *, dtype: torch.dtype = torch.float32) -> Tensor:
+    """The true sum of `x`'s elements, rounded once to `dtype`, as a differentiable 0-d tensor.
+
+    `x` is float32, bfloat16 or float16, of any shape and strides, on the CPU or CUDA. `dtype` is
+    float32 or float64. The bits of the result depend on the values alone. The sum of a DTensor is
+    that of the whole tensor, replicated.
+    """
+    if dtype is not torch.float32:
+        _ops.check_dtype(dtype)
+    if type(x) is not Tensor:
+        if not isinstance(x, Tensor):
+            raise TypeError(f"vsum: x is a {type(x).__name__}; pass a tensor, as torch.as_tensor(x)")
+        if _dtensor.is_dtensor_type(type(x)):
+            return _dtensor.sum(x, dtype)
+        if x.is_nested:
+            raise RuntimeError("vsum: x is a nested tensor; use its values()")
+    return _ops.total(x, dtype)
