@@ -1,0 +1,1 @@
+"""The race: `python -m bench --help`."""

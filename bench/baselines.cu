@@ -1,0 +1,44 @@
+// The race's native baselines: CUB's reductions, and the read floor. Each returns a cudaError_t.
+#include <cub/device/device_reduce.cuh>
+
+#include "cuda/ptx.cuh"
+
+namespace {
+
+struct Plus {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+// Loads every whole vector and reduces nothing. The store keeps the loads alive.
+template <int kLoads>
+__global__ void read_kernel(const uint4 *data, int64_t vectors, unsigned *out) {
+  const int64_t first = int64_t{blockIdx.x} * blockDim.x * kLoads + threadIdx.x;
+  uint4 loaded[kLoads] = {};
+  for (int i = 0; i < kLoads; ++i) {
+    const int64_t at = first + int64_t{i} * blockDim.x;
+    if (at < vectors) loaded[i] = vsum::load_once(data + at);
+  }
+  unsigned mixed = 0;
+  for (const uint4 &v : loaded) mixed ^= v.x ^ v.y ^ v.z ^ v.w;
+  if (mixed == 0x9e3779b9) *out = mixed;
+}
+
+}  // namespace
+
+extern "C" int read_floor(const uint4 *data, int64_t bytes, unsigned *out, int threads, int loads) {
+  const int64_t vectors = bytes / static_cast<int64_t>(sizeof(uint4));
+  const auto blocks = static_cast<unsigned>((vectors - 1) / threads / loads + 1);
+  (loads == 1 ? read_kernel<1> : read_kernel<2>)<<<blocks, threads>>>(data, vectors, out);
+  return cudaGetLastError();
+}
+
+extern "C" int cub_f32(const float *data, int count, float *out, void *scratch, size_t bytes) {
+  return cub::DeviceReduce::Sum(scratch, bytes, data, out, count);
+}
+
+extern "C" int cub_f64(const float *data, int count, float *out, void *scratch, size_t bytes) {
+  return cub::DeviceReduce::Reduce(scratch, bytes, data, out, count, Plus{}, 0.0);
+}

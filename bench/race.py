@@ -1,0 +1,122 @@
+"""Times the contenders in turn on one case, and checks what they return."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from tests import oracle
+from vsum._timing import Stopwatch
+
+from .cases import LEADERBOARD, Case
+from .contenders import FLOOR, Contender
+
+TURNS = 5  # each contender's runs are spread over the race, so that drift falls on all alike
+
+
+@dataclass
+class Row:
+    contender: str
+    data: str
+    size: int
+    device: str
+    threads: int | None
+    us: float | None = None  # the median, or in ranked mode the mean
+    spread_us: float | None = None  # the interquartile range
+    gb_per_s: float | None = None
+    floor_ratio: float | None = None
+    ulps: int | None = None  # from the exactly rounded sum; in ranked mode, on the first input
+    failure: str | None = None
+
+
+@dataclass
+class _Lane:
+    contender: Contender
+    row: Row
+    times: list[float] = field(default_factory=list)
+
+
+def _ulps(bits: int, exact_bits: int) -> int:
+    places = [(-1) ** (b >> 31) * (b & 0x7FFFFFFF) for b in (bits, exact_bits)]
+    return abs(places[0] - places[1])
+
+
+def _check(result: Tensor, reference: float | None) -> None:
+    if result.shape != ():
+        raise ValueError(f"the result has shape {tuple(result.shape)}, not ()")
+    if reference is not None and not abs(result.item() - reference) <= 1e-8 + 1e-5 * abs(reference):
+        raise ValueError(f"{result.item()} is not close to {reference}")
+
+
+def _reference(case: Case, x: Tensor) -> float | None:
+    """The leaderboard's reference, where its tolerance applies. Elsewhere the ulps speak."""
+    return x.sum(dtype=torch.float64).float().item() if case.data == LEADERBOARD else None
+
+
+def _first_run(lane: _Lane, case: Case, x: Tensor, exact_bits: int) -> None:
+    # A copy with the same strides, in case the contender writes to its input.
+    own = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device).copy_(x)
+    result = lane.contender.kernel((own, torch.full((1,), math.nan, device=x.device)))
+    if lane.row.contender == FLOOR:
+        return
+    _check(result, None)
+    lane.row.ulps = _ulps(oracle.bits(result.float()), exact_bits)
+    if lane.contender.exact and lane.row.ulps:
+        raise ValueError("not the exactly rounded sum")
+    _check(result, _reference(case, own.copy_(x)))
+
+
+def _turn(lane: _Lane, case: Case, x: Tensor, runs: int, ranked: bool, watch: Stopwatch) -> None:
+    out = torch.empty(1, device=x.device)
+    for _ in range(runs):
+        reference = None
+        if ranked:
+            x = case.make(seed=len(lane.times) + 1)
+            reference = _reference(case, x)
+        time, result = watch(partial(lane.contender.kernel, (x, out)))
+        lane.times.append(time)
+        if ranked and lane.row.contender != FLOOR:
+            _check(result, reference)
+
+
+def _summarise(lanes: list[_Lane], nbytes: int, ranked: bool) -> list[Row]:
+    best: dict[str, Row] = {}
+    for lane in lanes:
+        row = lane.row
+        if lane.times:
+            row.us = (statistics.fmean if ranked else statistics.median)(lane.times)
+            quartiles = statistics.quantiles(lane.times * 2, method="inclusive")
+            row.spread_us = quartiles[2] - quartiles[0]
+            row.gb_per_s = nbytes / row.us / 1e3
+        if row.contender not in best or (row.us or math.inf) < (best[row.contender].us or math.inf):
+            best[row.contender] = row
+    floor = best[FLOOR].us if FLOOR in best else None
+    for row in best.values():
+        row.floor_ratio = row.us / floor if row.us and floor else None
+    return sorted(best.values(), key=lambda row: row.us or math.inf)
+
+
+def race(case: Case, contenders: list[Contender], runs: int, ranked: bool) -> list[Row]:
+    lanes = [
+        _Lane(contender, Row(contender.name, case.data, case.size, case.device.type, case.threads))
+        for contender in contenders
+        if case.only is None or contender.name in case.only
+    ]
+    x = case.make(seed=0)
+    exact_bits = oracle.expected_bits(x)  # type: ignore[no-untyped-call]
+    watch = Stopwatch(case.device)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(case.threads or threads)
+    for turn in range(TURNS):
+        for lane in (lane for lane in lanes if not lane.row.failure):
+            try:
+                if turn == 0:
+                    _first_run(lane, case, x, exact_bits)
+                _turn(lane, case, x, len(range(turn, runs, TURNS)), ranked, watch)
+            except Exception as error:  # whatever one contender does, the others still race
+                lane.row.failure = str(error).partition("\n")[0] or repr(error)
+    torch.set_num_threads(threads)
+    return _summarise(lanes, x.numel() * x.element_size(), ranked)

@@ -1,0 +1,1 @@
+"""The `python -m vsum.submission` command. It has no Python interface."""

@@ -1,0 +1,744 @@
+#!POPCORN leaderboard vectorsum_v2
+#!POPCORN gpu H100
+
+"""The sum of an fp32 vector, exactly rounded, in one launch.
+
+Made from vsum's sources by `python -m vsum.submission --gpu H100`. Edit those, not this file.
+"""
+
+import ctypes
+
+import torch
+from torch.utils.cpp_extension import load_inline
+
+CUDA_SOURCE = r"""
+// ==== csrc/core/total.h ====
+/* The fixed-point total, for host and device: an array of VSUM_WORDS 64-bit integers. */
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define VSUM_INLINE static __host__ __device__ __forceinline__
+#else
+#define VSUM_INLINE static inline
+#endif
+
+/* On the device, only a fully unrolled loop keeps an array in registers. */
+#ifdef __CUDA_ARCH__
+#define VSUM_UNROLL _Pragma("unroll")
+#else
+#define VSUM_UNROLL
+#endif
+
+enum {
+  /* Limb i counts multiples of 2^(32 i - 150). Its other 32 bits are room for delayed carries. */
+  VSUM_UNIT_EXPONENT = -150,
+  VSUM_LIMB_BITS = 32,
+  VSUM_LIMBS = 11,
+  VSUM_TOP_LIMB = VSUM_LIMBS - 1,
+  /* Three counters follow the limbs. Once one is nonzero, the limbs no longer matter. */
+  VSUM_NAN = VSUM_LIMBS,
+  VSUM_PLUS_INF,
+  VSUM_MINUS_INF,
+  VSUM_WORDS
+};
+
+/* The part of value * 2^shift that belongs in limb 0, for shift in (-64, 32). A value spans up to
+ * three limbs; the highest of them takes the sign. The part is below 2^32 in magnitude. */
+VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
+  if (shift >= 0) return (uint32_t)((uint32_t)value << shift);
+  if (shift > -VSUM_LIMB_BITS) return (uint32_t)(value >> -shift);
+  return value >> -shift;
+}
+
+/* Writes the limbs as base-2^32 digits and returns the signed rest, in the top limb's units. */
+VSUM_INLINE int64_t vsum_carry(const int64_t *total, uint32_t digits[VSUM_TOP_LIMB]) {
+  int64_t carry = 0;
+  VSUM_UNROLL
+  for (int i = 0; i < VSUM_TOP_LIMB; ++i) {
+    carry += total[i];
+    digits[i] = (uint32_t)carry;
+    carry >>= VSUM_LIMB_BITS;
+  }
+  return carry + total[VSUM_TOP_LIMB];
+}
+
+VSUM_INLINE bool vsum_is_nan(const int64_t *total) {
+  return total[VSUM_NAN] || (total[VSUM_PLUS_INF] && total[VSUM_MINUS_INF]);
+}
+
+VSUM_INLINE bool vsum_is_finite(const int64_t *total) {
+  return !(total[VSUM_NAN] | total[VSUM_PLUS_INF] | total[VSUM_MINUS_INF]);
+}
+
+// ==== csrc/core/round.h ====
+/* The one rounding, from the fixed-point total straight to an IEEE 754 bit pattern. It uses only
+ * integers, so no floating-point mode can touch it. */
+
+VSUM_INLINE int vsum_leading_zeros(uint64_t nonzero) {
+#ifdef __CUDA_ARCH__
+  return __clzll((long long)nonzero);
+#else
+  return __builtin_clzll(nonzero);
+#endif
+}
+
+/* All that rounding needs to know of a finite total. */
+typedef struct vsum_leading {
+  uint64_t bits; /* the magnitude scaled into [2^62, 2^63], and odd if inexact; 0 for zero */
+  int exponent;  /* the weight of bit 62 */
+  bool negative;
+} vsum_leading;
+
+VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total) {
+  static_assert(VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
+  uint32_t digits[VSUM_TOP_LIMB];
+  const int64_t top = vsum_carry(total, digits);
+  const uint64_t sign = (uint64_t)(top >> 63);
+
+  /* In two's complement, find the highest 64 bits that are not all sign, and the 64 below. */
+  uint64_t high = 0, low = 0, sticky = 0, previous = 0, below = 0;
+  int place = 0;
+  VSUM_UNROLL
+  for (int i = 0; i <= VSUM_TOP_LIMB; i += 2) {
+    const uint64_t pair =
+        i < VSUM_TOP_LIMB ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
+    if (i == 0 || pair != sign) {
+      high = pair;
+      low = previous;
+      sticky = below;
+      place = i;
+    }
+    below |= previous;
+    previous = pair;
+  }
+
+  /* Cutting bits off and making the rest odd is symmetric about zero, so negation can come last. */
+  const int shift = vsum_leading_zeros((high ^ sign) | 1);
+  const uint64_t aligned = high << shift | low >> 1 >> (63 - shift);
+  sticky |= low << shift | (aligned & 1);
+  const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
+  const vsum_leading leading = {(bits ^ sign) - sign,
+                                VSUM_LIMB_BITS * place + 63 - shift + VSUM_UNIT_EXPONENT, top < 0};
+  return leading;
+}
+
+/* The total in the binary format with these field widths, to nearest, ties to even. */
+VSUM_INLINE uint64_t vsum_round(const int64_t *total, int exponent_bits, int fraction_bits) {
+  const uint64_t sign = UINT64_C(1) << (exponent_bits + fraction_bits);
+  const uint64_t infinity = sign - (UINT64_C(1) << fraction_bits);
+  if (!vsum_is_finite(total)) {
+    if (vsum_is_nan(total)) return infinity | UINT64_C(1) << (fraction_bits - 1);
+    return total[VSUM_PLUS_INF] ? infinity : sign | infinity;
+  }
+  const vsum_leading leading = vsum_leading_bits(total);
+  if (!leading.bits) return 0;
+
+  /* A subnormal has the least normal exponent, and drops more bits. */
+  const int biased = leading.exponent + (1 << (exponent_bits - 1)) - 1;
+  const int exponent = biased < 1 ? 1 : biased;
+  const int dropped = 62 - fraction_bits + exponent - biased;
+  const uint64_t odd = leading.bits >> dropped & 1;
+  const uint64_t significand = (leading.bits + (UINT64_C(1) << (dropped - 1)) - 1 + odd) >> dropped;
+
+  /* The significand's leading one, and a carry out of it, add into the exponent field. */
+  const uint64_t magnitude = ((uint64_t)(exponent - 1) << fraction_bits) + significand;
+  return (leading.negative ? sign : 0) | (magnitude < infinity ? magnitude : infinity);
+}
+
+VSUM_INLINE uint32_t vsum_round_f32(const int64_t *total) {
+  return (uint32_t)vsum_round(total, 8, 23);
+}
+
+// ==== csrc/core/bins.h ====
+/* Adding fp32 values in fp64 so that nothing rounds, for host and device.
+ *
+ * A value's top four exponent bits pick one of 16 bins. Every value of bin b is a whole number of
+ * units of 2^(16 b - 150), and less than 2^39 of them. A bin starts at 1.5 * 2^52 units, where
+ * doubles are exactly one unit apart. While it stays within 2^51 units of that bias, every addition
+ * is exact, and its bit pattern minus the bias's is its total as an integer. */
+
+enum {
+  VSUM_F32_PRECISION = 24,
+  VSUM_BINS = 16,
+  VSUM_BIN_WIDTH = 16, /* in binades */
+  VSUM_BIN_VALUE_BITS = VSUM_F32_PRECISION + VSUM_BIN_WIDTH - 1,
+  VSUM_BIAS_ROOM_BITS = 51,
+  VSUM_BIN_CAPACITY = 4096,        /* additions between two drains */
+  VSUM_SPECIAL_BIN = VSUM_BINS - 1 /* NaN and the infinities land here, and stick */
+};
+
+static_assert(VSUM_BINS * VSUM_BIN_WIDTH == 256, "the bins cover every fp32 exponent");
+static_assert(VSUM_BIN_CAPACITY <= 1 << (VSUM_BIAS_ROOM_BITS - VSUM_BIN_VALUE_BITS),
+              "a full bin stays within the bias's binade");
+
+VSUM_INLINE uint32_t vsum_bin_of(uint32_t f32_bits) {
+  return f32_bits >> 27 & (VSUM_BINS - 1);
+}
+
+/* The fp64 bits of 1.5 * 2^52 units, for a unit of 2^(shift - 150). */
+VSUM_INLINE uint64_t vsum_bias_bits(int shift) {
+  return (uint64_t)(1023 + 52 + VSUM_UNIT_EXPONENT + shift) << 52 | UINT64_C(1) << 51;
+}
+
+/* The counter that the special bin's bits call for, or 0 if it is finite. */
+VSUM_INLINE int vsum_special_counter(uint64_t f64_bits) {
+  const uint64_t infinity = UINT64_C(0x7ff) << 53; /* with the sign shifted out */
+  if (f64_bits << 1 < infinity) return 0;
+  if (f64_bits << 1 > infinity) return VSUM_NAN;
+  return f64_bits >> 63 ? VSUM_MINUS_INF : VSUM_PLUS_INF;
+}
+
+/* The exponent range of some fp32 values: their bits doubled, which drops the sign. `least` is
+ * less one, so that a zero wraps to the top and does not count. */
+typedef struct vsum_range {
+  uint32_t least, most;
+} vsum_range;
+
+VSUM_INLINE vsum_range vsum_empty_range(void) {
+  const vsum_range range = {UINT32_MAX, 0};
+  return range;
+}
+
+VSUM_INLINE void vsum_extend_range(vsum_range *range, uint32_t f32_bits) {
+  const uint32_t doubled = f32_bits << 1;
+  range->least = doubled - 1 < range->least ? doubled - 1 : range->least;
+  range->most = doubled > range->most ? doubled : range->most;
+}
+
+/* How many bits hold any one value of the range as a whole number of a common unit. */
+VSUM_INLINE int vsum_range_bits(vsum_range range, int precision) {
+  return (int)(range.most >> 24) - (int)(range.least >> 24) + precision;
+}
+
+// ==== csrc/cuda/ptx.cuh ====
+// The PTX instructions that CUDA C++ does not spell, one wrapper each.
+
+#include <stdint.h>
+
+namespace vsum {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+
+// Sixteen bytes that will not be read again. Evict-first, so that the input recycles its own L2
+// lines and does not push out dirty ones, which would have to be written back.
+__device__ __forceinline__ uint4 load_once(const uint4 *address) {
+  uint4 v;
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(address));
+  return v;
+}
+
+__device__ __forceinline__ void prefetch(const void *address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+__device__ __forceinline__ uint64_t load_relaxed(const unsigned long long *address) {
+  uint64_t word;
+  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(address) : "memory");
+  return word;
+}
+
+__device__ __forceinline__ void store_relaxed(unsigned long long *address, uint64_t word) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(word) : "memory");
+}
+
+}  // namespace vsum
+
+// ==== csrc/cuda/dense.cuh ====
+// How the kernel sees its input, and the plainest such view: elements side by side.
+//
+// A source cuts the input into tiles, and load(tile) returns the calling thread's batch of one.
+// Whatever lies outside the input reads as +0.0.
+
+namespace vsum {
+
+// A block's bins then take 32 KiB, which every card grants without an opt-in.
+constexpr int kThreads = 256;
+
+// An input type: how a 32-bit word holds its elements, each of which fp32 can represent.
+struct F32 {
+  using Element = uint32_t;
+  static constexpr int kPrecision = 24;
+  static __device__ __forceinline__ float unpack(uint32_t word, int) {
+    return __uint_as_float(word);
+  }
+};
+
+template <class InputType, int kLoads>
+struct Batch {
+  using Type = InputType;
+  static constexpr int kVectors = kLoads;
+  static constexpr int kPerWord = 4 / sizeof(typename Type::Element);
+  static constexpr int kPerVector = 4 * kPerWord;
+  static constexpr int kValues = kLoads * kPerVector;
+  static constexpr int kTileVectors = kThreads * kLoads;
+
+  uint4 vectors[kLoads];
+  uint32_t loose;  // one more element, from an end too short for a vector
+
+  __device__ __forceinline__ float value(int i) const {
+    const uint4 v = vectors[i / kPerVector];
+    const uint32_t words[] = {v.x, v.y, v.z, v.w};
+    return Type::unpack(words[i / kPerWord % 4], i % kPerWord);
+  }
+};
+
+// A head up to the first cache line's edge, a body of whole vectors, and a tail.
+template <class Type, int kLoads>
+struct Dense {
+  using Loaded = Batch<Type, kLoads>;
+  using Element = typename Type::Element;
+  static constexpr unsigned kLineBytes = 128;
+  static_assert(kLineBytes / sizeof(Element) + Loaded::kPerVector <= kThreads,
+                "a thread for each element of the head and the tail");
+
+  const Element *data;
+  uint64_t count;
+
+  __host__ __device__ __forceinline__ unsigned head() const {
+    const unsigned gap = (0 - reinterpret_cast<uintptr_t>(data)) % kLineBytes / sizeof(Element);
+    return gap < count ? gap : static_cast<unsigned>(count);
+  }
+
+  __host__ __device__ __forceinline__ uint64_t vectors() const {
+    return (count - head()) / Loaded::kPerVector;
+  }
+
+  unsigned tiles() const {
+    return vectors() ? static_cast<unsigned>((vectors() - 1) / Loaded::kTileVectors + 1) : 1;
+  }
+
+  __device__ __forceinline__ Loaded load(unsigned tile) const {
+    const uint64_t first = uint64_t{tile} * Loaded::kTileVectors;
+    const uint4 *mine = reinterpret_cast<const uint4 *>(data + head()) + first + threadIdx.x;
+    const uint64_t left = vectors() - first;
+    const unsigned filled = left < Loaded::kTileVectors ? left : Loaded::kTileVectors;
+    Loaded batch = {};
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      if (threadIdx.x + i * kThreads < filled) batch.vectors[i] = load_once(mine + i * kThreads);
+    }
+    if (tile == 0) {
+      const uint64_t at = threadIdx.x + (threadIdx.x < head() ? 0 : vectors() * Loaded::kPerVector);
+      if (at < count) batch.loose = __ldg(data + at);
+    }
+    return batch;
+  }
+};
+
+}  // namespace vsum
+
+// ==== csrc/cuda/bins.cuh ====
+// A block's running sum: 16 fp64 bins for each thread, drained into limbs that the first warp keeps.
+
+namespace vsum {
+
+constexpr int kWarps = kThreads / kWarp;
+
+// A drain moves a limb by five parts, each below 2^32, and the carry before it leaves 32 bits.
+constexpr int kBlockLimbBits = 35;
+
+struct BinStorage {
+  alignas(16) double bins[kWarps][VSUM_BINS][kWarp];  // lane last: no bank conflicts
+  uint64_t warp_sums[kWarps][kWarp];
+  unsigned specials;  // bit i is set for counter i of the total
+};
+
+class Bins {
+ public:
+  // The block must pass a barrier between this and its first drain.
+  __device__ __forceinline__ Bins(BinStorage &storage, int warp, int lane)
+      : storage_(storage), warp_(warp), lane_(lane) {
+    if (threadIdx.x == 0) storage_.specials = 0;
+  }
+
+  __device__ __forceinline__ void reset() {
+#pragma unroll
+    for (int b = 0; b < VSUM_BINS; ++b) {
+      bin(b) = __longlong_as_double(static_cast<long long>(vsum_bias_bits(b * VSUM_BIN_WIDTH)));
+    }
+  }
+
+  // Counts as Loaded::kValues + 1 additions to every bin.
+  template <class Loaded>
+  __device__ __forceinline__ void add(const Loaded &batch) {
+    constexpr int kGrowthBits = Loaded::kValues > 16 ? 5 : Loaded::kValues > 8 ? 4 : 3;
+    static_assert(Loaded::kValues <= 1 << kGrowthBits, "a batch's sum grows by no more bits");
+    vsum_range range = vsum_empty_range();
+#pragma unroll
+    for (int i = 0; i < Loaded::kValues; ++i) {
+      vsum_extend_range(&range, __float_as_uint(batch.value(i)));
+    }
+    // Shared memory manages eight values a clock. If the batch's sum fits fp64, registers do more.
+    if (__all_sync(kAllLanes, vsum_range_bits(range, Loaded::Type::kPrecision) + kGrowthBits <= 53)) {
+      add_sum(sum<0, Loaded::kValues>(batch), static_cast<int>(vsum_bin_of(range.most >> 1)));
+    } else {
+#pragma unroll
+      for (int i = 0; i < Loaded::kValues; i += 2) add_pair(batch.value(i), batch.value(i + 1));
+    }
+    if (batch.loose) add_pair(Loaded::Type::unpack(batch.loose, 0), 0);
+  }
+
+  // Moves every thread's bins into the limbs. The whole block calls it, and resets the bins and
+  // passes a barrier before the next drain.
+  __device__ __forceinline__ void drain() {
+    const uint64_t special = __double_as_longlong(bin(VSUM_SPECIAL_BIN));
+    __syncwarp();
+    // Lane l sums the bit patterns of bin l % 16 over half its warp, in a bank-free order.
+    const auto *pairs = reinterpret_cast<const double2 *>(
+        &storage_.bins[warp_][lane_ % VSUM_BINS][lane_ & VSUM_BINS]);
+    uint64_t units = 0;
+#pragma unroll
+    for (int i = 0; i < kWarp / 4; ++i) {
+      const double2 pair = pairs[i ^ (lane_ % 8)];
+      units += static_cast<uint64_t>(__double_as_longlong(pair.x)) + __double_as_longlong(pair.y);
+    }
+    storage_.warp_sums[warp_][lane_] = units;
+    if (const int counter = vsum_special_counter(special)) atomicOr(&storage_.specials, 1 << counter);
+    __syncthreads();
+    if (warp_ == 0) deposit(units);
+  }
+
+  // In the first warp, after a drain: word `lane` of the block's total.
+  __device__ __forceinline__ int64_t word() const {
+    return lane_ < VSUM_LIMBS ? limb_ : storage_.specials >> lane_ & 1;
+  }
+
+  // Keeps the limbs short between one drain and the next.
+  __device__ __forceinline__ void carry() {
+    const int64_t from_below = __shfl_up_sync(kAllLanes, limb_ >> VSUM_LIMB_BITS, 1);
+    if (lane_ < VSUM_TOP_LIMB) limb_ = static_cast<uint32_t>(limb_);
+    if (lane_ > 0 && lane_ <= VSUM_TOP_LIMB) limb_ += from_below;
+  }
+
+ private:
+  __device__ __forceinline__ double &bin(unsigned b) {
+    return storage_.bins[warp_][b][lane_];
+  }
+
+  template <int kFirst, int kCount, class Loaded>
+  static __device__ __forceinline__ double sum(const Loaded &batch) {
+    if constexpr (kCount == 1) {
+      return batch.value(kFirst);
+    } else {
+      return sum<kFirst, kCount / 2>(batch) + sum<kFirst + kCount / 2, kCount - kCount / 2>(batch);
+    }
+  }
+
+  // `sum` is exact, and its largest value belongs in bin `top`. That bin takes it to the nearest
+  // unit. What is left is at most half that unit, and has no bit more than 29 below it: so it is a
+  // whole number of the units two bins down, or of bin 0's, as every value is.
+  __device__ __forceinline__ void add_sum(double sum, int top) {
+    const double before = bin(top);
+    const double after = before + sum;
+    bin(top) = after;
+    bin(max(top - 2, 0)) += sum - (after - before);
+  }
+
+  // Two values at once, to halve the waits for shared memory. They may share a bin.
+  __device__ __forceinline__ void add_pair(float x, float y) {
+    double &x_bin = bin(vsum_bin_of(__float_as_uint(x)));
+    double &y_bin = bin(vsum_bin_of(__float_as_uint(y)));
+    const double x_sum = x_bin + x;
+    const double y_before = y_bin;
+    x_bin = x_sum;
+    y_bin = (&x_bin == &y_bin ? x_sum : y_before) + y;
+  }
+
+  // Lane b finds bin b's total for the block; then lane i collects the parts that fall in limb i.
+  __device__ __forceinline__ void deposit(uint64_t units) {
+    static_assert(kThreads <= 1 << (62 - VSUM_BIAS_ROOM_BITS), "a block's bin fits an int64");
+    static_assert(VSUM_LIMB_BITS == 2 * VSUM_BIN_WIDTH, "two bins to a limb");
+#pragma unroll
+    for (int w = 1; w < kWarps; ++w) units += storage_.warp_sums[w][lane_];
+    units += __shfl_xor_sync(kAllLanes, units, VSUM_BINS);
+    units -= kThreads * vsum_bias_bits(lane_ % VSUM_BINS * VSUM_BIN_WIDTH);
+    const int64_t total = lane_ < VSUM_BINS ? static_cast<int64_t>(units) : 0;
+#pragma unroll
+    for (int offset = -3; offset <= 1; ++offset) {
+      const int64_t near = __shfl_sync(kAllLanes, total, (2 * lane_ + offset) & (kWarp - 1));
+      limb_ += vsum_limb_part(near, offset * VSUM_BIN_WIDTH);
+    }
+  }
+
+  BinStorage &storage_;
+  const int warp_, lane_;
+  int64_t limb_ = 0;
+};
+
+}  // namespace vsum
+
+// ==== csrc/cuda/grid.cuh ====
+// What the blocks of one launch share: the tiles still to do, and the total.
+
+namespace vsum {
+
+// One counter serves a draw every 2.3 ns, which is too few for an H200.
+constexpr unsigned kCounters = 3;
+
+// A word of the total counts the blocks that have added to it in its low bits.
+constexpr int kArrivalBits = 12;
+constexpr unsigned kMaxBlocks = (1 << kArrivalBits) - 1;
+static_assert(kBlockLimbBits + 2 * kArrivalBits < 63, "every block's limb fits above the count");
+
+// Zero before a launch, and zero again after it.
+struct Workspace {
+  unsigned long long words[32];
+  unsigned counters[kCounters][64];  // 256 bytes apart, for separate L2 slices
+};
+
+// Hands out tiles as blocks come free, since some SMs get more bandwidth than others. A block's
+// first two tiles are fixed. With each later load it draws the tile to follow.
+class TileQueue {
+ public:
+  __device__ __forceinline__ TileQueue(Workspace *workspace, unsigned (&mailbox)[2], unsigned tiles)
+      : mailbox_(mailbox), next_(blockIdx.x + gridDim.x) {
+    // Counter c deals the tiles whose number is c, modulo the counters in use.
+    const bool all = gridDim.x % kCounters == 0;
+    const unsigned counter = all ? blockIdx.x % kCounters : 0;
+    const unsigned later = tiles - 1 - gridDim.x - counter;
+    step_ = all ? kCounters : 1;
+    first_ = 2 * gridDim.x + counter;
+    last_draw_ = all ? later / kCounters : later;
+    counter_ = threadIdx.x == 0 && tiles > 2 * gridDim.x ? workspace->counters[counter] : nullptr;
+    if (counter_ && blockIdx.x < kCounters) prefetch(counter_);
+  }
+
+  // The block's next tile, or a number past the last. It is a barrier, and `turn` alternates.
+  __device__ __forceinline__ unsigned next(int turn) {
+    if (threadIdx.x == 0) mailbox_[turn % 2] = next_;
+    __syncthreads();
+    return mailbox_[turn % 2];
+  }
+
+  // Once for each tile that next() returns. The counter's last draw wraps it to zero.
+  __device__ __forceinline__ void draw() {
+    next_ = counter_ ? first_ + step_ * atomicInc(counter_, last_draw_) : UINT32_MAX;
+  }
+
+ private:
+  unsigned (&mailbox_)[2];
+  unsigned *counter_;
+  unsigned next_, first_, step_, last_draw_;
+};
+
+// Adds the block's total, a word to a lane, to the grid's. Returns true in the block that is last
+// to reach word 0, where `word` becomes the grid's. Data and count share a word, so no fence is
+// needed; and the only wait is for blocks that have already issued their additions.
+__device__ __forceinline__ bool join_blocks(Workspace *workspace, int lane, int64_t &word) {
+  if (gridDim.x == 1) return true;
+  unsigned long long *shared = &workspace->words[lane];
+  const uint64_t mine = (static_cast<uint64_t>(word) << kArrivalBits) + 1;
+  uint64_t seen = lane < VSUM_WORDS ? atomicAdd(shared, mine) + mine : gridDim.x;
+  if (__shfl_sync(kAllLanes, static_cast<unsigned>(seen) & kMaxBlocks, 0) != gridDim.x) return false;
+  while ((seen & kMaxBlocks) != gridDim.x) seen = load_relaxed(shared);
+  if (lane < VSUM_WORDS) store_relaxed(shared, 0);
+  word = static_cast<int64_t>(seen) >> kArrivalBits;
+  return true;
+}
+
+}  // namespace vsum
+
+// ==== csrc/cuda/kernel.cuh ====
+// The kernel: one launch from the elements of a source to a total, which it hands to a sink.
+
+namespace vsum {
+
+// The grid has at most `tiles` blocks, and at most kMaxBlocks.
+template <class Source, class Sink>
+__global__ void __launch_bounds__(kThreads)
+    sum_kernel(const __grid_constant__ Source source, unsigned tiles, Sink sink,
+               Workspace *workspace) {
+  using Loaded = typename Source::Loaded;
+  constexpr int kTilesPerDrain = VSUM_BIN_CAPACITY / (Loaded::kValues + 1);
+  __shared__ BinStorage storage;
+  __shared__ unsigned mailbox[2];
+  __shared__ alignas(16) int64_t total[VSUM_WORDS];
+
+  // Start the first loads, and set up while they are in flight.
+  unsigned tile = blockIdx.x;
+  Loaded batch = source.load(tile);
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);  // uniform
+  Bins bins(storage, warp, lane);
+  TileQueue queue(workspace, mailbox, tiles);
+
+  // Add each tile while the next one loads. Drain the bins before they can fill, and at the end.
+  for (;; bins.carry()) {
+    bins.reset();
+#pragma unroll 1
+    for (int turn = 0; turn < kTilesPerDrain && tile < tiles; ++turn) {
+      const Loaded arrived = batch;
+      tile = queue.next(turn);
+      if (tile < tiles) {
+        batch = source.load(tile);
+        queue.draw();
+      }
+      bins.add(arrived);
+    }
+    bins.drain();
+    if (tile >= tiles) break;
+  }
+
+  // Join the blocks' totals. The last block to arrive gives the whole to the sink.
+  if (warp != 0) return;
+  int64_t word = bins.word();
+  if (!join_blocks(workspace, lane, word)) return;
+  if (lane < VSUM_WORDS) total[lane] = word;
+  __syncwarp();
+  if (lane == 0) sink(total);
+}
+
+}  // namespace vsum
+
+// ==== csrc/cuda/shapes.cuh ====
+// Launch shapes by architecture.
+
+#include <cuda_runtime.h>
+
+namespace vsum {
+
+// Too few bytes in flight leave the memory idle; too many push dirty lines out of L2. The best
+// amount is a little over bandwidth times latency, and `make sweep` finds it for a card.
+struct Shape {
+  int capability;  // this compute capability or later, as major * 10 + minor
+  int gb_per_s;    // and at least this memory bandwidth
+  int loads;       // 16-byte loads in flight for each thread: 2 or 4
+  int kib_per_sm;  // bytes in flight for each SM
+};
+
+// The first row that matches is used.
+constexpr Shape kShapes[] = {
+    {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
+    {100, 0, 4, 80},    // B200, estimate: an H200's row, scaled by bandwidth per SM
+    {90, 3800, 4, 44},  // H200, measured
+    {90, 0, 2, 24},     // H100, measured
+    {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
+    {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
+    {0, 0, 4, 16},      // T4, estimate: the one block that fits
+};
+
+// A shape fitted to one device.
+struct alignas(8) Plan {
+  int16_t loads, sms;
+  int32_t kib_in_flight;
+};
+
+// The grid for a source of `tiles` tiles, each of `loads` vectors a thread.
+inline unsigned grid_size(int kib_in_flight, int loads, unsigned tiles) {
+  const int tile_kib = kThreads * loads * static_cast<int>(sizeof(uint4)) / 1024;
+  unsigned blocks = kib_in_flight / tile_kib / kCounters * kCounters;
+  if (blocks < kCounters) blocks = 1;
+  if (blocks > kMaxBlocks) blocks = kMaxBlocks;
+  return tiles < blocks ? tiles : blocks;
+}
+
+inline cudaError_t make_plan(int device, Plan *plan) {
+  int major = 0, minor = 0, sms = 0, memory_khz = 0, bus_bits = 0;
+  cudaError_t error = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  if (!error) error = cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+  if (!error) error = cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device);
+  if (!error) error = cudaDeviceGetAttribute(&memory_khz, cudaDevAttrMemoryClockRate, device);
+  if (!error) error = cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, device);
+  const int64_t gb_per_s = int64_t{memory_khz} * bus_bits / 4000000;  // two transfers a clock
+  const Shape *shape = kShapes;
+  while (major * 10 + minor < shape->capability || gb_per_s < shape->gb_per_s) ++shape;
+  *plan = {static_cast<int16_t>(shape->loads), static_cast<int16_t>(sms), shape->kib_per_sm * sms};
+  return error;
+}
+
+// The current device's plan. Asking for the memory clock is slow, so it is made once.
+inline cudaError_t current_plan(Plan *plan) {
+  constexpr int kRemembered = 64;
+  static Plan plans[kRemembered];
+  int device = 0;
+  if (const cudaError_t error = cudaGetDevice(&device)) return error;
+  if (device >= kRemembered) return make_plan(device, plan);
+  __atomic_load(&plans[device], plan, __ATOMIC_RELAXED);
+  if (plan->loads) return cudaSuccess;
+  if (const cudaError_t error = make_plan(device, plan)) return error;
+  __atomic_store(&plans[device], plan, __ATOMIC_RELAXED);
+  return cudaSuccess;
+}
+
+}  // namespace vsum
+
+// ==== csrc/cuda/submission.cu ====
+// The leaderboard's entry point: contiguous fp32 to fp32, through the default launch syntax.
+
+namespace vsum {
+namespace {
+
+// Launches run one after another, so one workspace on each device serves them all.
+__device__ __align__(256) Workspace the_workspace;
+
+struct RoundInto {
+  uint32_t *out;
+
+  __device__ __forceinline__ void operator()(const int64_t *total) const {
+    *out = vsum_round_f32(total);
+  }
+};
+
+template <int kLoads>
+cudaError_t launch_with(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
+  void *workspace = nullptr;
+  if (const cudaError_t error = cudaGetSymbolAddress(&workspace, the_workspace)) return error;
+  const Dense<F32, kLoads> source = {data, count};
+  const unsigned blocks = grid_size(plan.kib_in_flight, kLoads, source.tiles());
+  sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
+                                   static_cast<Workspace *>(workspace));
+  return cudaGetLastError();
+}
+
+cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
+  return (plan.loads == 2 ? launch_with<2> : launch_with<4>)(data, count, out, plan);
+}
+
+}  // namespace
+}  // namespace vsum
+
+// Returns null, or the text of a CUDA error.
+extern "C" const char *exact_sum(const uint32_t *data, uint64_t count, uint32_t *out) {
+  vsum::Plan plan;
+  cudaError_t error = vsum::current_plan(&plan);
+  if (!error) error = vsum::launch(data, count, out, plan);
+  return error ? cudaGetErrorString(error) : nullptr;
+}
+"""
+
+if not torch.cuda.is_available():
+    raise RuntimeError("vsum: this submission needs a CUDA device, and torch finds none")
+
+ARCH = "{}{}".format(*torch.cuda.get_device_capability())
+LIBRARY = load_inline(
+    name=f"vsum_submission_sm{ARCH}",
+    cpp_sources=[],
+    cuda_sources=[CUDA_SOURCE],
+    extra_cuda_cflags=["-O3", f"-gencode=arch=compute_{ARCH},code=sm_{ARCH}"],
+    is_python_module=False,
+    no_implicit_headers=True,
+)
+exact_sum = ctypes.CDLL(LIBRARY).exact_sum
+exact_sum.argtypes = [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p]
+exact_sum.restype = ctypes.c_char_p
+
+
+def custom_kernel(data: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+    x, out = data
+    if not (x.is_cuda and x.dtype == torch.float32 and x.is_contiguous() and not x.is_neg()):
+        raise ValueError("vsum: x must be a contiguous float32 tensor on a CUDA device")
+    if x.numel() > 2**40:
+        raise ValueError("vsum: x must have at most 2^40 elements")
+    if not (out.device == x.device and out.dtype == torch.float32 and out.numel() == 1):
+        raise ValueError("vsum: out must be one float32 element on x's device")
+    with torch.cuda.device(x.get_device()):
+        error = exact_sum(x.data_ptr(), x.numel(), out.data_ptr())
+    if error:
+        raise RuntimeError(f"vsum: CUDA error: {error.decode()}")
+    return out.view(())
