@@ -297,36 +297,45 @@ struct Dense {
   static_assert(kLineBytes / sizeof(Element) + Loaded::kPerVector <= kThreads,
                 "a thread for each element of the head and the tail");
 
-  const Element *data;
-  uint64_t count;
+  const uint4 *body;
+  unsigned full_tiles;    // of the body
+  unsigned last_vectors;  // in the tile after them
+  unsigned head, tail;
 
-  __host__ __device__ __forceinline__ unsigned head() const {
+  __host__ __device__ __forceinline__ Dense(const void *data, uint64_t count) {
     const unsigned gap = (0 - reinterpret_cast<uintptr_t>(data)) % kLineBytes / sizeof(Element);
-    return gap < count ? gap : static_cast<unsigned>(count);
-  }
-
-  __host__ __device__ __forceinline__ uint64_t vectors() const {
-    return (count - head()) / Loaded::kPerVector;
+    head = gap < count ? gap : static_cast<unsigned>(count);
+    tail = (count - head) % Loaded::kPerVector;
+    const uint64_t vectors = (count - head) / Loaded::kPerVector;
+    body = reinterpret_cast<const uint4 *>(static_cast<const Element *>(data) + head);
+    full_tiles = static_cast<unsigned>(vectors / Loaded::kTileVectors);
+    last_vectors = vectors % Loaded::kTileVectors;
   }
 
   unsigned tiles() const {
-    return vectors() ? static_cast<unsigned>((vectors() - 1) / Loaded::kTileVectors + 1) : 1;
+    return full_tiles + (last_vectors || tail || !full_tiles);
   }
 
+  // The first tile takes the head, and the tile after the full ones takes the tail.
   __device__ __forceinline__ Loaded load(unsigned tile) const {
-    const uint64_t first = uint64_t{tile} * Loaded::kTileVectors;
-    const uint4 *mine = reinterpret_cast<const uint4 *>(data + head()) + first + threadIdx.x;
-    const uint64_t left = vectors() - first;
-    const unsigned filled = left < Loaded::kTileVectors ? left : Loaded::kTileVectors;
+    const uint4 *start = body + uint64_t{tile} * Loaded::kTileVectors;
+    const uint4 *mine = start + threadIdx.x;
     Loaded batch = {};
+    if (tile < full_tiles) {
 #pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-      if (threadIdx.x + i * kThreads < filled) batch.vectors[i] = load_once(mine + i * kThreads);
+      for (int i = 0; i < kLoads; ++i) batch.vectors[i] = load_once(mine + i * kThreads);
+      if (tile != 0) return batch;
+    } else {
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) {
+        if (threadIdx.x + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
+      }
     }
-    if (tile == 0) {
-      const uint64_t at = threadIdx.x + (threadIdx.x < head() ? 0 : vectors() * Loaded::kPerVector);
-      if (at < count) batch.loose = __ldg(data + at);
-    }
+    const unsigned from_end = kThreads - 1 - threadIdx.x;
+    const bool in_head = tile == 0 && threadIdx.x < head;
+    const Element *loose = in_head ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
+                                   : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
+    if (in_head || (tile == full_tiles && from_end < tail)) batch.loose = __ldcs(loose);
     return batch;
   }
 };
@@ -353,7 +362,7 @@ class Bins {
  public:
   // The block must pass a barrier between this and its first drain.
   __device__ __forceinline__ Bins(BinStorage &storage, int warp, int lane)
-      : storage_(storage), warp_(warp), lane_(lane) {
+      : storage_(storage), mine_(&storage.bins[warp][0][lane]), warp_(warp), lane_(lane) {
     if (threadIdx.x == 0) storage_.specials = 0;
   }
 
@@ -418,7 +427,7 @@ class Bins {
 
  private:
   __device__ __forceinline__ double &bin(unsigned b) {
-    return storage_.bins[warp_][b][lane_];
+    return mine_[b * kWarp];
   }
 
   template <int kFirst, int kCount, class Loaded>
@@ -442,12 +451,12 @@ class Bins {
 
   // Two values at once, to halve the waits for shared memory. They may share a bin.
   __device__ __forceinline__ void add_pair(float x, float y) {
-    double &x_bin = bin(vsum_bin_of(__float_as_uint(x)));
-    double &y_bin = bin(vsum_bin_of(__float_as_uint(y)));
-    const double x_sum = x_bin + x;
-    const double y_before = y_bin;
-    x_bin = x_sum;
-    y_bin = (&x_bin == &y_bin ? x_sum : y_before) + y;
+    const unsigned x_bin = vsum_bin_of(__float_as_uint(x));
+    const unsigned y_bin = vsum_bin_of(__float_as_uint(y));
+    const double x_sum = bin(x_bin) + x;
+    const double y_before = bin(y_bin);
+    bin(x_bin) = x_sum;
+    bin(y_bin) = (x_bin == y_bin ? x_sum : y_before) + y;
   }
 
   // Lane b finds bin b's total for the block; then lane i collects the parts that fall in limb i.
@@ -467,6 +476,7 @@ class Bins {
   }
 
   BinStorage &storage_;
+  double *const mine_;
   const int warp_, lane_;
   int64_t limb_ = 0;
 };
@@ -497,13 +507,14 @@ struct Workspace {
 class TileQueue {
  public:
   __device__ __forceinline__ TileQueue(Workspace *workspace, unsigned (&mailbox)[2], unsigned tiles)
-      : mailbox_(mailbox), next_(blockIdx.x + gridDim.x) {
+      : mailbox_(mailbox) {
     // Counter c deals the tiles whose number is c, modulo the counters in use.
     const bool all = gridDim.x % kCounters == 0;
     const unsigned counter = all ? blockIdx.x % kCounters : 0;
     const unsigned later = tiles - 1 - gridDim.x - counter;
     step_ = all ? kCounters : 1;
-    first_ = 2 * gridDim.x + counter;
+    first_drawn_ = 2 * gridDim.x + counter;
+    base_ = gridDim.x + blockIdx.x;
     last_draw_ = all ? later / kCounters : later;
     counter_ = threadIdx.x == 0 && tiles > 2 * gridDim.x ? workspace->counters[counter] : nullptr;
     if (counter_ && blockIdx.x < kCounters) prefetch(counter_);
@@ -511,20 +522,22 @@ class TileQueue {
 
   // The block's next tile, or a number past the last. It is a barrier, and `turn` alternates.
   __device__ __forceinline__ unsigned next(int turn) {
-    if (threadIdx.x == 0) mailbox_[turn % 2] = next_;
+    if (threadIdx.x == 0) mailbox_[turn % 2] = base_ + step_ * ticket_;
     __syncthreads();
     return mailbox_[turn % 2];
   }
 
   // Once for each tile that next() returns. The counter's last draw wraps it to zero.
   __device__ __forceinline__ void draw() {
-    next_ = counter_ ? first_ + step_ * atomicInc(counter_, last_draw_) : UINT32_MAX;
+    base_ = first_drawn_;  // past the last tile, if there are none to draw
+    if (counter_) ticket_ = atomicInc(counter_, last_draw_);
   }
 
  private:
   unsigned (&mailbox_)[2];
   unsigned *counter_;
-  unsigned next_, first_, step_, last_draw_;
+  unsigned first_drawn_, step_, last_draw_;
+  unsigned base_, ticket_ = 0;  // kept apart, so that nothing waits for a draw until next()
 };
 
 // Adds the block's total, a word to a lane, to the grid's. Returns true in the block that is last
@@ -575,10 +588,8 @@ __global__ void __launch_bounds__(kThreads)
     for (int turn = 0; turn < kTilesPerDrain && tile < tiles; ++turn) {
       const Loaded arrived = batch;
       tile = queue.next(turn);
-      if (tile < tiles) {
-        batch = source.load(tile);
-        queue.draw();
-      }
+      batch = tile < tiles ? source.load(tile) : Loaded{};
+      if (tile < tiles) queue.draw();
       bins.add(arrived);
     }
     bins.drain();
@@ -617,7 +628,7 @@ constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 80},    // B200, estimate: an H200's row, scaled by bandwidth per SM
     {90, 3800, 4, 44},  // H200, measured
-    {90, 0, 2, 24},     // H100, measured
+    {90, 0, 2, 26},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
     {0, 0, 4, 16},      // T4, estimate: the one block that fits
@@ -689,7 +700,7 @@ template <int kLoads>
 cudaError_t launch_with(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
   void *workspace = nullptr;
   if (const cudaError_t error = cudaGetSymbolAddress(&workspace, the_workspace)) return error;
-  const Dense<F32, kLoads> source = {data, count};
+  const Dense<F32, kLoads> source(data, count);
   const unsigned blocks = grid_size(plan.kib_in_flight, kLoads, source.tiles());
   sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
                                    static_cast<Workspace *>(workspace));

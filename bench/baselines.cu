@@ -6,8 +6,7 @@
 namespace {
 
 struct Plus {
-  template <class T>
-  __device__ T operator()(T a, T b) const {
+  __host__ __device__ double operator()(double a, double b) const {
     return a + b;
   }
 };

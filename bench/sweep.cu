@@ -112,7 +112,7 @@ void sweep(const Bench &bench, const uint32_t *narrow, const uint32_t *wide, int
 template <int kLoads>
 struct Repeated : Dense<F32, kLoads> {
   __device__ Batch<F32, kLoads> load(unsigned tile) const {
-    return Dense<F32, kLoads>::load(tile % 2 + 1);
+    return Dense<F32, kLoads>::load(tile ? 1 : 2);
   }
 };
 
@@ -130,7 +130,7 @@ void ceiling(const Bench &bench, const uint32_t *data, const char *kind, int sms
     sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out}, workspace);
   });
   std::printf("Ceiling with %d loads, %s data: %.1f elements per SM per clock\n", kLoads, kind,
-              source.count / ((us - idle_us) * clocks_per_us * sms));
+              4 * kRanked / ((us - idle_us) * clocks_per_us * sms));
 }
 
 }  // namespace

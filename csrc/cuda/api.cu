@@ -56,7 +56,7 @@ class Launcher {
         if (const vsum_status status = sum_as<Type>(layout, sink)) return status;
         continue;
       }
-      const auto entry = dense<typename List<Type>::Entry>(layout);
+      const typename List<Type>::Entry entry = {layout.data, static_cast<uint64_t>(layout.count)};
       if (!list.has_room_for(entry)) {
         if (const vsum_status status = run_indexed(list, sink)) return status;
         list = {};
@@ -67,17 +67,11 @@ class Launcher {
   }
 
  private:
-  template <class Source>
-  static Source dense(const vsum_layout &layout) {
-    return {reinterpret_cast<const typename Source::Element *>(layout.data),
-            static_cast<uint64_t>(layout.count)};
-  }
-
   template <class Type>
   vsum_status sum_as(const vsum_layout &layout, Sink sink) const {
     if (!vsum_is_dense(&layout)) return run_indexed(Rows<Type>(layout), sink);
-    return plan_.loads == 2 ? run(dense<Dense<Type, 2>>(layout), plan_.kib_in_flight, sink)
-                            : run(dense<Dense<Type, 4>>(layout), plan_.kib_in_flight, sink);
+    return plan_.loads == 2 ? run(Dense<Type, 2>(layout.data, layout.count), plan_.kib_in_flight, sink)
+                            : run(Dense<Type, 4>(layout.data, layout.count), plan_.kib_in_flight, sink);
   }
 
   template <class Source>

@@ -21,7 +21,7 @@ class Bins {
  public:
   // The block must pass a barrier between this and its first drain.
   __device__ __forceinline__ Bins(BinStorage &storage, int warp, int lane)
-      : storage_(storage), warp_(warp), lane_(lane) {
+      : storage_(storage), mine_(&storage.bins[warp][0][lane]), warp_(warp), lane_(lane) {
     if (threadIdx.x == 0) storage_.specials = 0;
   }
 
@@ -86,7 +86,7 @@ class Bins {
 
  private:
   __device__ __forceinline__ double &bin(unsigned b) {
-    return storage_.bins[warp_][b][lane_];
+    return mine_[b * kWarp];
   }
 
   template <int kFirst, int kCount, class Loaded>
@@ -110,12 +110,12 @@ class Bins {
 
   // Two values at once, to halve the waits for shared memory. They may share a bin.
   __device__ __forceinline__ void add_pair(float x, float y) {
-    double &x_bin = bin(vsum_bin_of(__float_as_uint(x)));
-    double &y_bin = bin(vsum_bin_of(__float_as_uint(y)));
-    const double x_sum = x_bin + x;
-    const double y_before = y_bin;
-    x_bin = x_sum;
-    y_bin = (&x_bin == &y_bin ? x_sum : y_before) + y;
+    const unsigned x_bin = vsum_bin_of(__float_as_uint(x));
+    const unsigned y_bin = vsum_bin_of(__float_as_uint(y));
+    const double x_sum = bin(x_bin) + x;
+    const double y_before = bin(y_bin);
+    bin(x_bin) = x_sum;
+    bin(y_bin) = (x_bin == y_bin ? x_sum : y_before) + y;
   }
 
   // Lane b finds bin b's total for the block; then lane i collects the parts that fall in limb i.
@@ -135,6 +135,7 @@ class Bins {
   }
 
   BinStorage &storage_;
+  double *const mine_;
   const int warp_, lane_;
   int64_t limb_ = 0;
 };

@@ -48,36 +48,45 @@ struct Dense {
   static_assert(kLineBytes / sizeof(Element) + Loaded::kPerVector <= kThreads,
                 "a thread for each element of the head and the tail");
 
-  const Element *data;
-  uint64_t count;
+  const uint4 *body;
+  unsigned full_tiles;    // of the body
+  unsigned last_vectors;  // in the tile after them
+  unsigned head, tail;
 
-  __host__ __device__ __forceinline__ unsigned head() const {
+  __host__ __device__ __forceinline__ Dense(const void *data, uint64_t count) {
     const unsigned gap = (0 - reinterpret_cast<uintptr_t>(data)) % kLineBytes / sizeof(Element);
-    return gap < count ? gap : static_cast<unsigned>(count);
-  }
-
-  __host__ __device__ __forceinline__ uint64_t vectors() const {
-    return (count - head()) / Loaded::kPerVector;
+    head = gap < count ? gap : static_cast<unsigned>(count);
+    tail = (count - head) % Loaded::kPerVector;
+    const uint64_t vectors = (count - head) / Loaded::kPerVector;
+    body = reinterpret_cast<const uint4 *>(static_cast<const Element *>(data) + head);
+    full_tiles = static_cast<unsigned>(vectors / Loaded::kTileVectors);
+    last_vectors = vectors % Loaded::kTileVectors;
   }
 
   unsigned tiles() const {
-    return vectors() ? static_cast<unsigned>((vectors() - 1) / Loaded::kTileVectors + 1) : 1;
+    return full_tiles + (last_vectors || tail || !full_tiles);
   }
 
+  // The first tile takes the head, and the tile after the full ones takes the tail.
   __device__ __forceinline__ Loaded load(unsigned tile) const {
-    const uint64_t first = uint64_t{tile} * Loaded::kTileVectors;
-    const uint4 *mine = reinterpret_cast<const uint4 *>(data + head()) + first + threadIdx.x;
-    const uint64_t left = vectors() - first;
-    const unsigned filled = left < Loaded::kTileVectors ? left : Loaded::kTileVectors;
+    const uint4 *start = body + uint64_t{tile} * Loaded::kTileVectors;
+    const uint4 *mine = start + threadIdx.x;
     Loaded batch = {};
+    if (tile < full_tiles) {
 #pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-      if (threadIdx.x + i * kThreads < filled) batch.vectors[i] = load_once(mine + i * kThreads);
+      for (int i = 0; i < kLoads; ++i) batch.vectors[i] = load_once(mine + i * kThreads);
+      if (tile != 0) return batch;
+    } else {
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) {
+        if (threadIdx.x + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
+      }
     }
-    if (tile == 0) {
-      const uint64_t at = threadIdx.x + (threadIdx.x < head() ? 0 : vectors() * Loaded::kPerVector);
-      if (at < count) batch.loose = __ldg(data + at);
-    }
+    const unsigned from_end = kThreads - 1 - threadIdx.x;
+    const bool in_head = tile == 0 && threadIdx.x < head;
+    const Element *loose = in_head ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
+                                   : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
+    if (in_head || (tile == full_tiles && from_end < tail)) batch.loose = __ldcs(loose);
     return batch;
   }
 };

@@ -24,13 +24,14 @@ struct Workspace {
 class TileQueue {
  public:
   __device__ __forceinline__ TileQueue(Workspace *workspace, unsigned (&mailbox)[2], unsigned tiles)
-      : mailbox_(mailbox), next_(blockIdx.x + gridDim.x) {
+      : mailbox_(mailbox) {
     // Counter c deals the tiles whose number is c, modulo the counters in use.
     const bool all = gridDim.x % kCounters == 0;
     const unsigned counter = all ? blockIdx.x % kCounters : 0;
     const unsigned later = tiles - 1 - gridDim.x - counter;
     step_ = all ? kCounters : 1;
-    first_ = 2 * gridDim.x + counter;
+    first_drawn_ = 2 * gridDim.x + counter;
+    base_ = gridDim.x + blockIdx.x;
     last_draw_ = all ? later / kCounters : later;
     counter_ = threadIdx.x == 0 && tiles > 2 * gridDim.x ? workspace->counters[counter] : nullptr;
     if (counter_ && blockIdx.x < kCounters) prefetch(counter_);
@@ -38,20 +39,22 @@ class TileQueue {
 
   // The block's next tile, or a number past the last. It is a barrier, and `turn` alternates.
   __device__ __forceinline__ unsigned next(int turn) {
-    if (threadIdx.x == 0) mailbox_[turn % 2] = next_;
+    if (threadIdx.x == 0) mailbox_[turn % 2] = base_ + step_ * ticket_;
     __syncthreads();
     return mailbox_[turn % 2];
   }
 
   // Once for each tile that next() returns. The counter's last draw wraps it to zero.
   __device__ __forceinline__ void draw() {
-    next_ = counter_ ? first_ + step_ * atomicInc(counter_, last_draw_) : UINT32_MAX;
+    base_ = first_drawn_;  // past the last tile, if there are none to draw
+    if (counter_) ticket_ = atomicInc(counter_, last_draw_);
   }
 
  private:
   unsigned (&mailbox_)[2];
   unsigned *counter_;
-  unsigned next_, first_, step_, last_draw_;
+  unsigned first_drawn_, step_, last_draw_;
+  unsigned base_, ticket_ = 0;  // kept apart, so that nothing waits for a draw until next()
 };
 
 // Adds the block's total, a word to a lane, to the grid's. Returns true in the block that is last

@@ -32,10 +32,8 @@ __global__ void __launch_bounds__(kThreads)
     for (int turn = 0; turn < kTilesPerDrain && tile < tiles; ++turn) {
       const Loaded arrived = batch;
       tile = queue.next(turn);
-      if (tile < tiles) {
-        batch = source.load(tile);
-        queue.draw();
-      }
+      batch = tile < tiles ? source.load(tile) : Loaded{};
+      if (tile < tiles) queue.draw();
       bins.add(arrived);
     }
     bins.drain();

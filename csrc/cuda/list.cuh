@@ -9,11 +9,14 @@ namespace vsum {
 
 template <class Type>
 struct List {
-  using Entry = Dense<Type, 4>;
-  using Loaded = typename Entry::Loaded;
+  using Member = Dense<Type, 4>;
+  using Loaded = typename Member::Loaded;
   static constexpr int kCapacity = 200;  // as many as fit the 4 KiB of parameters
 
-  Entry entries[kCapacity];
+  struct Entry {
+    const void *data;
+    uint64_t count;
+  } entries[kCapacity];
   unsigned first_tiles[kCapacity + 1];
   int size;
   uint64_t elements;
@@ -25,7 +28,7 @@ struct List {
 
   void append(const Entry &entry) {
     entries[size] = entry;
-    first_tiles[size + 1] = first_tiles[size] + entry.tiles();
+    first_tiles[size + 1] = first_tiles[size] + Member(entry.data, entry.count).tiles();
     elements += entry.count;
     ++size;
   }
@@ -40,7 +43,7 @@ struct List {
       const int middle = (low + high) / 2;
       (first_tiles[middle] <= tile ? low : high) = middle;
     }
-    return entries[low].load(tile - first_tiles[low]);
+    return Member(entries[low].data, entries[low].count).load(tile - first_tiles[low]);
   }
 };
 

@@ -21,7 +21,7 @@ template <int kLoads>
 cudaError_t launch_with(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
   void *workspace = nullptr;
   if (const cudaError_t error = cudaGetSymbolAddress(&workspace, the_workspace)) return error;
-  const Dense<F32, kLoads> source = {data, count};
+  const Dense<F32, kLoads> source(data, count);
   const unsigned blocks = grid_size(plan.kib_in_flight, kLoads, source.tiles());
   sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
                                    static_cast<Workspace *>(workspace));
