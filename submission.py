@@ -53,16 +53,16 @@ VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
   return value >> -shift;
 }
 
-/* Writes the limbs as base-2^32 digits and returns the signed rest, in the top limb's units. */
-VSUM_INLINE int64_t vsum_carry(const int64_t *total, uint32_t digits[VSUM_TOP_LIMB]) {
+/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it. */
+VSUM_INLINE int64_t vsum_carry(const int64_t *limbs, int top, uint32_t *digits) {
   int64_t carry = 0;
   VSUM_UNROLL
-  for (int i = 0; i < VSUM_TOP_LIMB; ++i) {
-    carry += total[i];
+  for (int i = 0; i < top; ++i) {
+    carry += limbs[i];
     digits[i] = (uint32_t)carry;
     carry >>= VSUM_LIMB_BITS;
   }
-  return carry + total[VSUM_TOP_LIMB];
+  return carry + limbs[top];
 }
 
 VSUM_INLINE bool vsum_is_nan(const int64_t *total) {
@@ -85,6 +85,14 @@ VSUM_INLINE int vsum_leading_zeros(uint64_t nonzero) {
 #endif
 }
 
+VSUM_INLINE int vsum_trailing_zeros(uint32_t nonzero) {
+#ifdef __CUDA_ARCH__
+  return __ffs((int)nonzero) - 1;
+#else
+  return __builtin_ctz(nonzero);
+#endif
+}
+
 /* All that rounding needs to know of a finite total. */
 typedef struct vsum_leading {
   uint64_t bits; /* the magnitude scaled into [2^62, 2^63], and odd if inexact; 0 for zero */
@@ -92,19 +100,19 @@ typedef struct vsum_leading {
   bool negative;
 } vsum_leading;
 
-VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total) {
-  static_assert(VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
+/* For a total whose nonzero limbs all lie in [first, first + last]. `last` is an even constant. */
+VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int last) {
   uint32_t digits[VSUM_TOP_LIMB];
-  const int64_t top = vsum_carry(total, digits);
+  const int64_t top = vsum_carry(total + first, last, digits);
   const uint64_t sign = (uint64_t)(top >> 63);
 
   /* In two's complement, find the highest 64 bits that are not all sign, and the 64 below. */
   uint64_t high = 0, low = 0, sticky = 0, previous = 0, below = 0;
   int place = 0;
   VSUM_UNROLL
-  for (int i = 0; i <= VSUM_TOP_LIMB; i += 2) {
+  for (int i = 0; i <= last; i += 2) {
     const uint64_t pair =
-        i < VSUM_TOP_LIMB ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
+        i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
     if (i == 0 || pair != sign) {
       high = pair;
       low = previous;
@@ -121,19 +129,30 @@ VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total) {
   sticky |= low << shift | (aligned & 1);
   const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
   const vsum_leading leading = {(bits ^ sign) - sign,
-                                VSUM_LIMB_BITS * place + 63 - shift + VSUM_UNIT_EXPONENT, top < 0};
+                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT, top < 0};
   return leading;
 }
 
-/* The total in the binary format with these field widths, to nearest, ties to even. */
-VSUM_INLINE uint64_t vsum_round(const int64_t *total, int exponent_bits, int fraction_bits) {
+/* The total in the binary format with these field widths, to nearest, ties to even. Bit i of
+ * `nonzero` says whether word i is; a warp knows that from one vote. */
+VSUM_INLINE uint64_t vsum_round(const int64_t *total, uint32_t nonzero, int exponent_bits,
+                                int fraction_bits) {
   const uint64_t sign = UINT64_C(1) << (exponent_bits + fraction_bits);
   const uint64_t infinity = sign - (UINT64_C(1) << fraction_bits);
-  if (!vsum_is_finite(total)) {
-    if (vsum_is_nan(total)) return infinity | UINT64_C(1) << (fraction_bits - 1);
+  /* Most totals span a few limbs, and a GPU thread spends three clocks on each instruction. */
+  enum { SHORT = 4 };
+  static_assert(SHORT % 2 == 0 && VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
+  const int first = vsum_trailing_zeros(nonzero | 1 << (VSUM_TOP_LIMB - SHORT));
+  vsum_leading leading;
+  if (__builtin_expect(nonzero >> first >> (SHORT + 1) == 0, 1)) {
+    leading = vsum_leading_bits(total, first, SHORT);
+  } else if (vsum_is_finite(total)) {
+    leading = vsum_leading_bits(total, 0, VSUM_TOP_LIMB);
+  } else if (vsum_is_nan(total)) {
+    return infinity | UINT64_C(1) << (fraction_bits - 1);
+  } else {
     return total[VSUM_PLUS_INF] ? infinity : sign | infinity;
   }
-  const vsum_leading leading = vsum_leading_bits(total);
   if (!leading.bits) return 0;
 
   /* A subnormal has the least normal exponent, and drops more bits. */
@@ -148,8 +167,8 @@ VSUM_INLINE uint64_t vsum_round(const int64_t *total, int exponent_bits, int fra
   return (leading.negative ? sign : 0) | (magnitude < infinity ? magnitude : infinity);
 }
 
-VSUM_INLINE uint32_t vsum_round_f32(const int64_t *total) {
-  return (uint32_t)vsum_round(total, 8, 23);
+VSUM_INLINE uint32_t vsum_round_f32(const int64_t *total, uint32_t nonzero) {
+  return (uint32_t)vsum_round(total, nonzero, 8, 23);
 }
 
 // ==== csrc/core/bins.h ====
@@ -214,7 +233,7 @@ VSUM_INLINE int vsum_range_bits(vsum_range range, int precision) {
 }
 
 // ==== csrc/cuda/ptx.cuh ====
-// The PTX instructions that CUDA C++ does not spell, one wrapper each.
+// Single instructions that need inline PTX or depend on the card, one wrapper each.
 
 #include <stdint.h>
 
@@ -245,6 +264,29 @@ __device__ __forceinline__ uint64_t load_relaxed(const unsigned long long *addre
 
 __device__ __forceinline__ void store_relaxed(unsigned long long *address, uint64_t word) {
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(word) : "memory");
+}
+
+// The reductions over a warp, in every lane. Cards before sm_80 have no instruction for them.
+__device__ __forceinline__ unsigned warp_or(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(kAllLanes, value);
+#else
+  for (int mask = 1; mask < kWarp; mask *= 2) value |= __shfl_xor_sync(kAllLanes, value, mask);
+  return value;
+#endif
+}
+
+__device__ __forceinline__ uint64_t warp_sum(uint64_t value) {
+#if __CUDA_ARCH__ >= 800
+  constexpr unsigned kLow = (1 << 16) - 1;  // short enough that the two low sums cannot wrap
+  const uint64_t low = __reduce_add_sync(kAllLanes, static_cast<unsigned>(value) & kLow);
+  const uint64_t middle = __reduce_add_sync(kAllLanes, static_cast<unsigned>(value) >> 16);
+  const uint64_t high = __reduce_add_sync(kAllLanes, static_cast<unsigned>(value >> 32));
+  return low + (middle << 16) + (high << 32);
+#else
+  for (int mask = 1; mask < kWarp; mask *= 2) value += __shfl_xor_sync(kAllLanes, value, mask);
+  return value;
+#endif
 }
 
 }  // namespace vsum
@@ -353,20 +395,19 @@ constexpr int kWarps = kThreads / kWarp;
 constexpr int kBlockLimbBits = 35;
 
 struct BinStorage {
-  alignas(16) double bins[kWarps][VSUM_BINS][kWarp];  // lane last: no bank conflicts
-  uint64_t warp_sums[kWarps][kWarp];
-  unsigned specials;  // bit i is set for counter i of the total
+  double bins[VSUM_BINS][kThreads];   // thread last: no bank conflicts
+  alignas(16) unsigned used[kWarps];  // bit b is set if the warp has added to bin b
+  int64_t units[VSUM_BINS];           // each bin's total for the block
+  unsigned specials;                  // bit i is set for counter i of the total
 };
 
 class Bins {
  public:
-  // The block must pass a barrier between this and its first drain.
   __device__ __forceinline__ Bins(BinStorage &storage, int warp, int lane)
-      : storage_(storage), mine_(&storage.bins[warp][0][lane]), warp_(warp), lane_(lane) {
-    if (threadIdx.x == 0) storage_.specials = 0;
-  }
+      : storage_(storage), mine_(&storage.bins[0][threadIdx.x]), warp_(warp), lane_(lane) {}
 
   __device__ __forceinline__ void reset() {
+    used_ = 0;
 #pragma unroll
     for (int b = 0; b < VSUM_BINS; ++b) {
       bin(b) = __longlong_as_double(static_cast<long long>(vsum_bias_bits(b * VSUM_BIN_WIDTH)));
@@ -384,50 +425,63 @@ class Bins {
       vsum_extend_range(&range, __float_as_uint(batch.value(i)));
     }
     // Shared memory manages eight values a clock. If the batch's sum fits fp64, registers do more.
-    if (__all_sync(kAllLanes, vsum_range_bits(range, Loaded::Type::kPrecision) + kGrowthBits <= 53)) {
+    const bool fits = vsum_range_bits(range, Loaded::Type::kPrecision) + kGrowthBits <= 53;
+    if (__builtin_expect(__all_sync(kAllLanes, fits), 1)) {
       add_sum(sum<0, Loaded::kValues>(batch), static_cast<int>(vsum_bin_of(range.most >> 1)));
     } else {
 #pragma unroll
       for (int i = 0; i < Loaded::kValues; i += 2) add_pair(batch.value(i), batch.value(i + 1));
+      used_ = (1 << VSUM_BINS) - 1;
     }
-    if (batch.loose) add_pair(Loaded::Type::unpack(batch.loose, 0), 0);
+    if (batch.loose) {
+      const float value = Loaded::Type::unpack(batch.loose, 0);
+      const unsigned b = vsum_bin_of(__float_as_uint(value));
+      bin(b) += value;
+      used_ |= 1 << b;
+    }
   }
 
-  // Moves every thread's bins into the limbs. The whole block calls it, and resets the bins and
-  // passes a barrier before the next drain.
+  // Moves every thread's bins into the limbs. The whole block calls it, and then resets the bins.
   __device__ __forceinline__ void drain() {
-    const uint64_t special = __double_as_longlong(bin(VSUM_SPECIAL_BIN));
-    __syncwarp();
-    // Lane l sums the bit patterns of bin l % 16 over half its warp, in a bank-free order.
-    const auto *pairs = reinterpret_cast<const double2 *>(
-        &storage_.bins[warp_][lane_ % VSUM_BINS][lane_ & VSUM_BINS]);
-    uint64_t units = 0;
-#pragma unroll
-    for (int i = 0; i < kWarp / 4; ++i) {
-      const double2 pair = pairs[i ^ (lane_ % 8)];
-      units += static_cast<uint64_t>(__double_as_longlong(pair.x)) + __double_as_longlong(pair.y);
-    }
-    storage_.warp_sums[warp_][lane_] = units;
-    if (const int counter = vsum_special_counter(special)) atomicOr(&storage_.specials, 1 << counter);
+    const unsigned warp_used = warp_or(used_);
+    if (lane_ == 0) storage_.used[warp_] = warp_used;
     __syncthreads();
-    if (warp_ == 0) deposit(units);
+    unsigned used = 0;
+#pragma unroll
+    for (int w = 0; w < kWarps; ++w) used |= storage_.used[w];
+    // Each warp totals whole bins. Most data uses two or three, and the rest need no reading.
+#pragma unroll 1
+    for (int b = warp_; b < VSUM_BINS; b += kWarps) {
+      const int64_t units = used >> b & 1 ? total_of(b) : 0;
+      if (lane_ == 0) storage_.units[b] = units;
+    }
+    __syncthreads();
+    if (warp_ != 0) return;
+    // Lane i collects what falls in limb i, or else counter i.
+    static_assert(VSUM_LIMB_BITS == 2 * VSUM_BIN_WIDTH, "two bins to a limb");
+#pragma unroll
+    for (int offset = -3; offset <= 1; ++offset) {
+      const unsigned b = 2 * lane_ + offset;
+      word_ += vsum_limb_part(b < VSUM_BINS ? storage_.units[b] : 0, offset * VSUM_BIN_WIDTH);
+    }
+    if (used >> VSUM_SPECIAL_BIN) word_ |= storage_.specials >> lane_ & 1;
   }
 
   // In the first warp, after a drain: word `lane` of the block's total.
   __device__ __forceinline__ int64_t word() const {
-    return lane_ < VSUM_LIMBS ? limb_ : storage_.specials >> lane_ & 1;
+    return word_;
   }
 
   // Keeps the limbs short between one drain and the next.
   __device__ __forceinline__ void carry() {
-    const int64_t from_below = __shfl_up_sync(kAllLanes, limb_ >> VSUM_LIMB_BITS, 1);
-    if (lane_ < VSUM_TOP_LIMB) limb_ = static_cast<uint32_t>(limb_);
-    if (lane_ > 0 && lane_ <= VSUM_TOP_LIMB) limb_ += from_below;
+    const int64_t from_below = __shfl_up_sync(kAllLanes, word_ >> VSUM_LIMB_BITS, 1);
+    if (lane_ < VSUM_TOP_LIMB) word_ = static_cast<uint32_t>(word_);
+    if (lane_ > 0 && lane_ <= VSUM_TOP_LIMB) word_ += from_below;
   }
 
  private:
   __device__ __forceinline__ double &bin(unsigned b) {
-    return mine_[b * kWarp];
+    return mine_[b * kThreads];
   }
 
   template <int kFirst, int kCount, class Loaded>
@@ -446,7 +500,9 @@ class Bins {
     const double before = bin(top);
     const double after = before + sum;
     bin(top) = after;
-    bin(max(top - 2, 0)) += sum - (after - before);
+    const int low = max(top - 2, 0);
+    bin(low) += sum - (after - before);
+    used_ |= 1 << top | 1 << low;
   }
 
   // Two values at once, to halve the waits for shared memory. They may share a bin.
@@ -459,26 +515,32 @@ class Bins {
     bin(y_bin) = (x_bin == y_bin ? x_sum : y_before) + y;
   }
 
-  // Lane b finds bin b's total for the block; then lane i collects the parts that fall in limb i.
-  __device__ __forceinline__ void deposit(uint64_t units) {
+  // A warp's work: bin b's units, over the whole block.
+  __device__ __forceinline__ int64_t total_of(int b) {
+    constexpr int kPerLane = kThreads / kWarp;
     static_assert(kThreads <= 1 << (62 - VSUM_BIAS_ROOM_BITS), "a block's bin fits an int64");
-    static_assert(VSUM_LIMB_BITS == 2 * VSUM_BIN_WIDTH, "two bins to a limb");
+    uint64_t bits[kPerLane];
+    uint64_t units = 0 - kPerLane * vsum_bias_bits(b * VSUM_BIN_WIDTH);
 #pragma unroll
-    for (int w = 1; w < kWarps; ++w) units += storage_.warp_sums[w][lane_];
-    units += __shfl_xor_sync(kAllLanes, units, VSUM_BINS);
-    units -= kThreads * vsum_bias_bits(lane_ % VSUM_BINS * VSUM_BIN_WIDTH);
-    const int64_t total = lane_ < VSUM_BINS ? static_cast<int64_t>(units) : 0;
-#pragma unroll
-    for (int offset = -3; offset <= 1; ++offset) {
-      const int64_t near = __shfl_sync(kAllLanes, total, (2 * lane_ + offset) & (kWarp - 1));
-      limb_ += vsum_limb_part(near, offset * VSUM_BIN_WIDTH);
+    for (int i = 0; i < kPerLane; ++i) {
+      bits[i] = __double_as_longlong(storage_.bins[b][i * kWarp + lane_]);
+      units += bits[i];
     }
+    if (b == VSUM_SPECIAL_BIN) {
+      unsigned specials = 0;
+#pragma unroll
+      for (int i = 0; i < kPerLane; ++i) specials |= 1 << vsum_special_counter(bits[i]);
+      specials = warp_or(specials & ~1U);
+      if (lane_ == 0) storage_.specials = specials;
+    }
+    return static_cast<int64_t>(warp_sum(units));
   }
 
   BinStorage &storage_;
   double *const mine_;
   const int warp_, lane_;
-  int64_t limb_ = 0;
+  unsigned used_ = 0;
+  int64_t word_ = 0;
 };
 
 }  // namespace vsum
@@ -601,8 +663,9 @@ __global__ void __launch_bounds__(kThreads)
   int64_t word = bins.word();
   if (!join_blocks(workspace, lane, word)) return;
   if (lane < VSUM_WORDS) total[lane] = word;
+  const uint32_t nonzero = __ballot_sync(kAllLanes, word != 0);
   __syncwarp();
-  if (lane == 0) sink(total);
+  if (lane == 0) sink(total, nonzero);
 }
 
 }  // namespace vsum
@@ -628,7 +691,7 @@ constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 80},    // B200, estimate: an H200's row, scaled by bandwidth per SM
     {90, 3800, 4, 44},  // H200, measured
-    {90, 0, 2, 26},     // H100, measured
+    {90, 0, 2, 23},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
     {0, 0, 4, 16},      // T4, estimate: the one block that fits
@@ -691,8 +754,8 @@ __device__ __align__(256) Workspace the_workspace;
 struct RoundInto {
   uint32_t *out;
 
-  __device__ __forceinline__ void operator()(const int64_t *total) const {
-    *out = vsum_round_f32(total);
+  __device__ __forceinline__ void operator()(const int64_t *total, uint32_t nonzero) const {
+    *out = vsum_round_f32(total, nonzero);
   }
 };
 

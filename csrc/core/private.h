@@ -14,8 +14,8 @@ VSUM_API vsum_status vsum_private_cpu_add_part(vsum_state *state, const vsum_ten
 /* Takes the named CPU path from now on, or the best for null. Returns 0 if it cannot run here. */
 VSUM_API int vsum_private_cpu_use_path(const char *name);
 
-/* Launches at most this many blocks from now on, or the tuned number for 0. */
-VSUM_API void vsum_private_cuda_limit_grid(int32_t blocks);
+/* Launches this many blocks from now on, if there is work for them, or the tuned number for 0. */
+VSUM_API void vsum_private_cuda_force_grid(int32_t blocks);
 
 /* A workspace for launches on one stream, held from acquire until release. While the stream is
  * capturing, `workspace` is null: the caller brings memory that lives as long as the graph. */

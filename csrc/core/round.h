@@ -12,6 +12,14 @@ VSUM_INLINE int vsum_leading_zeros(uint64_t nonzero) {
 #endif
 }
 
+VSUM_INLINE int vsum_trailing_zeros(uint32_t nonzero) {
+#ifdef __CUDA_ARCH__
+  return __ffs((int)nonzero) - 1;
+#else
+  return __builtin_ctz(nonzero);
+#endif
+}
+
 /* All that rounding needs to know of a finite total. */
 typedef struct vsum_leading {
   uint64_t bits; /* the magnitude scaled into [2^62, 2^63], and odd if inexact; 0 for zero */
@@ -19,19 +27,19 @@ typedef struct vsum_leading {
   bool negative;
 } vsum_leading;
 
-VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total) {
-  static_assert(VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
+/* For a total whose nonzero limbs all lie in [first, first + last]. `last` is an even constant. */
+VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int last) {
   uint32_t digits[VSUM_TOP_LIMB];
-  const int64_t top = vsum_carry(total, digits);
+  const int64_t top = vsum_carry(total + first, last, digits);
   const uint64_t sign = (uint64_t)(top >> 63);
 
   /* In two's complement, find the highest 64 bits that are not all sign, and the 64 below. */
   uint64_t high = 0, low = 0, sticky = 0, previous = 0, below = 0;
   int place = 0;
   VSUM_UNROLL
-  for (int i = 0; i <= VSUM_TOP_LIMB; i += 2) {
+  for (int i = 0; i <= last; i += 2) {
     const uint64_t pair =
-        i < VSUM_TOP_LIMB ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
+        i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
     if (i == 0 || pair != sign) {
       high = pair;
       low = previous;
@@ -48,19 +56,30 @@ VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total) {
   sticky |= low << shift | (aligned & 1);
   const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
   const vsum_leading leading = {(bits ^ sign) - sign,
-                                VSUM_LIMB_BITS * place + 63 - shift + VSUM_UNIT_EXPONENT, top < 0};
+                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT, top < 0};
   return leading;
 }
 
-/* The total in the binary format with these field widths, to nearest, ties to even. */
-VSUM_INLINE uint64_t vsum_round(const int64_t *total, int exponent_bits, int fraction_bits) {
+/* The total in the binary format with these field widths, to nearest, ties to even. Bit i of
+ * `nonzero` says whether word i is; a warp knows that from one vote. */
+VSUM_INLINE uint64_t vsum_round(const int64_t *total, uint32_t nonzero, int exponent_bits,
+                                int fraction_bits) {
   const uint64_t sign = UINT64_C(1) << (exponent_bits + fraction_bits);
   const uint64_t infinity = sign - (UINT64_C(1) << fraction_bits);
-  if (!vsum_is_finite(total)) {
-    if (vsum_is_nan(total)) return infinity | UINT64_C(1) << (fraction_bits - 1);
+  /* Most totals span a few limbs, and a GPU thread spends three clocks on each instruction. */
+  enum { SHORT = 4 };
+  static_assert(SHORT % 2 == 0 && VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
+  const int first = vsum_trailing_zeros(nonzero | 1 << (VSUM_TOP_LIMB - SHORT));
+  vsum_leading leading;
+  if (__builtin_expect(nonzero >> first >> (SHORT + 1) == 0, 1)) {
+    leading = vsum_leading_bits(total, first, SHORT);
+  } else if (vsum_is_finite(total)) {
+    leading = vsum_leading_bits(total, 0, VSUM_TOP_LIMB);
+  } else if (vsum_is_nan(total)) {
+    return infinity | UINT64_C(1) << (fraction_bits - 1);
+  } else {
     return total[VSUM_PLUS_INF] ? infinity : sign | infinity;
   }
-  const vsum_leading leading = vsum_leading_bits(total);
   if (!leading.bits) return 0;
 
   /* A subnormal has the least normal exponent, and drops more bits. */
@@ -75,6 +94,6 @@ VSUM_INLINE uint64_t vsum_round(const int64_t *total, int exponent_bits, int fra
   return (leading.negative ? sign : 0) | (magnitude < infinity ? magnitude : infinity);
 }
 
-VSUM_INLINE uint32_t vsum_round_f32(const int64_t *total) {
-  return (uint32_t)vsum_round(total, 8, 23);
+VSUM_INLINE uint32_t vsum_round_f32(const int64_t *total, uint32_t nonzero) {
+  return (uint32_t)vsum_round(total, nonzero, 8, 23);
 }

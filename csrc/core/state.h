@@ -48,7 +48,7 @@ VSUM_INLINE void vsum_merge(int64_t *total, const int64_t *other) {
   VSUM_UNROLL
   for (int i = 0; i < VSUM_WORDS; ++i) total[i] += other[i];
   uint32_t digits[VSUM_TOP_LIMB];
-  const int64_t top = vsum_carry(total, digits);
+  const int64_t top = vsum_carry(total, VSUM_TOP_LIMB, digits);
   const int64_t limit = INT64_C(1) << VSUM_TOP_BITS;
   if (!vsum_is_finite(total) && !vsum_is_nan(total)) {
     vsum_set_special(total, total[VSUM_PLUS_INF] ? VSUM_PLUS_INF : VSUM_MINUS_INF);
@@ -61,12 +61,19 @@ VSUM_INLINE void vsum_merge(int64_t *total, const int64_t *other) {
   }
 }
 
-VSUM_INLINE void vsum_store_rounded(const int64_t *total, void *out, vsum_dtype dtype) {
+VSUM_INLINE uint32_t vsum_nonzero_words(const int64_t *total) {
+  uint32_t nonzero = 0;
+  VSUM_UNROLL
+  for (int i = 0; i < VSUM_WORDS; ++i) nonzero |= (uint32_t)(total[i] != 0) << i;
+  return nonzero;
+}
+
+VSUM_INLINE void vsum_store_rounded(const int64_t *total, uint32_t nonzero, void *out, vsum_dtype dtype) {
   if (dtype == VSUM_F32) {
-    const uint32_t bits = vsum_round_f32(total);
+    const uint32_t bits = vsum_round_f32(total, nonzero);
     memcpy(__builtin_assume_aligned(out, sizeof bits), &bits, sizeof bits);
   } else {
-    const uint64_t bits = vsum_round(total, 11, 52);
+    const uint64_t bits = vsum_round(total, nonzero, 11, 52);
     memcpy(__builtin_assume_aligned(out, sizeof bits), &bits, sizeof bits);
   }
 }

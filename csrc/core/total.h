@@ -39,16 +39,16 @@ VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
   return value >> -shift;
 }
 
-/* Writes the limbs as base-2^32 digits and returns the signed rest, in the top limb's units. */
-VSUM_INLINE int64_t vsum_carry(const int64_t *total, uint32_t digits[VSUM_TOP_LIMB]) {
+/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it. */
+VSUM_INLINE int64_t vsum_carry(const int64_t *limbs, int top, uint32_t *digits) {
   int64_t carry = 0;
   VSUM_UNROLL
-  for (int i = 0; i < VSUM_TOP_LIMB; ++i) {
-    carry += total[i];
+  for (int i = 0; i < top; ++i) {
+    carry += limbs[i];
     digits[i] = (uint32_t)carry;
     carry >>= VSUM_LIMB_BITS;
   }
-  return carry + total[VSUM_TOP_LIMB];
+  return carry + limbs[top];
 }
 
 VSUM_INLINE bool vsum_is_nan(const int64_t *total) {

@@ -14,8 +14,7 @@ vsum_status vsum_cpu_sum(const vsum_tensor *input, void *out, vsum_dtype out_dty
   vsum_state state = {{0}};
   vsum_status status = vsum_check_out(out, out_dtype);
   if (!status) status = vsum_private_cpu_add_part(&state, input, 0, 1);
-  if (!status) vsum_store_rounded(state.words, out, out_dtype);
-  return status;
+  return status ? status : vsum_cpu_round(&state, out, out_dtype);
 }
 
 vsum_status vsum_private_cpu_add_part(vsum_state *state, const vsum_tensor *input, int32_t part,
@@ -49,6 +48,6 @@ vsum_status vsum_cpu_merge(vsum_state *state, const vsum_state *other) {
 vsum_status vsum_cpu_round(const vsum_state *state, void *out, vsum_dtype out_dtype) {
   vsum_status status = check_state(state);
   if (!status) status = vsum_check_out(out, out_dtype);
-  if (!status) vsum_store_rounded(state->words, out, out_dtype);
+  if (!status) vsum_store_rounded(state->words, vsum_nonzero_words(state->words), out, out_dtype);
   return status;
 }

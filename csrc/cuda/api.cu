@@ -1,4 +1,5 @@
 // The C ABI on CUDA: check the arguments, pick a source, launch.
+#include <algorithm>
 #include <atomic>
 
 #include "core/layout.h"
@@ -18,7 +19,7 @@ namespace {
 // Rows and lists spend time finding their addresses, which more blocks hide.
 constexpr int kIndexedKibPerSm = 64;
 
-std::atomic<unsigned> grid_limit;
+std::atomic<unsigned> forced_grid;
 
 template <class... Args>
 vsum_status launch(void (*kernel)(Args...), unsigned blocks, unsigned threads, void *stream,
@@ -82,9 +83,9 @@ class Launcher {
   template <class Source>
   vsum_status run(const Source &source, int kib_in_flight, Sink sink) const {
     const unsigned tiles = source.tiles();
-    unsigned blocks = grid_size(kib_in_flight, Source::Loaded::kVectors, tiles);
-    const unsigned limit = grid_limit.load(std::memory_order_relaxed);
-    if (limit && limit < blocks) blocks = limit;
+    const unsigned forced = forced_grid.load(std::memory_order_relaxed);
+    const unsigned blocks = forced ? std::min({forced, tiles, kMaxBlocks})
+                                   : grid_size(kib_in_flight, Source::Loaded::kVectors, tiles);
     return launch(sum_kernel<Source, Sink>, blocks, kThreads, stream_, source, tiles, sink,
                   workspace_);
   }
@@ -149,8 +150,8 @@ vsum_status vsum_cuda_round(const vsum_state *state, void *out, vsum_dtype out_d
   return status ? status : launch(state_kernel, 1, 1, stream, state, Sink{out, out_dtype, false});
 }
 
-void vsum_private_cuda_limit_grid(int32_t blocks) {
-  grid_limit = blocks;
+void vsum_private_cuda_force_grid(int32_t blocks) {
+  forced_grid = blocks;
 }
 
 const char *vsum_cuda_error_text(int error) {

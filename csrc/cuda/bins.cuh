@@ -12,20 +12,19 @@ constexpr int kWarps = kThreads / kWarp;
 constexpr int kBlockLimbBits = 35;
 
 struct BinStorage {
-  alignas(16) double bins[kWarps][VSUM_BINS][kWarp];  // lane last: no bank conflicts
-  uint64_t warp_sums[kWarps][kWarp];
-  unsigned specials;  // bit i is set for counter i of the total
+  double bins[VSUM_BINS][kThreads];   // thread last: no bank conflicts
+  alignas(16) unsigned used[kWarps];  // bit b is set if the warp has added to bin b
+  int64_t units[VSUM_BINS];           // each bin's total for the block
+  unsigned specials;                  // bit i is set for counter i of the total
 };
 
 class Bins {
  public:
-  // The block must pass a barrier between this and its first drain.
   __device__ __forceinline__ Bins(BinStorage &storage, int warp, int lane)
-      : storage_(storage), mine_(&storage.bins[warp][0][lane]), warp_(warp), lane_(lane) {
-    if (threadIdx.x == 0) storage_.specials = 0;
-  }
+      : storage_(storage), mine_(&storage.bins[0][threadIdx.x]), warp_(warp), lane_(lane) {}
 
   __device__ __forceinline__ void reset() {
+    used_ = 0;
 #pragma unroll
     for (int b = 0; b < VSUM_BINS; ++b) {
       bin(b) = __longlong_as_double(static_cast<long long>(vsum_bias_bits(b * VSUM_BIN_WIDTH)));
@@ -43,50 +42,63 @@ class Bins {
       vsum_extend_range(&range, __float_as_uint(batch.value(i)));
     }
     // Shared memory manages eight values a clock. If the batch's sum fits fp64, registers do more.
-    if (__all_sync(kAllLanes, vsum_range_bits(range, Loaded::Type::kPrecision) + kGrowthBits <= 53)) {
+    const bool fits = vsum_range_bits(range, Loaded::Type::kPrecision) + kGrowthBits <= 53;
+    if (__builtin_expect(__all_sync(kAllLanes, fits), 1)) {
       add_sum(sum<0, Loaded::kValues>(batch), static_cast<int>(vsum_bin_of(range.most >> 1)));
     } else {
 #pragma unroll
       for (int i = 0; i < Loaded::kValues; i += 2) add_pair(batch.value(i), batch.value(i + 1));
+      used_ = (1 << VSUM_BINS) - 1;
     }
-    if (batch.loose) add_pair(Loaded::Type::unpack(batch.loose, 0), 0);
+    if (batch.loose) {
+      const float value = Loaded::Type::unpack(batch.loose, 0);
+      const unsigned b = vsum_bin_of(__float_as_uint(value));
+      bin(b) += value;
+      used_ |= 1 << b;
+    }
   }
 
-  // Moves every thread's bins into the limbs. The whole block calls it, and resets the bins and
-  // passes a barrier before the next drain.
+  // Moves every thread's bins into the limbs. The whole block calls it, and then resets the bins.
   __device__ __forceinline__ void drain() {
-    const uint64_t special = __double_as_longlong(bin(VSUM_SPECIAL_BIN));
-    __syncwarp();
-    // Lane l sums the bit patterns of bin l % 16 over half its warp, in a bank-free order.
-    const auto *pairs = reinterpret_cast<const double2 *>(
-        &storage_.bins[warp_][lane_ % VSUM_BINS][lane_ & VSUM_BINS]);
-    uint64_t units = 0;
-#pragma unroll
-    for (int i = 0; i < kWarp / 4; ++i) {
-      const double2 pair = pairs[i ^ (lane_ % 8)];
-      units += static_cast<uint64_t>(__double_as_longlong(pair.x)) + __double_as_longlong(pair.y);
-    }
-    storage_.warp_sums[warp_][lane_] = units;
-    if (const int counter = vsum_special_counter(special)) atomicOr(&storage_.specials, 1 << counter);
+    const unsigned warp_used = warp_or(used_);
+    if (lane_ == 0) storage_.used[warp_] = warp_used;
     __syncthreads();
-    if (warp_ == 0) deposit(units);
+    unsigned used = 0;
+#pragma unroll
+    for (int w = 0; w < kWarps; ++w) used |= storage_.used[w];
+    // Each warp totals whole bins. Most data uses two or three, and the rest need no reading.
+#pragma unroll 1
+    for (int b = warp_; b < VSUM_BINS; b += kWarps) {
+      const int64_t units = used >> b & 1 ? total_of(b) : 0;
+      if (lane_ == 0) storage_.units[b] = units;
+    }
+    __syncthreads();
+    if (warp_ != 0) return;
+    // Lane i collects what falls in limb i, or else counter i.
+    static_assert(VSUM_LIMB_BITS == 2 * VSUM_BIN_WIDTH, "two bins to a limb");
+#pragma unroll
+    for (int offset = -3; offset <= 1; ++offset) {
+      const unsigned b = 2 * lane_ + offset;
+      word_ += vsum_limb_part(b < VSUM_BINS ? storage_.units[b] : 0, offset * VSUM_BIN_WIDTH);
+    }
+    if (used >> VSUM_SPECIAL_BIN) word_ |= storage_.specials >> lane_ & 1;
   }
 
   // In the first warp, after a drain: word `lane` of the block's total.
   __device__ __forceinline__ int64_t word() const {
-    return lane_ < VSUM_LIMBS ? limb_ : storage_.specials >> lane_ & 1;
+    return word_;
   }
 
   // Keeps the limbs short between one drain and the next.
   __device__ __forceinline__ void carry() {
-    const int64_t from_below = __shfl_up_sync(kAllLanes, limb_ >> VSUM_LIMB_BITS, 1);
-    if (lane_ < VSUM_TOP_LIMB) limb_ = static_cast<uint32_t>(limb_);
-    if (lane_ > 0 && lane_ <= VSUM_TOP_LIMB) limb_ += from_below;
+    const int64_t from_below = __shfl_up_sync(kAllLanes, word_ >> VSUM_LIMB_BITS, 1);
+    if (lane_ < VSUM_TOP_LIMB) word_ = static_cast<uint32_t>(word_);
+    if (lane_ > 0 && lane_ <= VSUM_TOP_LIMB) word_ += from_below;
   }
 
  private:
   __device__ __forceinline__ double &bin(unsigned b) {
-    return mine_[b * kWarp];
+    return mine_[b * kThreads];
   }
 
   template <int kFirst, int kCount, class Loaded>
@@ -105,7 +117,9 @@ class Bins {
     const double before = bin(top);
     const double after = before + sum;
     bin(top) = after;
-    bin(max(top - 2, 0)) += sum - (after - before);
+    const int low = max(top - 2, 0);
+    bin(low) += sum - (after - before);
+    used_ |= 1 << top | 1 << low;
   }
 
   // Two values at once, to halve the waits for shared memory. They may share a bin.
@@ -118,26 +132,32 @@ class Bins {
     bin(y_bin) = (x_bin == y_bin ? x_sum : y_before) + y;
   }
 
-  // Lane b finds bin b's total for the block; then lane i collects the parts that fall in limb i.
-  __device__ __forceinline__ void deposit(uint64_t units) {
+  // A warp's work: bin b's units, over the whole block.
+  __device__ __forceinline__ int64_t total_of(int b) {
+    constexpr int kPerLane = kThreads / kWarp;
     static_assert(kThreads <= 1 << (62 - VSUM_BIAS_ROOM_BITS), "a block's bin fits an int64");
-    static_assert(VSUM_LIMB_BITS == 2 * VSUM_BIN_WIDTH, "two bins to a limb");
+    uint64_t bits[kPerLane];
+    uint64_t units = 0 - kPerLane * vsum_bias_bits(b * VSUM_BIN_WIDTH);
 #pragma unroll
-    for (int w = 1; w < kWarps; ++w) units += storage_.warp_sums[w][lane_];
-    units += __shfl_xor_sync(kAllLanes, units, VSUM_BINS);
-    units -= kThreads * vsum_bias_bits(lane_ % VSUM_BINS * VSUM_BIN_WIDTH);
-    const int64_t total = lane_ < VSUM_BINS ? static_cast<int64_t>(units) : 0;
-#pragma unroll
-    for (int offset = -3; offset <= 1; ++offset) {
-      const int64_t near = __shfl_sync(kAllLanes, total, (2 * lane_ + offset) & (kWarp - 1));
-      limb_ += vsum_limb_part(near, offset * VSUM_BIN_WIDTH);
+    for (int i = 0; i < kPerLane; ++i) {
+      bits[i] = __double_as_longlong(storage_.bins[b][i * kWarp + lane_]);
+      units += bits[i];
     }
+    if (b == VSUM_SPECIAL_BIN) {
+      unsigned specials = 0;
+#pragma unroll
+      for (int i = 0; i < kPerLane; ++i) specials |= 1 << vsum_special_counter(bits[i]);
+      specials = warp_or(specials & ~1U);
+      if (lane_ == 0) storage_.specials = specials;
+    }
+    return static_cast<int64_t>(warp_sum(units));
   }
 
   BinStorage &storage_;
   double *const mine_;
   const int warp_, lane_;
-  int64_t limb_ = 0;
+  unsigned used_ = 0;
+  int64_t word_ = 0;
 };
 
 }  // namespace vsum

@@ -45,8 +45,9 @@ __global__ void __launch_bounds__(kThreads)
   int64_t word = bins.word();
   if (!join_blocks(workspace, lane, word)) return;
   if (lane < VSUM_WORDS) total[lane] = word;
+  const uint32_t nonzero = __ballot_sync(kAllLanes, word != 0);
   __syncwarp();
-  if (lane == 0) sink(total);
+  if (lane == 0) sink(total, nonzero);
 }
 
 }  // namespace vsum

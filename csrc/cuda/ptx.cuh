@@ -1,4 +1,4 @@
-// The PTX instructions that CUDA C++ does not spell, one wrapper each.
+// Single instructions that need inline PTX or depend on the card, one wrapper each.
 #pragma once
 
 #include <stdint.h>
@@ -30,6 +30,29 @@ __device__ __forceinline__ uint64_t load_relaxed(const unsigned long long *addre
 
 __device__ __forceinline__ void store_relaxed(unsigned long long *address, uint64_t word) {
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(word) : "memory");
+}
+
+// The reductions over a warp, in every lane. Cards before sm_80 have no instruction for them.
+__device__ __forceinline__ unsigned warp_or(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(kAllLanes, value);
+#else
+  for (int mask = 1; mask < kWarp; mask *= 2) value |= __shfl_xor_sync(kAllLanes, value, mask);
+  return value;
+#endif
+}
+
+__device__ __forceinline__ uint64_t warp_sum(uint64_t value) {
+#if __CUDA_ARCH__ >= 800
+  constexpr unsigned kLow = (1 << 16) - 1;  // short enough that the two low sums cannot wrap
+  const uint64_t low = __reduce_add_sync(kAllLanes, static_cast<unsigned>(value) & kLow);
+  const uint64_t middle = __reduce_add_sync(kAllLanes, static_cast<unsigned>(value) >> 16);
+  const uint64_t high = __reduce_add_sync(kAllLanes, static_cast<unsigned>(value >> 32));
+  return low + (middle << 16) + (high << 32);
+#else
+  for (int mask = 1; mask < kWarp; mask *= 2) value += __shfl_xor_sync(kAllLanes, value, mask);
+  return value;
+#endif
 }
 
 }  // namespace vsum

@@ -19,26 +19,23 @@ struct Sink {
   vsum_dtype dtype;  // of the result, or kState
   bool negated;
 
-  __device__ __forceinline__ void operator()(const int64_t *words) const {
-    int64_t total[VSUM_WORDS];
-#pragma unroll
-    for (int i = 0; i < VSUM_WORDS; ++i) total[i] = words[i];
+  __device__ __forceinline__ void operator()(int64_t *total, uint32_t nonzero) const {
     if (__builtin_expect(negated, 0)) vsum_negate(total);
-    if (dtype != kState) return vsum_store_rounded(total, out, dtype);
+    if (dtype != kState) return vsum_store_rounded(total, nonzero, out, dtype);
     auto *state = static_cast<vsum_state *>(out);
-    int64_t before[VSUM_WORDS];
-    read_state(state, before);
-    vsum_merge(total, before);
+    int64_t merged[VSUM_WORDS];
+    read_state(state, merged);
+    vsum_merge(merged, total);
 #pragma unroll
-    for (int i = 0; i < VSUM_WORDS; ++i) state->words[i] = total[i];
+    for (int i = 0; i < VSUM_WORDS; ++i) state->words[i] = merged[i];
   }
 };
 
 // One thread hands a state to a sink, to merge or to round it.
 static __global__ void state_kernel(const vsum_state *state, Sink sink) {
-  int64_t total[VSUM_WORDS];
+  __shared__ int64_t total[VSUM_WORDS];
   read_state(state, total);
-  sink(total);
+  sink(total, vsum_nonzero_words(total));
 }
 
 }  // namespace vsum

@@ -12,8 +12,8 @@ __device__ __align__(256) Workspace the_workspace;
 struct RoundInto {
   uint32_t *out;
 
-  __device__ __forceinline__ void operator()(const int64_t *total) const {
-    *out = vsum_round_f32(total);
+  __device__ __forceinline__ void operator()(const int64_t *total, uint32_t nonzero) const {
+    *out = vsum_round_f32(total, nonzero);
   }
 };
 

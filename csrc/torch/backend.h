@@ -1,4 +1,5 @@
 // The C ABI's steps on one kind of device, for tensors that have been checked.
+// The caller makes the device current.
 #pragma once
 
 #include <ATen/core/Tensor.h>

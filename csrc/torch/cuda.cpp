@@ -1,6 +1,5 @@
 // The CUDA back end on a tensor's device and current stream. It needs no CUDA headers.
 #include <c10/core/Allocator.h>
-#include <c10/core/DeviceGuard.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 
 #include "backend.h"
@@ -22,7 +21,6 @@ void *current_stream([[maybe_unused]] at::Device device) {
 // Calls launch(workspace, size, stream) with a workspace that no overlapping launch shares.
 template <class Launch>
 void with_workspace(at::Device device, Launch launch) {
-  const c10::DeviceGuard guard(device);
   void *stream = current_stream(device);
   const size_t size = vsum_cuda_workspace_size();
   vsum_lease lease;
@@ -53,12 +51,10 @@ void add(at::Device device, vsum_state *state, Inputs inputs) {
 }
 
 void merge(at::Device device, vsum_state *state, const vsum_state *other) {
-  const c10::DeviceGuard guard(device);
   check(vsum_cuda_merge(state, other, current_stream(device)));
 }
 
 void round(at::Device device, const vsum_state *state, void *out, vsum_dtype dtype) {
-  const c10::DeviceGuard guard(device);
   check(vsum_cuda_round(state, out, dtype, current_stream(device)));
 }
 

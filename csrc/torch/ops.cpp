@@ -1,8 +1,10 @@
 // The operators. `sum` is public. The others are private, but programs saved by torch.export name
 // them, so their schemas stay as they are.
+#include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
+#include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
 #include <unordered_map>
@@ -14,9 +16,26 @@
 namespace vsum {
 namespace {
 
-const Backend &backend(const at::Tensor &tensor) {
-  return tensor.is_cuda() ? kCuda : kCpu;
-}
+// A tensor's back end, with the tensor's device current for as long as this lives.
+class On {
+ public:
+  explicit On(const at::Tensor &tensor) : backend_(tensor.is_cuda() ? kCuda : kCpu), guard_(tensor.device()) {}
+
+  const Backend *operator->() const {
+    return &backend_;
+  }
+
+  // A 0-d tensor. at::empty would take two more trips through the dispatcher.
+  at::Tensor scalar(at::ScalarType type) const {
+    const at::DeviceType device = guard_.current_device().type();
+    const c10::DispatchKeySet keys(device == at::kCUDA ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU);
+    return at::detail::empty_generic({}, c10::GetAllocator(device), keys, type, std::nullopt);
+  }
+
+ private:
+  const Backend &backend_;
+  c10::DeviceGuard guard_;
+};
 
 vsum_tensor describe(const at::Tensor &input) {
   const at::ScalarType type = input.scalar_type();
@@ -38,7 +57,7 @@ void sum_into(const at::Tensor &data, const at::Tensor &out) {
   check_input(data, "data");
   const vsum_dtype dtype = check_out(out, data);
   if (!data.is_meta()) {
-    backend(data).sum(data.device(), describe(data), out.mutable_data_ptr(), dtype);
+    On(data)->sum(data.device(), describe(data), out.mutable_data_ptr(), dtype);
   }
   // Autograd must notice if it had saved `out`.
   out.unsafeGetTensorImpl()->bump_version();
@@ -55,8 +74,10 @@ at::Tensor sum(const at::Tensor &data, const at::Tensor &out) {
 at::Tensor total(const at::Tensor &x, at::ScalarType type) {
   check_input(x, "x");
   const vsum_dtype dtype = result_dtype(type, "dtype");
-  at::Tensor out = at::empty({}, x.options().dtype(type));
-  if (!x.is_meta()) backend(x).sum(x.device(), describe(x), out.mutable_data_ptr(), dtype);
+  if (x.is_meta()) return at::empty({}, x.options().dtype(type));
+  const On on(x);
+  at::Tensor out = on.scalar(type);
+  on->sum(x.device(), describe(x), out.mutable_data_ptr(), dtype);
   return out;
 }
 
@@ -65,7 +86,7 @@ void merge(const at::Tensor &state, const at::Tensor &other) {
   check_state(other);
   if (state.is_meta()) return;
   const at::Tensor near = other.to(state.device(), at::kLong, /*non_blocking=*/state.is_cuda());
-  backend(state).merge(state.device(), writable(state), readable(near));
+  On(state)->merge(state.device(), writable(state), readable(near));
 }
 
 void add(const at::Tensor &state, at::TensorList inputs) {
@@ -82,7 +103,7 @@ void add(const at::Tensor &state, at::TensorList inputs) {
   for (const auto &[device, there] : by_device) {
     const bool home = device == state.device();
     const at::Tensor into = home ? state : at::zeros(state.sizes(), state.options().device(device));
-    backend(into).add(device, writable(into), there);
+    On(into)->add(device, writable(into), there);
     if (!home) merge(state, into);
   }
 }
@@ -90,10 +111,10 @@ void add(const at::Tensor &state, at::TensorList inputs) {
 at::Tensor round(const at::Tensor &state, at::ScalarType type) {
   check_state(state);
   const vsum_dtype dtype = result_dtype(type, "dtype");
-  at::Tensor out = at::empty({}, state.options().dtype(type));
-  if (!state.is_meta()) {
-    backend(state).round(state.device(), readable(state), out.mutable_data_ptr(), dtype);
-  }
+  if (state.is_meta()) return at::empty({}, state.options().dtype(type));
+  const On on(state);
+  at::Tensor out = on.scalar(type);
+  on->round(state.device(), readable(state), out.mutable_data_ptr(), dtype);
   return out;
 }
 
@@ -112,7 +133,7 @@ TORCH_LIBRARY(vsum, m) {
   const std::vector<at::Tag> tags = {at::Tag::pt2_compliant_tag, at::Tag::flexible_layout};
   m.def("sum(Tensor data, Tensor(a!) out) -> Tensor(a!)", tags);
   m.def("_sum_into(Tensor data, Tensor(a!) out) -> ()", tags);
-  m.def("_total(Tensor x, ScalarType dtype) -> Tensor", tags);
+  m.def("_total(Tensor x, ScalarType dtype=float) -> Tensor", tags);
   m.def("_add(Tensor(a!) state, Tensor[] inputs) -> ()", tags);
   m.def("_merge(Tensor(a!) state, Tensor other) -> ()", tags);
   m.def("_round(Tensor state, ScalarType dtype) -> Tensor", tags);

@@ -9,7 +9,7 @@ from . import _loader  # noqa: F401 (it registers the operators)
 
 STATE_WORDS = 14  # VSUM_STATE_WORDS
 
-total: Callable[[Tensor, torch.dtype], Tensor] = torch.ops.vsum._total.default
+total: Callable[..., Tensor] = torch.ops.vsum._total.default
 add: Callable[[Tensor, Sequence[Tensor]], None] = torch.ops.vsum._add.default
 merge: Callable[[Tensor, Tensor], None] = torch.ops.vsum._merge.default
 round_state: Callable[[Tensor, torch.dtype], Tensor] = torch.ops.vsum._round.default

@@ -13,13 +13,15 @@ def sum(x: Tensor, *, dtype: torch.dtype = torch.float32) -> Tensor:
     float32 or float64. The bits of the result depend on the values alone. The sum of a DTensor is
     that of the whole tensor, replicated.
     """
-    if dtype is not torch.float32:
-        _ops.check_dtype(dtype)
     if type(x) is not Tensor:
         if not isinstance(x, Tensor):
             raise TypeError(f"vsum: x is a {type(x).__name__}; pass a tensor, as torch.as_tensor(x)")
         if _dtensor.is_dtensor_type(type(x)):
+            _ops.check_dtype(dtype)
             return _dtensor.sum(x, dtype)
         if x.is_nested:
             raise RuntimeError("vsum: x is a nested tensor; use its values()")
+    if dtype is torch.float32:
+        return _ops.total(x)  # passing the default would cost a microsecond
+    _ops.check_dtype(dtype)
     return _ops.total(x, dtype)
