@@ -34,11 +34,12 @@ def build_native(folder: Path) -> None:
     subprocess.run(["make", jobs, f"OUT={out}", "WERROR="], cwd=CSRC, check=True)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    library = shutil.copy(CSRC / out / "libvsum.so.1", folder)
+    library = str(shutil.copy(CSRC / out / "libvsum.so.1", folder))
     if not ctypes.CDLL(library).vsum_cuda_workspace_size():
         tell("vsum: no nvcc on PATH or under CUDA_HOME, so this install is CPU-only")
     if importlib.util.find_spec("torch"):
-        command = [sys.executable, ROOT / "python/vsum/_binding.py", CSRC, library, folder]
+        script = str(ROOT / "python/vsum/_binding.py")
+        command = [sys.executable, script, str(CSRC), library, str(folder)]
         if subprocess.run(command, check=False).returncode:
             tell("vsum: the binding did not compile; the first import will try again")
 

@@ -53,7 +53,8 @@ VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
   return value >> -shift;
 }
 
-/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it. */
+/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it.
+ */
 VSUM_INLINE int64_t vsum_carry(const int64_t *limbs, int top, uint32_t *digits) {
   int64_t carry = 0;
   VSUM_UNROLL
@@ -111,8 +112,7 @@ VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int 
   int place = 0;
   VSUM_UNROLL
   for (int i = 0; i <= last; i += 2) {
-    const uint64_t pair =
-        i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
+    const uint64_t pair = i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
     if (i == 0 || pair != sign) {
       high = pair;
       low = previous;
@@ -129,7 +129,8 @@ VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int 
   sticky |= low << shift | (aligned & 1);
   const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
   const vsum_leading leading = {(bits ^ sign) - sign,
-                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT, top < 0};
+                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT,
+                                top < 0};
   return leading;
 }
 
@@ -370,13 +371,15 @@ struct Dense {
     } else {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
-        if (threadIdx.x + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
+        if (threadIdx.x + i * kThreads < last_vectors)
+          batch.vectors[i] = load_once(mine + i * kThreads);
       }
     }
     const unsigned from_end = kThreads - 1 - threadIdx.x;
     const bool in_head = tile == 0 && threadIdx.x < head;
-    const Element *loose = in_head ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
-                                   : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
+    const Element *loose = in_head
+                               ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
+                               : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
     if (in_head || (tile == full_tiles && from_end < tail)) batch.loose = __ldcs(loose);
     return batch;
   }
@@ -385,7 +388,8 @@ struct Dense {
 }  // namespace vsum
 
 // ==== csrc/cuda/bins.cuh ====
-// A block's running sum: 16 fp64 bins for each thread, drained into limbs that the first warp keeps.
+// A block's running sum: 16 fp64 bins for each thread, drained into limbs that the first warp
+// keeps.
 
 namespace vsum {
 
@@ -610,7 +614,8 @@ __device__ __forceinline__ bool join_blocks(Workspace *workspace, int lane, int6
   unsigned long long *shared = &workspace->words[lane];
   const uint64_t mine = (static_cast<uint64_t>(word) << kArrivalBits) + 1;
   uint64_t seen = lane < VSUM_WORDS ? atomicAdd(shared, mine) + mine : gridDim.x;
-  if (__shfl_sync(kAllLanes, static_cast<unsigned>(seen) & kMaxBlocks, 0) != gridDim.x) return false;
+  if (__shfl_sync(kAllLanes, static_cast<unsigned>(seen) & kMaxBlocks, 0) != gridDim.x)
+    return false;
   while ((seen & kMaxBlocks) != gridDim.x) seen = load_relaxed(shared);
   if (lane < VSUM_WORDS) store_relaxed(shared, 0);
   word = static_cast<int64_t>(seen) >> kArrivalBits;

@@ -79,7 +79,9 @@ def main() -> None:
     }
     (options.out / "race.json").write_text(json.dumps(record, indent=1) + "\n")
     shown = [row for result in results[: len(plotted)] for row in result]
-    report.plot(shown, f"The sum of an fp32 vector on {device_name(device)}", options.out / "race.png")
+    report.plot(
+        shown, f"The sum of an fp32 vector on {device_name(device)}", options.out / "race.png"
+    )
     print(f"Wrote race.json and race.png in {options.out}")
     if {*failures, *(row.contender for row in rows if row.failure)} & report.OURS.keys():
         sys.exit("vsum: one of vsum's own contenders failed; see above")

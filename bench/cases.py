@@ -48,7 +48,9 @@ DATA: dict[str, Maker] = {
     "200 binades wide": partial(_spread, 200),
     "mostly zeros": _derived(lambda x: x * (torch.rand_like(x) < 0.01)),
     "sorted": _derived(lambda x: x.sort().values),
-    "holding a NaN": _derived(lambda x: x.index_fill_(0, x.new_tensor(len(x) // 3).long(), torch.nan)),
+    "holding a NaN": _derived(
+        lambda x: x.index_fill_(0, x.new_tensor(len(x) // 3).long(), torch.nan)
+    ),
     "bf16": _derived(torch.Tensor.bfloat16),
     "fp16": _derived(torch.Tensor.half),
     "x[::2]": _derived(lambda x: x[::2]),

@@ -40,7 +40,7 @@ class _Lane:
 
 
 def _ulps(bits: int, exact_bits: int) -> int:
-    places = [(-1) ** (b >> 31) * (b & 0x7FFFFFFF) for b in (bits, exact_bits)]
+    places = [-(b & 0x7FFFFFFF) if b >> 31 else b for b in (bits, exact_bits)]
     return abs(places[0] - places[1])
 
 
@@ -106,7 +106,7 @@ def race(case: Case, contenders: list[Contender], runs: int, ranked: bool) -> li
         if case.only is None or contender.name in case.only
     ]
     x = case.make(seed=0)
-    exact_bits = oracle.expected_bits(x)  # type: ignore[no-untyped-call]
+    exact_bits = oracle.expected_bits(x)
     watch = Stopwatch(case.device)
     threads = torch.get_num_threads()
     torch.set_num_threads(case.threads or threads)

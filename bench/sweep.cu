@@ -39,7 +39,7 @@ __global__ void generate(uint32_t *data, unsigned binades) {
   data[i] = (hash >> 8 & 0x807fffff) | (127 - binades / 2 + (hash >> 40) % binades) << 23;
 }
 
-// A kernel's start to its end is an SM's clocks, whatever they run at: count them for a while.
+// Timing this gives the SMs' clock rate.
 __global__ void spin(long long clocks) {
   for (const long long start = clock64(); clock64() - start < clocks;) {
   }
@@ -86,12 +86,13 @@ void sweep(const Bench &bench, const uint32_t *narrow, const uint32_t *wide, int
   std::printf("loads  KiB/SM   4096   1.6M   6.6M    26M    52M  52M, 200 binades (µs)\n");
   float best = 0;
   int best_loads = 0, best_kib = 0;
-  for (const int16_t loads : {2, 4}) {
+  for (const int loads : {2, 4}) {
     for (int kib = 16; kib <= 24 * loads; kib += kib < 32 ? loads / 2 : loads) {
-      const Plan plan = {loads, sms, kib * sms};
+      const Plan plan = {static_cast<int16_t>(loads), sms, kib * sms};
       std::printf("%5d %7d", loads, kib);
       float us = 0;
-      for (const uint64_t count : {uint64_t{4096}, kRanked / 32, kRanked / 8, kRanked / 2, kRanked}) {
+      for (const uint64_t count :
+           {uint64_t{4096}, kRanked / 32, kRanked / 8, kRanked / 2, kRanked}) {
         us = bench.time_sum(true, narrow, count, plan);
         std::printf(" %6.2f", us);
       }
@@ -107,8 +108,8 @@ void sweep(const Bench &bench, const uint32_t *narrow, const uint32_t *wide, int
   std::printf("Best for this card: loads = %d, kib_per_sm = %d\n", best_loads, best_kib);
 }
 
-// One block on each of a few SMs would leave them idle between tiles, and blocks cannot be packed
-// onto chosen SMs. So every SM runs, on a tile small enough to be read again and again from L1.
+// Takes memory out of the measurement: every tile is the same one, which stays in cache. Running
+// a few SMs from L2 would do the same, but a launch cannot pack several blocks onto each.
 template <int kLoads>
 struct Repeated : Dense<F32, kLoads> {
   __device__ Batch<F32, kLoads> load(unsigned tile) const {
@@ -120,7 +121,8 @@ template <int kLoads>
 void ceiling(const Bench &bench, const uint32_t *data, const char *kind, int sms) {
   constexpr long long kClocks = 200000;
   const float idle_us = bench.time(false, [] { spin<<<1, 1>>>(0); });
-  const float clocks_per_us = kClocks / (bench.time(false, [] { spin<<<1, 1>>>(kClocks); }) - idle_us);
+  const float clocks_per_us =
+      kClocks / (bench.time(false, [] { spin<<<1, 1>>>(kClocks); }) - idle_us);
   const Repeated<kLoads> source = {{data, 4 * kRanked}};
   auto *workspace = allocate<Workspace>(1);
   auto *out = allocate<uint32_t>(1);
@@ -130,7 +132,7 @@ void ceiling(const Bench &bench, const uint32_t *data, const char *kind, int sms
     sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out}, workspace);
   });
   std::printf("Ceiling with %d loads, %s data: %.1f elements per SM per clock\n", kLoads, kind,
-              4 * kRanked / ((us - idle_us) * clocks_per_us * sms));
+              4.0 * kRanked / sms / ((us - idle_us) * clocks_per_us));
 }
 
 }  // namespace

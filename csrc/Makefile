@@ -53,4 +53,7 @@ $(OUT)/settings: FORCE
 	@echo '$(CC) $(C_FLAGS) $(NVCC) $(NVCC_FLAGS)' > $@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
-.PHONY: FORCE
+nvcc:
+	@echo $(NVCC)
+
+.PHONY: FORCE nvcc

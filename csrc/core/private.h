@@ -14,8 +14,9 @@ VSUM_API vsum_status vsum_private_cpu_add_part(vsum_state *state, const vsum_ten
 /* Takes the named CPU path from now on, or the best for null. Returns 0 if it cannot run here. */
 VSUM_API int vsum_private_cpu_use_path(const char *name);
 
-/* Launches this many blocks from now on, if there is work for them, or the tuned number for 0. */
-VSUM_API void vsum_private_cuda_force_grid(int32_t blocks);
+/* From now on, launches this many blocks if there is work for them, and reads dense input with
+ * this many loads a thread (2 or 4). 0 means the tuned number. */
+VSUM_API void vsum_private_cuda_force_shape(int32_t blocks, int32_t loads);
 
 /* A workspace for launches on one stream, held from acquire until release. While the stream is
  * capturing, `workspace` is null: the caller brings memory that lives as long as the graph. */

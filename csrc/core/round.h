@@ -38,8 +38,7 @@ VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int 
   int place = 0;
   VSUM_UNROLL
   for (int i = 0; i <= last; i += 2) {
-    const uint64_t pair =
-        i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
+    const uint64_t pair = i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
     if (i == 0 || pair != sign) {
       high = pair;
       low = previous;
@@ -56,7 +55,8 @@ VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int 
   sticky |= low << shift | (aligned & 1);
   const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
   const vsum_leading leading = {(bits ^ sign) - sign,
-                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT, top < 0};
+                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT,
+                                top < 0};
   return leading;
 }
 

@@ -68,7 +68,8 @@ VSUM_INLINE uint32_t vsum_nonzero_words(const int64_t *total) {
   return nonzero;
 }
 
-VSUM_INLINE void vsum_store_rounded(const int64_t *total, uint32_t nonzero, void *out, vsum_dtype dtype) {
+VSUM_INLINE void vsum_store_rounded(const int64_t *total, uint32_t nonzero, void *out,
+                                    vsum_dtype dtype) {
   if (dtype == VSUM_F32) {
     const uint32_t bits = vsum_round_f32(total, nonzero);
     memcpy(__builtin_assume_aligned(out, sizeof bits), &bits, sizeof bits);

@@ -39,7 +39,8 @@ VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
   return value >> -shift;
 }
 
-/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it. */
+/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it.
+ */
 VSUM_INLINE int64_t vsum_carry(const int64_t *limbs, int top, uint32_t *digits) {
   int64_t carry = 0;
   VSUM_UNROLL

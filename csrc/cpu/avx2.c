@@ -8,8 +8,8 @@
 #define AVX2 __attribute__((target("avx2,f16c")))
 
 enum {
-  LINE = 16,            /* values in a cache line */
-  PREFETCH_BYTES = 4096 /* a page ahead, where the hardware's own prefetcher does not go */
+  LINE = 16,             /* values in a cache line */
+  PREFETCH_BYTES = 16384 /* pages ahead, where the hardware's own prefetcher does not go */
 };
 
 static bool is_supported(void) {
@@ -19,7 +19,7 @@ static bool is_supported(void) {
 
 static inline void prefetch_past(const void *address) {
   /* Through an integer, as the target may lie outside the array. */
-  __builtin_prefetch((const void *)((uintptr_t)address + PREFETCH_BYTES));
+  __builtin_prefetch((const void *)((uintptr_t)address + PREFETCH_BYTES), 0, 2);
 }
 
 AVX2 static inline __m256i load_bits(const float *values) {

@@ -34,7 +34,7 @@ static void widen_f16(const uint16_t *halves, size_t count, float *values) {
   for (size_t i = 0; i < count; ++i) {
     const uint32_t magnitude = halves[i] & 0x7fffU;
     uint32_t bits = (magnitude << 13) + ((127 - 15) << 23);
-    if (magnitude >= 0x7c00) bits |= 0x7f800000;                             /* infinity or NaN */
+    if (magnitude >= 0x7c00) bits |= 0x7f800000;                               /* infinity or NaN */
     if (magnitude < 0x0400) bits = vsum_f32_bits((float)magnitude * 0x1p-24F); /* subnormal */
     bits |= (halves[i] & 0x8000U) << 16;
     memcpy(&values[i], &bits, sizeof bits);

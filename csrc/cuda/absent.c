@@ -40,7 +40,7 @@ vsum_status vsum_private_cuda_zero(void *workspace, void *stream) {
   return VSUM_ERROR_NO_CUDA;
 }
 
-void vsum_private_cuda_force_grid(int32_t blocks) {}
+void vsum_private_cuda_force_shape(int32_t blocks, int32_t loads) {}
 
 const char *vsum_cuda_error_text(int error) {
   return vsum_status_message(VSUM_ERROR_NO_CUDA);

@@ -19,13 +19,13 @@ namespace {
 // Rows and lists spend time finding their addresses, which more blocks hide.
 constexpr int kIndexedKibPerSm = 64;
 
-std::atomic<unsigned> forced_grid;
+std::atomic<unsigned> forced_grid, forced_loads;
 
 template <class... Args>
 vsum_status launch(void (*kernel)(Args...), unsigned blocks, unsigned threads, void *stream,
                    const Args &...args) {
   static_assert((sizeof(Args) + ... + 16) <= 4096, "the parameters fit every card and toolkit");
-  void *pointers[] = {const_cast<Args *>(&args)...};
+  void *pointers[] = {static_cast<void *>(const_cast<Args *>(&args))...};
   return vsum_status_of(cudaLaunchKernel(reinterpret_cast<const void *>(kernel), blocks, threads,
                                          pointers, 0, static_cast<cudaStream_t>(stream)));
 }
@@ -71,8 +71,10 @@ class Launcher {
   template <class Type>
   vsum_status sum_as(const vsum_layout &layout, Sink sink) const {
     if (!vsum_is_dense(&layout)) return run_indexed(Rows<Type>(layout), sink);
-    return plan_.loads == 2 ? run(Dense<Type, 2>(layout.data, layout.count), plan_.kib_in_flight, sink)
-                            : run(Dense<Type, 4>(layout.data, layout.count), plan_.kib_in_flight, sink);
+    const unsigned forced = forced_loads.load(std::memory_order_relaxed);
+    return (forced ? forced : plan_.loads) == 2
+               ? run(Dense<Type, 2>(layout.data, layout.count), plan_.kib_in_flight, sink)
+               : run(Dense<Type, 4>(layout.data, layout.count), plan_.kib_in_flight, sink);
   }
 
   template <class Source>
@@ -150,8 +152,9 @@ vsum_status vsum_cuda_round(const vsum_state *state, void *out, vsum_dtype out_d
   return status ? status : launch(state_kernel, 1, 1, stream, state, Sink{out, out_dtype, false});
 }
 
-void vsum_private_cuda_force_grid(int32_t blocks) {
+void vsum_private_cuda_force_shape(int32_t blocks, int32_t loads) {
   forced_grid = blocks;
+  forced_loads = loads;
 }
 
 const char *vsum_cuda_error_text(int error) {

@@ -1,4 +1,5 @@
-// A block's running sum: 16 fp64 bins for each thread, drained into limbs that the first warp keeps.
+// A block's running sum: 16 fp64 bins for each thread, drained into limbs that the first warp
+// keeps.
 #pragma once
 
 #include "core/bins.h"

@@ -79,13 +79,15 @@ struct Dense {
     } else {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
-        if (threadIdx.x + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
+        if (threadIdx.x + i * kThreads < last_vectors)
+          batch.vectors[i] = load_once(mine + i * kThreads);
       }
     }
     const unsigned from_end = kThreads - 1 - threadIdx.x;
     const bool in_head = tile == 0 && threadIdx.x < head;
-    const Element *loose = in_head ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
-                                   : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
+    const Element *loose = in_head
+                               ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
+                               : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
     if (in_head || (tile == full_tiles && from_end < tail)) batch.loose = __ldcs(loose);
     return batch;
   }

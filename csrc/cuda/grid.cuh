@@ -65,7 +65,8 @@ __device__ __forceinline__ bool join_blocks(Workspace *workspace, int lane, int6
   unsigned long long *shared = &workspace->words[lane];
   const uint64_t mine = (static_cast<uint64_t>(word) << kArrivalBits) + 1;
   uint64_t seen = lane < VSUM_WORDS ? atomicAdd(shared, mine) + mine : gridDim.x;
-  if (__shfl_sync(kAllLanes, static_cast<unsigned>(seen) & kMaxBlocks, 0) != gridDim.x) return false;
+  if (__shfl_sync(kAllLanes, static_cast<unsigned>(seen) & kMaxBlocks, 0) != gridDim.x)
+    return false;
   while ((seen & kMaxBlocks) != gridDim.x) seen = load_relaxed(shared);
   if (lane < VSUM_WORDS) store_relaxed(shared, 0);
   word = static_cast<int64_t>(seen) >> kArrivalBits;

@@ -89,9 +89,9 @@ VSUM_API vsum_status vsum_cpu_merge(vsum_state *state, const vsum_state *other);
 VSUM_API vsum_status vsum_cpu_round(const vsum_state *state, void *out, vsum_dtype out_dtype);
 
 /* On CUDA, the same four steps. Elements, states, `out` and the workspace are in the memory of the
- * current device. Each call queues work on `stream` (a cudaStream_t of that device), returns without
- * waiting, and may be captured in a graph. A state out of range cannot be reported from the device:
- * it counts as NaN.
+ * current device. Each call queues work on `stream` (a cudaStream_t of that device), returns
+ * without waiting, and may be captured in a graph. A state out of range cannot be reported from the
+ * device: it counts as NaN.
  *
  * A workspace is vsum_cuda_workspace_size() bytes, aligned to 16 (256 is fastest). Zero it once:
  * each launch leaves it zero. Launches that may overlap need a workspace each. */

@@ -40,7 +40,8 @@ vsum_state total_of(Inputs inputs) {
   vsum_state total = {};
   for (const vsum_tensor &input : inputs) {
     const int64_t count = c10::multiply_integers(input.sizes, input.sizes + input.ndim);
-    const int64_t parts = count > kGrain ? std::min<int64_t>(count / kGrain, at::get_num_threads()) : 1;
+    const int64_t parts =
+        count > kGrain ? std::min<int64_t>(count / kGrain, at::get_num_threads()) : 1;
     if (parts == 1) {
       check(vsum_cpu_add(&total, &input, 1));
       continue;

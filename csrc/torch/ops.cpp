@@ -19,7 +19,8 @@ namespace {
 // A tensor's back end, with the tensor's device current for as long as this lives.
 class On {
  public:
-  explicit On(const at::Tensor &tensor) : backend_(tensor.is_cuda() ? kCuda : kCpu), guard_(tensor.device()) {}
+  explicit On(const at::Tensor &tensor)
+      : backend_(tensor.is_cuda() ? kCuda : kCpu), guard_(tensor.device()) {}
 
   const Backend *operator->() const {
     return &backend_;
@@ -28,7 +29,8 @@ class On {
   // A 0-d tensor. at::empty would take two more trips through the dispatcher.
   at::Tensor scalar(at::ScalarType type) const {
     const at::DeviceType device = guard_.current_device().type();
-    const c10::DispatchKeySet keys(device == at::kCUDA ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU);
+    const c10::DispatchKeySet keys(device == at::kCUDA ? c10::DispatchKey::CUDA
+                                                       : c10::DispatchKey::CPU);
     return at::detail::empty_generic({}, c10::GetAllocator(device), keys, type, std::nullopt);
   }
 
@@ -65,8 +67,9 @@ void sum_into(const at::Tensor &data, const at::Tensor &out) {
 
 // torch.compile accepts an op that both mutates and returns its argument only as a composite.
 at::Tensor sum(const at::Tensor &data, const at::Tensor &out) {
-  static const auto op =
-      c10::Dispatcher::singleton().findSchemaOrThrow("vsum::_sum_into", "").typed<decltype(sum_into)>();
+  static const auto op = c10::Dispatcher::singleton()
+                             .findSchemaOrThrow("vsum::_sum_into", "")
+                             .typed<decltype(sum_into)>();
   op.call(data, out);
   return out.view(at::IntArrayRef{});
 }

@@ -7,15 +7,19 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from . import _dtensor, _ops, _saved
+from . import _ops, _saved
 
 
 def _add(state: Tensor, tensors: Sequence[Tensor]) -> None:
     for kind in {type(tensor) for tensor in tensors}:
         if not issubclass(kind, Tensor):
             raise TypeError(f"vsum: batch holds a {kind.__name__}; pass only tensors")
-        if kind is not Tensor and _dtensor.is_dtensor_type(kind):
+        if kind is Tensor:
+            continue
+        if _ops.is_dtensor_type(kind):
             raise TypeError("vsum: batch holds a DTensor; add its to_local(), or use vsum.sum(x)")
+        if any(tensor.is_nested for tensor in tensors):
+            raise RuntimeError("vsum: batch is a nested tensor; use its values()")
     _ops.add(state, tensors)
 
 

@@ -1,55 +1,43 @@
 """The sum of a DTensor: each rank adds its shard, and only the integer totals travel."""
 
-import sys
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate
 
 from . import _ops
 
-if TYPE_CHECKING:
-    from torch.distributed.device_mesh import DeviceMesh
-    from torch.distributed.tensor import DTensor
 
-
-def is_dtensor_type(kind: type) -> bool:
-    # That module is slow to import, and nothing is a DTensor until someone has.
-    module = sys.modules.get("torch.distributed.tensor")
-    return module is not None and issubclass(kind, module.DTensor)
-
-
-def _mesh_total(shard: Tensor, mesh: "DeviceMesh", split: list[bool], dtype: torch.dtype) -> Tensor:
-    from torch.distributed.tensor import DTensor, Partial, Replicate
-
-    state = _ops.empty_state(shard.device)
-    _ops.add(state, [shard])
-    placements = [Partial() if is_split else Replicate() for is_split in split]
-    return _ops.round_state(DTensor.from_local(state, mesh, placements).full_tensor(), dtype)
+def _after_a_local_sum(placements: tuple[Placement, ...]) -> list[Placement]:
+    return [Replicate() if each.is_replicate() else Partial() for each in placements]
 
 
 class _MeshSum(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, shard: Tensor, mesh: "DeviceMesh", split: list[bool], dtype: torch.dtype
-    ) -> Tensor:
-        ctx.shape = shard.shape
-        return _mesh_total(shard, mesh, split, dtype)
+    def forward(ctx: Any, x: DTensor, dtype: torch.dtype) -> DTensor:
+        shard, mesh = x.to_local(), x.device_mesh
+        ctx.layout = (shard.shape, x.shape, x.dtype, mesh, x.placements)
+        state = _ops.empty_state(shard.device)
+        _ops.add(state, [shard])
+        state = DTensor.from_local(state, mesh, _after_a_local_sum(x.placements)).full_tensor()
+        return DTensor.from_local(_ops.round_state(state, dtype), mesh, [Replicate()] * mesh.ndim)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        return grad.expand(ctx.shape), None, None, None
+    def backward(ctx: Any, grad: DTensor) -> tuple[DTensor, None]:
+        shard_shape, shape, dtype, mesh, placements = ctx.layout
+        whole = grad.redistribute(mesh, [Replicate()] * mesh.ndim)
+        scale = whole.to_local(grad_placements=_after_a_local_sum(placements))
+        # Dense, because autograd would replicate an uneven gradient whose strides it had to change.
+        shard = scale.to(dtype).expand(shard_shape).contiguous()
+        stride = torch.empty(shape, device="meta").stride()
+        return DTensor.from_local(shard, mesh, placements, shape=shape, stride=stride), None
 
 
-def sum(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    from torch.distributed.tensor import DTensor, Replicate
-
-    x = cast("DTensor", tensor)
+def mesh_sum(x: DTensor, dtype: torch.dtype) -> DTensor:
     if any(placement.is_partial() for placement in x.placements):
         raise RuntimeError(
             "vsum: x has a Partial placement, so its elements are not yet known; "
             "redistribute() it to Shard or Replicate first"
         )
-    split = [not placement.is_replicate() for placement in x.placements]
-    total = _MeshSum.apply(x.to_local(), x.device_mesh, split, dtype)  # type: ignore[no-untyped-call]
-    return DTensor.from_local(total, x.device_mesh, [Replicate()] * len(split))
+    total: DTensor = _MeshSum.apply(x, dtype)
+    return total

@@ -61,7 +61,9 @@ def has_cuda() -> bool:
 if torch.__version__ < "2.10.0.dev0":
     raise ImportError(f"vsum: torch {torch.__version__} is too old; install torch 2.10 or newer")
 if not LIBRARY.exists():
-    raise ImportError(f"vsum: {LIBRARY} is not built; run `make` in the checkout, or pip install it")
+    raise ImportError(
+        f"vsum: {LIBRARY} is not built; run `make` in the checkout, or pip install it"
+    )
 # The binding finds the library by its soname, among those already loaded.
 library = ctypes.CDLL(str(LIBRARY))
-torch.ops.load_library(str(_find_binding()))  # type: ignore[no-untyped-call]
+torch.ops.load_library(str(_find_binding()))

@@ -1,5 +1,6 @@
 """The binding's private operators, and the checks that come before their schemas do."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 import torch
@@ -17,6 +18,12 @@ round_state: Callable[[Tensor, torch.dtype], Tensor] = torch.ops.vsum._round.def
 
 def empty_state(device: torch.device | str | int | None) -> Tensor:
     return torch.zeros(STATE_WORDS, dtype=torch.int64, device=device)
+
+
+def is_dtensor_type(kind: type) -> bool:
+    # That module is slow to import, and nothing is a DTensor until someone has.
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and issubclass(kind, module.DTensor)
 
 
 def check_dtype(dtype: torch.dtype) -> None:

@@ -23,7 +23,8 @@ def _is_normal(words: Tensor) -> bool:
         _ops.merge(merged, words)
     except RuntimeError:
         return False
-    return torch.equal(merged, words)
+    # Every value is a multiple of 2^-149, which is two units.
+    return torch.equal(merged, words) and int(words[0]) % 2 == 0
 
 
 def _refusal(reason: str) -> ValueError:

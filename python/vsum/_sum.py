@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from . import _dtensor, _ops
+from . import _ops
 
 
 def sum(x: Tensor, *, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -15,10 +15,14 @@ def sum(x: Tensor, *, dtype: torch.dtype = torch.float32) -> Tensor:
     """
     if type(x) is not Tensor:
         if not isinstance(x, Tensor):
-            raise TypeError(f"vsum: x is a {type(x).__name__}; pass a tensor, as torch.as_tensor(x)")
-        if _dtensor.is_dtensor_type(type(x)):
+            raise TypeError(
+                f"vsum: x is a {type(x).__name__}; pass a tensor, as torch.as_tensor(x)"
+            )
+        if _ops.is_dtensor_type(type(x)):
+            from ._dtensor import mesh_sum
+
             _ops.check_dtype(dtype)
-            return _dtensor.sum(x, dtype)
+            return mesh_sum(x, dtype)  # type: ignore[arg-type]
         if x.is_nested:
             raise RuntimeError("vsum: x is a nested tensor; use its values()")
     if dtype is torch.float32:

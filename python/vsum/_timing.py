@@ -40,7 +40,7 @@ class Stopwatch:
             began = time.perf_counter()
             result = call()
             return (time.perf_counter() - began) * 1e6, result
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         torch.cuda.synchronize()
         self._filler.fill_(42)
         start.record()

@@ -14,7 +14,9 @@ def _totals(x: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     return torch.stack([_ops.total(member, dtype) for member in x.unbind(dim)])
 
 
-def _total_rule(_: Any, dims: tuple[int, ...], x: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, int]:
+def _total_rule(
+    _: Any, dims: tuple[int, ...], x: Tensor, dtype: torch.dtype = torch.float32
+) -> tuple[Tensor, int]:
     return _totals(x, dims[0], dtype), 0
 
 

@@ -1,0 +1,59 @@
+# Every target sets itself up in .venv. To use an existing Python that has torch instead, offline:
+#   make test PYTHON=python3
+VENV := .venv
+PYTHON ?= $(VENV)/bin/python
+SETUP := $(if $(filter $(VENV)/%,$(PYTHON)),$(VENV)/installed)
+RUN := PYTHONPATH=$(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH)) $(PYTHON)
+LIB := python/vsum/_lib
+NVCC ?= $(shell $(MAKE) -s --no-print-directory -C csrc nvcc)
+ARGS ?=
+
+.PHONY: all demo test lint submission race sweep stress mutants fuzz installs clean
+
+all: $(SETUP)
+	$(MAKE) -C csrc NVCC=$(NVCC)
+	@test -n "$(NVCC)" || echo "vsum: no nvcc on PATH or under CUDA_HOME, so this build is CPU-only"
+	@mkdir -p $(LIB)
+	@cmp -s build/lib/libvsum.so.1 $(LIB)/libvsum.so.1 || install build/lib/libvsum.so.1 $(LIB)
+	$(PYTHON) python/vsum/_binding.py csrc $(LIB)/libvsum.so.1 $(LIB)
+
+$(VENV)/installed: pyproject.toml
+	python3 -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --upgrade 'pip>=25.1'
+	$(VENV)/bin/python -m pip install --quiet --group dev
+	touch $@
+
+demo: all
+	$(RUN) -m vsum
+
+test: all
+	$(RUN) -m pytest $(ARGS)
+
+lint: $(SETUP)
+	sh .ci/lint $(PYTHON) $(NVCC)
+
+submission: all
+	$(RUN) -m vsum.submission $(ARGS)
+
+race: all
+	$(RUN) -m bench $(ARGS)
+
+sweep:
+	@mkdir -p build
+	$(or $(NVCC),nvcc) -std=c++17 -O3 -arch=native -Icsrc bench/sweep.cu -o build/sweep
+	build/sweep
+
+stress: all
+	$(RUN) -m pytest --stress tests/test_stress.py $(ARGS)
+
+mutants: all
+	$(RUN) -m pytest --stress tests/test_mutants.py $(ARGS)
+
+fuzz: all
+	$(RUN) -m pytest --stress --capture=no tests/test_fuzz.py $(ARGS)
+
+installs: $(SETUP)
+	sh tests/installs.sh $(PYTHON)
+
+clean:
+	rm -rf build dist $(LIB)

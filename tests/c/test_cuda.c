@@ -1,0 +1,93 @@
+/* The C ABI on CUDA. It launches every kernel, so it is also what compute-sanitizer runs. */
+#include <cuda_runtime_api.h>
+
+#include "core/private.h"
+#include "suite.h"
+
+static cudaStream_t stream;
+static char *workspace;
+static size_t workspace_size;
+
+void *upload(const void *host, size_t bytes) {
+  void *memory = NULL;
+  CHECK(cudaMalloc(&memory, bytes) == cudaSuccess);
+  CHECK(cudaMemcpyAsync(memory, host, bytes, cudaMemcpyHostToDevice, stream) == cudaSuccess);
+  return memory;
+}
+
+void download(void *host, const void *memory, size_t bytes) {
+  CHECK(cudaMemcpyAsync(host, memory, bytes, cudaMemcpyDeviceToHost, stream) == cudaSuccess);
+  CHECK(cudaStreamSynchronize(stream) == cudaSuccess);
+}
+
+void release(void *memory) {
+  CHECK(cudaFree(memory) == cudaSuccess);
+}
+
+vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
+  return vsum_cuda_sum(input, out, dtype, workspace, workspace_size, stream);
+}
+
+vsum_status add(vsum_state *state, const vsum_tensor *inputs, int64_t count) {
+  return vsum_cuda_add(state, inputs, count, workspace, workspace_size, stream);
+}
+
+vsum_status merge(vsum_state *state, const vsum_state *other) {
+  return vsum_cuda_merge(state, other, stream);
+}
+
+vsum_status round_state(const vsum_state *state, void *out, vsum_dtype dtype) {
+  return vsum_cuda_round(state, out, dtype, stream);
+}
+
+/* These are refused before any use of the device. */
+static void test_bad_workspaces(void) {
+  static _Alignas(16) char memory[32];
+  static vsum_state state;
+  const vsum_tensor input = {memory, VSUM_F32, 0, 0, NULL, NULL};
+  const struct {
+    void *at;
+    size_t size;
+  } bad[] = {{NULL, workspace_size}, {memory + 8, workspace_size}, {memory, workspace_size - 1}};
+  for (int i = 0; i < 3; ++i) {
+    CHECK(vsum_cuda_sum(&input, memory, VSUM_F32, bad[i].at, bad[i].size, NULL) ==
+          VSUM_ERROR_WORKSPACE);
+    CHECK(vsum_cuda_add(&state, &input, 1, bad[i].at, bad[i].size, NULL) == VSUM_ERROR_WORKSPACE);
+  }
+}
+
+static void test_a_state_out_of_range_is_nan(void) {
+  const vsum_state words = {{INT64_MAX}};
+  vsum_state *state = upload(&words, sizeof words);
+  uint32_t bits = 0;
+  CHECK(round_state(state, state, VSUM_F32) == VSUM_OK);
+  download(&bits, state, sizeof bits);
+  CHECK(bits == 0x7fc00000);
+  release(state);
+}
+
+int main(void) {
+  workspace_size = vsum_cuda_workspace_size();
+  test_bad_workspaces();
+  if (cudaStreamCreate(&stream) != cudaSuccess) {
+    puts("no device: only the workspace checks passed");
+    return 0;
+  }
+  char *host = calloc(workspace_size, 1);
+  CHECK(host != NULL);
+  workspace = upload(host, workspace_size);
+  /* One block drains its bins; the others draw tiles from one counter, from three, or not at all.
+   */
+  const int32_t shapes[][3] = {{1, 2, 1100000}, {2, 4, 90000}, {6, 2, 200000}, {0, 0, 200000}};
+  for (int i = 0; i < 4; ++i) {
+    vsum_private_cuda_force_shape(shapes[i][0], shapes[i][1]);
+    run_suite(shapes[i][2]);
+    download(host, workspace, workspace_size);
+    for (size_t j = 0; j < workspace_size; ++j) CHECK(host[j] == 0);
+  }
+  test_a_state_out_of_range_is_nan();
+  release(workspace);
+  free(host);
+  puts("cuda passed");
+  return 0;
+}

@@ -1,0 +1,49 @@
+"""Builds the programs in tests/c, none of which needs torch."""
+
+from pathlib import Path
+
+from vsum._paths import LIBRARY
+
+from .helpers import ROOT, need, run
+
+CSRC, TESTS = ROOT / "csrc", ROOT / "tests/c"
+FLAGS = ["-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+FLAGS += [f"-I{CSRC}", f"-I{CSRC}/include"]
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+CPU_CORE = [*CSRC.glob("core/*.c"), *CSRC.glob("cpu/*.c"), CSRC / "cuda/absent.c", "-lm"]
+CPU_TEST = [TESTS / "test_cpu.c", TESTS / "suite.c"]
+
+
+def build(folder, compiler, *arguments):
+    run(need(compiler), *FLAGS, *arguments, "-o", folder / "program")
+    return folder / "program"
+
+
+def linked_to(library):
+    return [library, f"-Wl,-rpath,{library.parent}", "-lm"]
+
+
+def build_cuda_test(folder, library=LIBRARY):
+    toolkit = Path(
+        run(need("nvcc"), "--dryrun", "-c", "-x", "cu", "/dev/null")
+        .stderr.split("TOP=")[1]
+        .split()[0]
+    )
+    runtime = ["-isystem", toolkit / "include", f"-L{toolkit}/lib64", "-lcudart_static"]
+    sources = [TESTS / "test_cuda.c", TESTS / "suite.c"]
+    return build(
+        folder,
+        "gcc",
+        *sources,
+        *linked_to(library),
+        *runtime,
+        "-lstdc++",
+        "-ldl",
+        "-lrt",
+        "-pthread",
+    )
+
+
+def fuzz(folder, *options):
+    program = build(folder, "clang", "-fsanitize=fuzzer", *SANITIZE, TESTS / "fuzz.c", *CPU_CORE)
+    return run(program, "-len_control=0", "-max_len=1500", *options, cwd=folder, timeout=900).stderr

@@ -1,0 +1,52 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from vsum._loader import library
+
+# Seeded and quick. HYPOTHESIS_PROFILE=long draws fresh examples, and many more.
+common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=150, derandomize=True, **common)
+settings.register_profile("long", max_examples=5000, derandomize=False, **common)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stress", action="store_true", help="also run the long tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--stress"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("stress")])
+        items[:] = [item for item in items if not item.get_closest_marker("stress")]
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="no CUDA device"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(
+    params=[
+        "portable",
+        "avx2",
+        pytest.param("cuda-2-loads", marks=pytest.mark.gpu),
+        pytest.param("cuda-4-loads", marks=pytest.mark.gpu),
+    ]
+)
+def engine(request):
+    """Each CPU path and each width of the dense kernel, as the device to put tensors on."""
+    if request.param.startswith("cuda"):
+        library.vsum_private_cuda_force_shape(0, int(request.param[5]))
+        yield "cuda"
+        library.vsum_private_cuda_force_shape(0, 0)
+    elif library.vsum_private_cpu_use_path(request.param.encode()):
+        yield "cpu"
+        library.vsum_private_cpu_use_path(None)
+    else:
+        pytest.skip(f"this processor has no {request.param}")

@@ -1,0 +1,58 @@
+#!/bin/sh
+# Installs vsum as its users do, in clean environments outside the checkout. It downloads two
+# versions of torch, and tries what is committed. Usage: installs.sh PYTHON (one that has `build`)
+set -eu
+python=$(command -v "$1")
+case $python in /*) ;; *) python=$PWD/$python ;; esac
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+unset PYTHONPATH
+export TORCH_EXTENSIONS_DIR="$work/cache"
+pip() { env/bin/python -m pip "$@"; }
+torch_version() { env/bin/python -c 'import torch; print(torch.__version__)' 2>/dev/null; }
+
+# try WHAT COMPILES CUDA: does the first import compile (1 or 0), and is the kernel there (True)?
+try() {
+  env/bin/python -c "
+import torch, vsum
+x = torch.tensor([2.0**60, 1, -2.0**60], requires_grad=True)
+assert torch.ops.vsum.sum(x.detach(), torch.empty(1)) == 1
+assert torch.autograd.grad(3 * vsum.sum(x), x)[0].tolist() == [3, 3, 3]
+assert vsum._loader.has_cuda() is $3" 2>log || { cat log; exit 1; }
+  test "$(grep -c 'compiling the binding' log)" = "$2"
+  env/bin/python -m vsum.submission --check -o "$root/submission.py"
+  echo "passed: $1, torch $(torch_version)"
+}
+
+git clone --quiet "$root" source
+"$python" -m build --outdir dist source >log 2>&1 || { cat log; exit 1; } # the wheel is made of the sdist
+"$python" -m venv env
+pip install --quiet torch==2.11.0 numpy
+before=$(torch_version)
+
+pip install --quiet dist/*.whl
+try "the wheel" 1 True
+pip uninstall --quiet --yes vsum
+
+pip install --quiet "git+file://$root"
+try "the git URL, which finds the cached binding" 0 True
+pip uninstall --quiet --yes vsum
+
+pip install --quiet --upgrade 'setuptools>=70.1,<82'
+rm -r cache
+pip install --quiet --no-build-isolation ./source
+try "a checkout, with torch in sight of the build" 0 True
+test "$(torch_version)" = "$before"
+
+pip install --quiet --upgrade torch
+test "$(torch_version)" != "$before"
+try "the same install, after upgrading torch" 1 True
+
+pip install --quiet --force-reinstall --no-deps dist/*.whl
+try "the wheel" 0 True
+
+NVCC='' env/bin/python -m pip install --verbose --force-reinstall --no-deps --no-cache-dir dist/*.tar.gz >log 2>&1
+grep -q 'this install is CPU-only' log
+try "the sdist, with no nvcc" 0 False

@@ -1,0 +1,66 @@
+"""The C ABI, from C."""
+
+import pytest
+
+from vsum._loader import has_cuda
+from vsum._paths import LIBRARY
+
+from .c_programs import CPU_CORE, CPU_TEST, CSRC, FLAGS, SANITIZE, build, build_cuda_test, linked_to
+from .helpers import need, run
+
+
+def test_the_header_stands_alone(tmp_path):
+    (tmp_path / "vsum.h").write_bytes((CSRC / "include/vsum.h").read_bytes())
+    (tmp_path / "use.c").write_text('#include "vsum.h"\nvsum_state state;\n')
+    assert not run(need("gcc"), *FLAGS[:-2], "-fsyntax-only", tmp_path / "use.c").stderr
+
+
+def test_a_c_program_links_the_library_without_torch(tmp_path):
+    program = build(tmp_path, "gcc", *CPU_TEST, *linked_to(LIBRARY))
+    assert "portable passed" in run(program).stdout
+    libraries = [line.split()[0] for line in run("ldd", program).stdout.splitlines()]
+    assert not [name for name in libraries if name.startswith(("libtorch", "libc10", "libcuda"))]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_under_sanitizers(tmp_path, compiler):
+    assert (
+        "portable passed" in run(build(tmp_path, compiler, *SANITIZE, *CPU_TEST, *CPU_CORE)).stdout
+    )
+
+
+def test_on_aarch64(tmp_path):
+    program = build(tmp_path, "aarch64-linux-gnu-gcc", "-O3", "-static", *CPU_TEST, *CPU_CORE)
+    assert run(need("qemu-aarch64"), program).stdout == "portable passed\n"
+
+
+def test_a_processor_without_avx2_takes_the_portable_path(tmp_path):
+    program = build(tmp_path, "gcc", *CPU_TEST, *linked_to(LIBRARY))
+    assert run(need("qemu-x86_64"), "-cpu", "Nehalem", program).stdout == "portable passed\n"
+
+
+@pytest.mark.skipif(not has_cuda(), reason="built without nvcc")
+def test_cuda_refuses_bad_workspaces(tmp_path):
+    done = run(build_cuda_test(tmp_path), env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "workspace checks passed" in done.stdout
+
+
+@pytest.mark.gpu
+def test_cuda(tmp_path):
+    assert run(build_cuda_test(tmp_path)).stdout == "cuda passed\n"
+
+
+@pytest.mark.parametrize(
+    ("listed", "targets"),
+    [
+        ("8.0;9.0+PTX", ["sm_80", "sm_90", "compute_90"]),
+        ("7.0 8.6 9.0a", ["sm_86", "sm_90a"]),
+        ("Ada", ["sm_89", "compute_89"]),
+        ("5.0", []),
+    ],
+)
+def test_the_arch_list_is_honoured(listed, targets):
+    arguments = ("sh", CSRC / "gencode.sh", need("nvcc"))
+    done = run(*arguments, env={"TORCH_CUDA_ARCH_LIST": listed}, check=False)
+    assert [flag.split("code=")[-1] for flag in done.stdout.split()] == targets
+    assert done.returncode == (0 if targets else 1)

@@ -1,0 +1,67 @@
+"""Tests that can fail: break the code on purpose, and see the suite notice. `make mutants`."""
+
+import shutil
+
+import pytest
+import torch
+
+from .helpers import ROOT, python, run
+
+pytestmark = pytest.mark.stress
+
+# name: (file, right, wrong)
+CPU = {
+    "drain bound": ("cpu/adder.c", "> VSUM_BIN_CAPACITY) vsum", "> 2 * VSUM_BIN_CAPACITY) vsum"),
+    "lane bound": ("cpu/adder.c", "LANE_GROWTH_BITS > VSUM", "LANE_GROWTH_BITS > 1 + VSUM"),
+    "sticky bit": ("core/round.h", "| (sticky != 0)", "| (sticky & 0)"),
+    "far sticky bit": ("core/round.h", "below |= previous;", ""),
+    "ties to even": ("core/round.h", "leading.bits >> dropped & 1;", "1;"),
+    "tail": ("cpu/walk.c", "stage->values[stage->count++] = 0;", "--stage->count;"),
+    "head of a share": ("cpu/walk.c", "column = begin % dims[0].size;", "column = 0;"),
+    "floating-point mode": ("cpu/walk.c", "fesetenv(FE_DFL_ENV);", ""),
+}
+CUDA = {
+    "drain bound": ("cuda/kernel.cuh", "= VSUM_BIN_CAPACITY /", "= 2 * VSUM_BIN_CAPACITY /"),
+    "register bound": ("cuda/bins.cuh", "kGrowthBits <= 53", "kGrowthBits <= 54"),
+    "sticky bit": CPU["sticky bit"],
+    "head": ("cuda/dense.cuh", "threadIdx.x < head", "threadIdx.x + 1 < head"),
+    "tail": ("cuda/dense.cuh", "from_end < tail", "from_end + 1 < tail"),
+    "ends of rows": ("cuda/rows.cuh", "(aligned ? 0 : kPerVector)", "0"),
+    "workspace reset": ("cuda/grid.cuh", "store_relaxed(shared, 0)", "store_relaxed(shared, seen)"),
+    "counter reset": ("cuda/grid.cuh", "(counter_, last_draw_)", "(counter_, last_draw_ + 1)"),
+    "shared workspace": ("cuda/pool.c", "from->owners[i] == id", "from->owners[i] <= ~0ULL"),
+}
+
+
+@pytest.mark.parametrize(
+    ("selection", "mutation"),
+    [pytest.param("avx2 or cpu", m, id=f"cpu: {name}") for name, m in CPU.items()]
+    + [
+        pytest.param("cuda or overlapping", m, id=f"cuda: {name}", marks=pytest.mark.gpu)
+        for name, m in CUDA.items()
+    ],
+)
+def test_the_suite_notices(tmp_path, selection, mutation):
+    for folder in ("csrc", "python", "tests"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    file, right, wrong = mutation
+    source = tmp_path / "csrc" / file
+    assert source.read_text().count(right) == 1
+    source.write_text(source.read_text().replace(right, wrong))
+
+    build = ["make", "-j4", "WERROR=", "OUT=../python/vsum/_lib"]
+    if "cuda" in selection:
+        arch = "{}.{}".format(*torch.cuda.get_device_capability())
+        run(*build, cwd=tmp_path / "csrc", env={"TORCH_CUDA_ARCH_LIST": arch})
+    else:
+        run(*build, "NVCC=", cwd=tmp_path / "csrc")
+    files = [f"tests/test_{name}.py" for name in ("values", "layouts", "streams", "properties")]
+    done = python(
+        *("-m", "pytest", "-x", "--tb=line", "-k", selection, *files),
+        cwd=tmp_path,
+        env={"PYTHONPATH": str(tmp_path / "python")},
+        check=False,
+    )
+    print(done.stdout.splitlines()[-3:])
+    assert "1 failed" in done.stdout.splitlines()[-1]

@@ -1,0 +1,115 @@
+"""The generated file, against each of the service's rules."""
+
+import ast
+import json
+import shutil
+
+import pytest
+
+from vsum._paths import CSRC
+from vsum.submission._generate import GPUS, RuleError, generate
+
+from .helpers import ROOT, need, python, run
+
+
+def cuda_source():
+    tree = ast.parse(generate("H100"))
+    (text,) = (n.value.value for n in tree.body if ast.unparse(n).startswith("CUDA_SOURCE"))
+    return text
+
+
+def command(*arguments, **options):
+    return python("-m", "vsum.submission", *arguments, check=False, **options)
+
+
+def test_the_root_file_is_current():
+    assert (ROOT / "submission.py").read_bytes() == generate("H100"), "run `make submission`"
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+def test_the_rules(gpu):
+    raw = generate(gpu)
+    text = raw.decode("utf-8")
+    assert len(raw) <= 1_000_000
+    assert text.startswith(f"#!POPCORN leaderboard vectorsum_v2\n#!POPCORN gpu {gpu}\n\n")
+    assert text.count("#!POPCORN") == 2
+    assert "stream" not in text.lower()
+    assert "sum_kernel<<<blocks, kThreads>>>" in text
+    statements = [ast.unparse(node).partition("\n")[0] for node in ast.parse(text).body]
+    imported = {s.split()[1].split(".")[0] for s in statements if s.startswith(("import", "from"))}
+    assert imported == {"ctypes", "torch"}
+    assert any(s.startswith("def custom_kernel(data") for s in statements)
+
+    verdict = json.loads(run(need("kernelguard"), "--api-mode", input=text).stdout)
+    assert (verdict["should_filter"], verdict["matched_patterns"]) == (False, [])
+
+
+def test_the_device_code_is_the_librarys_own_and_only_for_fp32():
+    source = cuda_source()
+    for name in ("cuda/kernel.cuh", "cuda/bins.cuh", "core/round.h"):
+        assert (CSRC / name).read_text().rpartition('"\n')[2].strip() in source
+    assert not [
+        word for word in ("BF16", "struct Rows", "vsum_merge", '#include "') if word in source
+    ]
+
+
+@pytest.mark.parametrize("arch", ["sm_100", "sm_90", "sm_80", "sm_89"])
+def test_it_compiles_for_each_ranked_card(tmp_path, arch):
+    (tmp_path / "kernel.cu").write_text(cuda_source())
+    flags = ["-std=c++17", f"-arch={arch}", "-Werror=all-warnings", "-Xptxas=-v"]
+    log = run(need("nvcc"), *flags, "-c", "kernel.cu", cwd=tmp_path).stderr
+    assert log.count("0 bytes stack frame, 0 bytes spill stores") == 2
+
+
+def test_the_forbidden_word_is_reported_with_its_line(tmp_path):
+    csrc = shutil.copytree(CSRC, tmp_path / "csrc")
+    header = csrc / "cuda/grid.cuh"
+    header.write_text("\n\n// DownStreams\n" + header.read_text())
+    with pytest.raises(RuleError, match=r"cuda/grid\.cuh:3: .*DownStreams"):
+        generate("H100", csrc)
+
+
+def test_the_command(tmp_path):
+    assert command("--gpu", "L4", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "submission.py").read_bytes() == generate("L4")
+    assert command("--gpu", "L4", "--check", "-o", tmp_path / "submission.py").returncode == 0
+    stale = command("--check", cwd=tmp_path)
+    assert (stale.returncode, "stale" in stale.stderr) == (1, True)
+    assert (tmp_path / "submission.py").read_bytes() == generate("L4")
+    assert "vsum: cannot use" in command("-o", tmp_path / "no/such.py").stderr
+
+
+def test_without_a_gpu_there_is_no_fallback():
+    done = python(ROOT / "submission.py", env={"CUDA_VISIBLE_DEVICES": ""}, check=False)
+    assert "vsum: this submission needs a CUDA device" in done.stderr
+
+
+@pytest.mark.gpu
+def test_alone_in_an_empty_folder_then_beside_vsum(tmp_path):
+    for file in ("submission.py", "tests/oracle.py"):
+        shutil.copy(ROOT / file, tmp_path)
+    program = """
+import sys, time, pytest, torch, oracle
+began = time.perf_counter()
+from submission import custom_kernel
+print(f"imported in {time.perf_counter() - began:.1f} s")
+for size in [0, 1, 1023, 1024, 1025, 2048, 4096, 100_003, *(1_638_400 << k for k in range(6))]:
+    for binades in (1, 100):
+        x = torch.randn(size + 1, device="cuda")[1:]
+        x *= 2.0 ** torch.randint_like(x, -binades, binades)
+        out = torch.empty(1, device="cuda")
+        result = custom_kernel((x, out))
+        assert result.shape == () and oracle.bits(out) == oracle.expected_bits(x)
+for bad in [(x.cpu(), out), (x.half(), out), (x[::2], out), (x, out.double()), (x, x)]:
+    with pytest.raises(ValueError, match="vsum: (x|out) must"):
+        custom_kernel(bad)
+assert "vsum" not in sys.modules
+"""
+    cache = {"TORCH_EXTENSIONS_DIR": str(tmp_path / "cache")}
+    print(python("-c", program, cwd=tmp_path, env=cache | {"PYTHONPATH": ""}).stdout)
+    beside = """
+import torch, vsum, submission
+x = torch.randn(10**7, device="cuda")
+print(bool(submission.custom_kernel((x, torch.empty(1, device="cuda"))) == vsum.sum(x)))
+"""
+    assert python("-c", beside, cwd=tmp_path, env=cache).stdout.split()[-1] == "True"
