@@ -94,15 +94,18 @@ VSUM_INLINE int vsum_trailing_zeros(uint32_t nonzero) {
 #endif
 }
 
-/* All that rounding needs to know of a finite total. */
+/* All that rounding needs to know of a total. */
 typedef struct vsum_leading {
   uint64_t bits; /* the magnitude scaled into [2^62, 2^63], and odd if inexact; 0 for zero */
   int exponent;  /* the weight of bit 62 */
-  bool negative;
+  bool negative, nan;
 } vsum_leading;
 
+/* An infinity is a number too large for any result. */
+enum { VSUM_PAST_EVERY_FORMAT = 1024 };
+
 /* For a total whose nonzero limbs all lie in [first, first + last]. `last` is an even constant. */
-VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int last) {
+VSUM_INLINE vsum_leading vsum_leading_of_limbs(const int64_t *total, int first, int last) {
   uint32_t digits[VSUM_TOP_LIMB];
   const int64_t top = vsum_carry(total + first, last, digits);
   const uint64_t sign = (uint64_t)(top >> 63);
@@ -130,30 +133,39 @@ VSUM_INLINE vsum_leading vsum_leading_bits(const int64_t *total, int first, int 
   const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
   const vsum_leading leading = {(bits ^ sign) - sign,
                                 VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT,
-                                top < 0};
+                                top < 0, false};
   return leading;
 }
 
-/* The total in the binary format with these field widths, to nearest, ties to even. Bit i of
- * `nonzero` says whether word i is; a warp knows that from one vote. */
-VSUM_INLINE uint64_t vsum_round(const int64_t *total, uint32_t nonzero, int exponent_bits,
-                                int fraction_bits) {
-  const uint64_t sign = UINT64_C(1) << (exponent_bits + fraction_bits);
-  const uint64_t infinity = sign - (UINT64_C(1) << fraction_bits);
+/* The leading bits of a total of any length. Bit i of `nonzero` says whether word i is; a warp
+ * knows that from one vote. */
+VSUM_INLINE vsum_leading vsum_leading_of_total(const int64_t *total, uint32_t nonzero) {
   /* Most totals span a few limbs, and a GPU thread spends three clocks on each instruction. */
   enum { SHORT = 4 };
   static_assert(SHORT % 2 == 0 && VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
   const int first = vsum_trailing_zeros(nonzero | 1 << (VSUM_TOP_LIMB - SHORT));
-  vsum_leading leading;
   if (__builtin_expect(nonzero >> first >> (SHORT + 1) == 0, 1)) {
-    leading = vsum_leading_bits(total, first, SHORT);
-  } else if (vsum_is_finite(total)) {
-    leading = vsum_leading_bits(total, 0, VSUM_TOP_LIMB);
-  } else if (vsum_is_nan(total)) {
-    return infinity | UINT64_C(1) << (fraction_bits - 1);
-  } else {
-    return total[VSUM_PLUS_INF] ? infinity : sign | infinity;
+    return vsum_leading_of_limbs(total, first, SHORT);
   }
+  if (vsum_is_finite(total)) return vsum_leading_of_limbs(total, 0, VSUM_TOP_LIMB);
+  const bool nan = vsum_is_nan(total);
+  const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT,
+                                !nan && total[VSUM_MINUS_INF], nan};
+  return special;
+}
+
+/* The same for a total of units * 2^(shift - 150). */
+VSUM_INLINE vsum_leading vsum_leading_of_units(int64_t units, int shift) {
+  vsum_leading leading = vsum_leading_of_limbs(&units, 0, 0);
+  leading.exponent += shift;
+  return leading;
+}
+
+/* Rounds to the binary format with these field widths: to nearest, ties to even. */
+VSUM_INLINE uint64_t vsum_round(vsum_leading leading, int exponent_bits, int fraction_bits) {
+  const uint64_t sign = UINT64_C(1) << (exponent_bits + fraction_bits);
+  const uint64_t infinity = sign - (UINT64_C(1) << fraction_bits);
+  if (leading.nan) return infinity | UINT64_C(1) << (fraction_bits - 1);
   if (!leading.bits) return 0;
 
   /* A subnormal has the least normal exponent, and drops more bits. */
@@ -168,8 +180,8 @@ VSUM_INLINE uint64_t vsum_round(const int64_t *total, uint32_t nonzero, int expo
   return (leading.negative ? sign : 0) | (magnitude < infinity ? magnitude : infinity);
 }
 
-VSUM_INLINE uint32_t vsum_round_f32(const int64_t *total, uint32_t nonzero) {
-  return (uint32_t)vsum_round(total, nonzero, 8, 23);
+VSUM_INLINE uint32_t vsum_round_f32(vsum_leading leading) {
+  return (uint32_t)vsum_round(leading, 8, 23);
 }
 
 // ==== csrc/core/bins.h ====
@@ -228,7 +240,16 @@ VSUM_INLINE void vsum_extend_range(vsum_range *range, uint32_t f32_bits) {
   range->most = doubled > range->most ? doubled : range->most;
 }
 
-/* How many bits hold any one value of the range as a whole number of a common unit. */
+VSUM_INLINE bool vsum_range_is_finite(vsum_range range) {
+  return range.most >> 24 != 0xff;
+}
+
+/* Values of the range with this many significant bits are multiples of 2^(shift - 150). */
+VSUM_INLINE int vsum_range_shift(vsum_range range, int precision) {
+  return (int)(range.least >> 24) + VSUM_F32_PRECISION - precision;
+}
+
+/* How many bits hold any one of those multiples. */
 VSUM_INLINE int vsum_range_bits(vsum_range range, int precision) {
   return (int)(range.most >> 24) - (int)(range.least >> 24) + precision;
 }
@@ -277,6 +298,16 @@ __device__ __forceinline__ unsigned warp_or(unsigned value) {
 #endif
 }
 
+__device__ __forceinline__ unsigned warp_max(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kAllLanes, value);
+#else
+  for (int mask = 1; mask < kWarp; mask *= 2)
+    value = max(value, __shfl_xor_sync(kAllLanes, value, mask));
+  return value;
+#endif
+}
+
 __device__ __forceinline__ uint64_t warp_sum(uint64_t value) {
 #if __CUDA_ARCH__ >= 800
   constexpr unsigned kLow = (1 << 16) - 1;  // short enough that the two low sums cannot wrap
@@ -292,16 +323,21 @@ __device__ __forceinline__ uint64_t warp_sum(uint64_t value) {
 
 }  // namespace vsum
 
-// ==== csrc/cuda/dense.cuh ====
-// How the kernel sees its input, and the plainest such view: elements side by side.
-//
-// A source cuts the input into tiles, and load(tile) returns the calling thread's batch of one.
-// Whatever lies outside the input reads as +0.0.
+// ==== csrc/cuda/batch.cuh ====
+// How the kernel sees its input. A source cuts it into tiles, one for a block at a time, and
+// load(tile) returns the calling thread's batch. Whatever lies outside the input reads as +0.0.
 
 namespace vsum {
 
 // A block's bins then take 32 KiB, which every card grants without an opt-in.
 constexpr int kThreads = 256;
+constexpr int kWarps = kThreads / kWarp;
+
+// A sum of kCount values is at most this many bits longer than they are.
+template <int kCount>
+constexpr int kGrowthBits = 1 + kGrowthBits<(kCount + 1) / 2>;
+template <>
+constexpr int kGrowthBits<1> = 0;
 
 // An input type: how a 32-bit word holds its elements, each of which fp32 can represent.
 struct F32 {
@@ -329,7 +365,38 @@ struct Batch {
     const uint32_t words[] = {v.x, v.y, v.z, v.w};
     return Type::unpack(words[i / kPerWord % 4], i % kPerWord);
   }
+
+  __device__ __forceinline__ float loose_value() const {
+    return Type::unpack(loose, 0);
+  }
+
+  __device__ __forceinline__ vsum_range range() const {
+    vsum_range range = vsum_empty_range();
+#pragma unroll
+    for (int i = 0; i < kValues; ++i) vsum_extend_range(&range, __float_as_uint(value(i)));
+    return range;
+  }
+
+  // Whether fp64 holds every partial sum of kCount values from this range.
+  template <int kCount>
+  static __device__ __forceinline__ bool sums_exactly(vsum_range range) {
+    return vsum_range_bits(range, Type::kPrecision) + kGrowthBits<kCount> <= 53;
+  }
+
+  __device__ __forceinline__ double sum() const {
+    double chains[2] = {value(0), value(1)};
+#pragma unroll
+    for (int i = 2; i < kValues; ++i) chains[i % 2] += value(i);
+    return chains[0] + chains[1];
+  }
 };
+
+}  // namespace vsum
+
+// ==== csrc/cuda/dense.cuh ====
+// The plainest source: elements side by side.
+
+namespace vsum {
 
 // A head up to the first cache line's edge, a body of whole vectors, and a tail.
 template <class Type, int kLoads>
@@ -393,8 +460,6 @@ struct Dense {
 
 namespace vsum {
 
-constexpr int kWarps = kThreads / kWarp;
-
 // A drain moves a limb by five parts, each below 2^32, and the carry before it leaves 32 bits.
 constexpr int kBlockLimbBits = 35;
 
@@ -412,7 +477,7 @@ class Bins {
 
   __device__ __forceinline__ void reset() {
     used_ = 0;
-#pragma unroll
+#pragma unroll 4  // unrolled fully, the biases crowd the registers
     for (int b = 0; b < VSUM_BINS; ++b) {
       bin(b) = __longlong_as_double(static_cast<long long>(vsum_bias_bits(b * VSUM_BIN_WIDTH)));
     }
@@ -421,24 +486,18 @@ class Bins {
   // Counts as Loaded::kValues + 1 additions to every bin.
   template <class Loaded>
   __device__ __forceinline__ void add(const Loaded &batch) {
-    constexpr int kGrowthBits = Loaded::kValues > 16 ? 5 : Loaded::kValues > 8 ? 4 : 3;
-    static_assert(Loaded::kValues <= 1 << kGrowthBits, "a batch's sum grows by no more bits");
-    vsum_range range = vsum_empty_range();
-#pragma unroll
-    for (int i = 0; i < Loaded::kValues; ++i) {
-      vsum_extend_range(&range, __float_as_uint(batch.value(i)));
-    }
+    const vsum_range range = batch.range();
     // Shared memory manages eight values a clock. If the batch's sum fits fp64, registers do more.
-    const bool fits = vsum_range_bits(range, Loaded::Type::kPrecision) + kGrowthBits <= 53;
+    const bool fits = Loaded::template sums_exactly<Loaded::kValues>(range);
     if (__builtin_expect(__all_sync(kAllLanes, fits), 1)) {
-      add_sum(sum<0, Loaded::kValues>(batch), static_cast<int>(vsum_bin_of(range.most >> 1)));
+      add_sum(batch.sum(), static_cast<int>(vsum_bin_of(range.most >> 1)));
     } else {
 #pragma unroll
       for (int i = 0; i < Loaded::kValues; i += 2) add_pair(batch.value(i), batch.value(i + 1));
       used_ = (1 << VSUM_BINS) - 1;
     }
     if (batch.loose) {
-      const float value = Loaded::Type::unpack(batch.loose, 0);
+      const float value = batch.loose_value();
       const unsigned b = vsum_bin_of(__float_as_uint(value));
       bin(b) += value;
       used_ |= 1 << b;
@@ -454,9 +513,11 @@ class Bins {
 #pragma unroll
     for (int w = 0; w < kWarps; ++w) used |= storage_.used[w];
     // Each warp totals whole bins. Most data uses two or three, and the rest need no reading.
-#pragma unroll 1
-    for (int b = warp_; b < VSUM_BINS; b += kWarps) {
-      const int64_t units = used >> b & 1 ? total_of(b) : 0;
+    if (lane_ < VSUM_BINS / kWarps) storage_.units[warp_ + lane_ * kWarps] = 0;
+    __syncwarp();
+    for (unsigned mine = used & (1 | 1 << kWarps) << warp_; mine; mine &= mine - 1) {
+      const int b = __ffs(static_cast<int>(mine)) - 1;
+      const int64_t units = total_of(b);
       if (lane_ == 0) storage_.units[b] = units;
     }
     __syncthreads();
@@ -486,15 +547,6 @@ class Bins {
  private:
   __device__ __forceinline__ double &bin(unsigned b) {
     return mine_[b * kThreads];
-  }
-
-  template <int kFirst, int kCount, class Loaded>
-  static __device__ __forceinline__ double sum(const Loaded &batch) {
-    if constexpr (kCount == 1) {
-      return batch.value(kFirst);
-    } else {
-      return sum<kFirst, kCount / 2>(batch) + sum<kFirst + kCount / 2, kCount - kCount / 2>(batch);
-    }
   }
 
   // `sum` is exact, and its largest value belongs in bin `top`. That bin takes it to the nearest
@@ -624,6 +676,49 @@ __device__ __forceinline__ bool join_blocks(Workspace *workspace, int lane, int6
 
 }  // namespace vsum
 
+// ==== csrc/cuda/one_tile.cuh ====
+// An input of one tile is all fixed cost. If its exponents are close, as they nearly always are,
+// its total fits one int64 and needs no bins.
+
+namespace vsum {
+
+// The whole block calls this. Returns false, with nothing written, if the total might not fit.
+template <class Loaded, class Sink>
+__device__ __forceinline__ bool finish_one_tile(const Loaded &batch, Sink sink) {
+  constexpr int kCount = Loaded::kValues + 1;
+  constexpr int kPrecision = Loaded::Type::kPrecision;
+  static_assert(53 + kGrowthBits<kThreads> < 63, "exact fp64 sums of every thread fit an int64");
+  __shared__ __align__(16) uint64_t totals[kWarps];
+  __shared__ __align__(16) vsum_range ranges[kWarps];
+
+  // Each warp counts its sum in the units of its own least value.
+  vsum_range range = batch.range();
+  vsum_extend_range(&range, __float_as_uint(batch.loose_value()));
+  range = {~warp_max(~range.least), warp_max(range.most)};
+  const int unit = vsum_range_shift(range, kPrecision) + VSUM_UNIT_EXPONENT;
+  const double per_unit = __hiloint2double((1023 - unit) << 20, 0);
+  const uint64_t total = warp_sum(__double2ll_rz((batch.sum() + batch.loose_value()) * per_unit));
+  if (threadIdx.x % kWarp == 0) {
+    totals[threadIdx.x / kWarp] = total;
+    ranges[threadIdx.x / kWarp] = range;
+  }
+  __syncthreads();
+
+  // If that was exact, bring the warps to the least of their units and add.
+  const vsum_range warps = ranges[threadIdx.x % kWarps];
+  range = {~warp_max(~warps.least), warp_max(warps.most)};
+  if (!vsum_range_is_finite(range) || !Loaded::template sums_exactly<kCount>(range)) return false;
+  if (threadIdx.x >= kWarp) return true;
+  const int shift = vsum_range_shift(range, kPrecision);
+  const int gap =
+      (vsum_range_shift(warps, kPrecision) - shift) % 64;  // a warp of zeros has any gap
+  const uint64_t units = warp_sum(threadIdx.x < kWarps ? totals[threadIdx.x] << gap : 0);
+  if (threadIdx.x == 0) sink.round(vsum_leading_of_units(static_cast<int64_t>(units), shift));
+  return true;
+}
+
+}  // namespace vsum
+
 // ==== csrc/cuda/kernel.cuh ====
 // The kernel: one launch from the elements of a source to a total, which it hands to a sink.
 
@@ -639,6 +734,8 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ BinStorage storage;
   __shared__ unsigned mailbox[2];
   __shared__ alignas(16) int64_t total[VSUM_WORDS];
+
+  if (tiles == 1 && sink.rounds() && finish_one_tile(source.load(0), sink)) return;
 
   // Start the first loads, and set up while they are in flight.
   unsigned tile = blockIdx.x;
@@ -670,7 +767,7 @@ __global__ void __launch_bounds__(kThreads)
   if (lane < VSUM_WORDS) total[lane] = word;
   const uint32_t nonzero = __ballot_sync(kAllLanes, word != 0);
   __syncwarp();
-  if (lane == 0) sink(total, nonzero);
+  if (lane == 0) sink.take(total, nonzero);
 }
 
 }  // namespace vsum
@@ -694,9 +791,9 @@ struct Shape {
 // The first row that matches is used.
 constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
-    {100, 0, 4, 80},    // B200, estimate: an H200's row, scaled by bandwidth per SM
-    {90, 3800, 4, 44},  // H200, measured
-    {90, 0, 2, 23},     // H100, measured
+    {100, 0, 4, 64},    // B200, estimate: an H200's row, scaled by bandwidth per SM
+    {90, 3800, 4, 40},  // H200, measured
+    {90, 0, 2, 25},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
     {0, 0, 4, 16},      // T4, estimate: the one block that fits
@@ -707,6 +804,12 @@ struct alignas(8) Plan {
   int16_t loads, sms;
   int32_t kib_in_flight;
 };
+
+// Where a longer batch makes the input one tile, that saves joining blocks.
+inline int dense_loads(Plan plan, uint64_t bytes) {
+  constexpr uint64_t kLoadBytes = kThreads * sizeof(uint4);
+  return bytes <= 2 * kLoadBytes ? 2 : bytes <= 4 * kLoadBytes ? 4 : plan.loads;
+}
 
 // The grid for a source of `tiles` tiles, each of `loads` vectors a thread.
 inline unsigned grid_size(int kib_in_flight, int loads, unsigned tiles) {
@@ -759,8 +862,16 @@ __device__ __align__(256) Workspace the_workspace;
 struct RoundInto {
   uint32_t *out;
 
-  __device__ __forceinline__ void operator()(const int64_t *total, uint32_t nonzero) const {
-    *out = vsum_round_f32(total, nonzero);
+  __device__ __forceinline__ bool rounds() const {
+    return true;
+  }
+
+  __device__ __forceinline__ void round(vsum_leading leading) const {
+    *out = vsum_round_f32(leading);
+  }
+
+  __device__ __forceinline__ void take(const int64_t *total, uint32_t nonzero) const {
+    round(vsum_leading_of_total(total, nonzero));
   }
 };
 
@@ -776,7 +887,8 @@ cudaError_t launch_with(const uint32_t *data, uint64_t count, uint32_t *out, Pla
 }
 
 cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
-  return (plan.loads == 2 ? launch_with<2> : launch_with<4>)(data, count, out, plan);
+  return (dense_loads(plan, count * sizeof *data) == 2 ? launch_with<2>
+                                                       : launch_with<4>)(data, count, out, plan);
 }
 
 }  // namespace

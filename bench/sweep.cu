@@ -87,7 +87,7 @@ void sweep(const Bench &bench, const uint32_t *narrow, const uint32_t *wide, int
   float best = 0;
   int best_loads = 0, best_kib = 0;
   for (const int loads : {2, 4}) {
-    for (int kib = 16; kib <= 24 * loads; kib += kib < 32 ? loads / 2 : loads) {
+    for (int kib = 16; kib <= 16 * loads; kib += kib < 32 ? loads / 2 : loads) {
       const Plan plan = {static_cast<int16_t>(loads), sms, kib * sms};
       std::printf("%5d %7d", loads, kib);
       float us = 0;

@@ -71,6 +71,16 @@ def test_a_lazily_negated_input_compiles(device):
     assert torch.compile(vsum.sum, fullgraph=True)(x).item() == -7
 
 
+def test_a_parameter_and_vmap_compile(device):
+    x = torch.nn.Parameter(torch.tensor([[1.0, 2.0], [4.0, 8.0]], device=device))
+    compiled = torch.compile(lambda x: vsum.sum(x) * torch.vmap(vsum.sum)(x), fullgraph=True)
+    assert compiled(x).tolist() == [45, 180]
+
+
+def test_symbolic_tracing():
+    assert torch.fx.symbolic_trace(lambda x: vsum.sum(x))(torch.ones(3)).item() == 3
+
+
 def test_reduce_overhead(device):
     compiled = torch.compile(lambda x: both_forms(2 * x), fullgraph=True, mode="reduce-overhead")
     for seed in range(5):

@@ -22,7 +22,8 @@ CPU = {
 }
 CUDA = {
     "drain bound": ("cuda/kernel.cuh", "= VSUM_BIN_CAPACITY /", "= 2 * VSUM_BIN_CAPACITY /"),
-    "register bound": ("cuda/bins.cuh", "kGrowthBits <= 53", "kGrowthBits <= 54"),
+    "register bound": ("cuda/batch.cuh", "<kCount> <= 53", "<kCount> <= 54"),
+    "one-tile bound": ("cuda/one_tile.cuh", "sums_exactly<kCount>", "sums_exactly<4>"),
     "sticky bit": CPU["sticky bit"],
     "head": ("cuda/dense.cuh", "threadIdx.x < head", "threadIdx.x + 1 < head"),
     "tail": ("cuda/dense.cuh", "from_end < tail", "from_end + 1 < tail"),

@@ -7,7 +7,7 @@ import torch
 
 import vsum
 
-from .helpers import assert_holds, held, noise, op_sum, python
+from .helpers import assert_holds, held, need, noise, op_sum, python, run
 from .oracle import bits, expected_bits
 
 SIZE = 2**22
@@ -148,6 +148,22 @@ torch.cuda.synchronize()
 print(*out.int().tolist())
 """
     assert python("-c", program).stdout.split() == [str(2**22)] * 2
+
+
+@pytest.mark.gpu
+def test_a_replaced_allocator(tmp_path):
+    (tmp_path / "plain.cu").write_text("""
+extern "C" void *take(size_t size, int, void *) { void *p; cudaMalloc(&p, size); return p; }
+extern "C" void give(void *p, size_t, int, void *) { cudaFree(p); }
+""")
+    run(need("nvcc"), "-shared", "-Xcompiler=-fPIC", "plain.cu", "-o", "plain.so", cwd=tmp_path)
+    program = """
+import torch, vsum
+from torch.cuda import memory
+memory.change_current_allocator(memory.CUDAPluggableAllocator("./plain.so", "take", "give"))
+print(int(vsum.sum(torch.ones(9, device="cuda"))))
+"""
+    assert python("-c", program, cwd=tmp_path).stdout == "9\n"
 
 
 @pytest.mark.gpu

@@ -116,6 +116,14 @@ def test_wide_exponents(engine, dtype, size):
     assert_exact(hidden_under_giants(noise(size, dtype, engine)))
 
 
+def test_every_pair_of_bins(engine):
+    """A tile for each of two bins, and then one more that cancels the upper bin."""
+    for low, high in itertools.combinations(range(16), 2):
+        x = from_bits([low << 27 | 0x3FFFFFF, high << 27 | 0x3FFFFFF], device=engine)
+        assert_exact(x.repeat_interleave(8192))
+        assert_exact(torch.cat([x, -x[1:]]).repeat_interleave(8192))
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_every_finite_16_bit_value(engine, dtype):
     x = from_bits(torch.arange(2**15), dtype, engine)
@@ -134,6 +142,16 @@ def test_spans_on_both_sides_of_what_fits_fp64(engine, dtype, precision):
         small[5::8][::125] = (1 + 2.0 ** (1 - precision)) * 2.0 ** (top - span)
         large[(large == 0) & (small == 0)] = large[0].item()
         assert_exact(torch.cat([large + small, -large]).to(device=engine, dtype=dtype))
+
+
+@pytest.mark.parametrize("count", [8, 256, 2048, 4096])
+def test_a_tie_that_only_the_last_of_many_bits_breaks(engine, count):
+    """The large values sum to a tie in fp32. The two small ones leave one bit, which tips it."""
+    for span in range(14, 32):
+        x = torch.full((count,), 1.5)
+        x[1] += count * 2.0**-24
+        x[count // 2 - 1], x[-1] = -(2.0**-span), (1 + 2.0**-23) * 2.0**-span
+        assert_exact(x.to(engine))
 
 
 @pytest.mark.parametrize("top", [0x07FFFFFF, 0x47FFFFFF, 0x7F7FFFFF, 0xC7FFFFFF])

@@ -56,7 +56,16 @@ VSUM_INLINE void vsum_extend_range(vsum_range *range, uint32_t f32_bits) {
   range->most = doubled > range->most ? doubled : range->most;
 }
 
-/* How many bits hold any one value of the range as a whole number of a common unit. */
+VSUM_INLINE bool vsum_range_is_finite(vsum_range range) {
+  return range.most >> 24 != 0xff;
+}
+
+/* Values of the range with this many significant bits are multiples of 2^(shift - 150). */
+VSUM_INLINE int vsum_range_shift(vsum_range range, int precision) {
+  return (int)(range.least >> 24) + VSUM_F32_PRECISION - precision;
+}
+
+/* How many bits hold any one of those multiples. */
 VSUM_INLINE int vsum_range_bits(vsum_range range, int precision) {
   return (int)(range.most >> 24) - (int)(range.least >> 24) + precision;
 }

@@ -68,13 +68,12 @@ VSUM_INLINE uint32_t vsum_nonzero_words(const int64_t *total) {
   return nonzero;
 }
 
-VSUM_INLINE void vsum_store_rounded(const int64_t *total, uint32_t nonzero, void *out,
-                                    vsum_dtype dtype) {
+VSUM_INLINE void vsum_store_rounded(vsum_leading leading, void *out, vsum_dtype dtype) {
   if (dtype == VSUM_F32) {
-    const uint32_t bits = vsum_round_f32(total, nonzero);
+    const uint32_t bits = vsum_round_f32(leading);
     memcpy(__builtin_assume_aligned(out, sizeof bits), &bits, sizeof bits);
   } else {
-    const uint64_t bits = vsum_round(total, nonzero, 11, 52);
+    const uint64_t bits = vsum_round(leading, 11, 52);
     memcpy(__builtin_assume_aligned(out, sizeof bits), &bits, sizeof bits);
   }
 }

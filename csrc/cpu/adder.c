@@ -44,12 +44,11 @@ static void deposit(vsum_adder *adder, const double *lanes, size_t count, int sh
 static bool add_narrow(vsum_adder *adder, const float *values, size_t count) {
   double lanes[VSUM_LANES];
   const vsum_range range = adder->path->scan(values, count, lanes);
-  const bool finite = range.most >> 24 != 0xff;
-  if (!finite ||
+  if (!vsum_range_is_finite(range) ||
       vsum_range_bits(range, VSUM_F32_PRECISION) + LANE_GROWTH_BITS > VSUM_BIAS_ROOM_BITS) {
     return false;
   }
-  const int shift = (int)(range.least >> 24);
+  const int shift = vsum_range_shift(range, VSUM_F32_PRECISION);
   for (size_t i = 0; i < VSUM_LANES; ++i) lanes[i] += bias(shift);
   deposit(adder, lanes, VSUM_LANES, shift);
   return true;

@@ -4,6 +4,7 @@
 
 #include "core/layout.h"
 #include "core/private.h"
+#include "cuda/dense.cuh"
 #include "cuda/error.h"
 #include "cuda/halves.cuh"
 #include "cuda/kernel.cuh"
@@ -19,7 +20,8 @@ namespace {
 // Rows and lists spend time finding their addresses, which more blocks hide.
 constexpr int kIndexedKibPerSm = 64;
 
-std::atomic<unsigned> forced_grid, forced_loads;
+std::atomic<unsigned> forced_grid;
+std::atomic<int> forced_loads;
 
 template <class... Args>
 vsum_status launch(void (*kernel)(Args...), unsigned blocks, unsigned threads, void *stream,
@@ -71,10 +73,11 @@ class Launcher {
   template <class Type>
   vsum_status sum_as(const vsum_layout &layout, Sink sink) const {
     if (!vsum_is_dense(&layout)) return run_indexed(Rows<Type>(layout), sink);
-    const unsigned forced = forced_loads.load(std::memory_order_relaxed);
-    return (forced ? forced : plan_.loads) == 2
-               ? run(Dense<Type, 2>(layout.data, layout.count), plan_.kib_in_flight, sink)
-               : run(Dense<Type, 4>(layout.data, layout.count), plan_.kib_in_flight, sink);
+    const int forced = forced_loads.load(std::memory_order_relaxed);
+    const int loads =
+        forced ? forced : dense_loads(plan_, layout.count * vsum_input_size(layout.dtype));
+    return loads == 2 ? run(Dense<Type, 2>(layout.data, layout.count), plan_.kib_in_flight, sink)
+                      : run(Dense<Type, 4>(layout.data, layout.count), plan_.kib_in_flight, sink);
   }
 
   template <class Source>

@@ -3,11 +3,9 @@
 #pragma once
 
 #include "core/bins.h"
-#include "cuda/dense.cuh"
+#include "cuda/batch.cuh"
 
 namespace vsum {
-
-constexpr int kWarps = kThreads / kWarp;
 
 // A drain moves a limb by five parts, each below 2^32, and the carry before it leaves 32 bits.
 constexpr int kBlockLimbBits = 35;
@@ -26,7 +24,7 @@ class Bins {
 
   __device__ __forceinline__ void reset() {
     used_ = 0;
-#pragma unroll
+#pragma unroll 4  // unrolled fully, the biases crowd the registers
     for (int b = 0; b < VSUM_BINS; ++b) {
       bin(b) = __longlong_as_double(static_cast<long long>(vsum_bias_bits(b * VSUM_BIN_WIDTH)));
     }
@@ -35,24 +33,18 @@ class Bins {
   // Counts as Loaded::kValues + 1 additions to every bin.
   template <class Loaded>
   __device__ __forceinline__ void add(const Loaded &batch) {
-    constexpr int kGrowthBits = Loaded::kValues > 16 ? 5 : Loaded::kValues > 8 ? 4 : 3;
-    static_assert(Loaded::kValues <= 1 << kGrowthBits, "a batch's sum grows by no more bits");
-    vsum_range range = vsum_empty_range();
-#pragma unroll
-    for (int i = 0; i < Loaded::kValues; ++i) {
-      vsum_extend_range(&range, __float_as_uint(batch.value(i)));
-    }
+    const vsum_range range = batch.range();
     // Shared memory manages eight values a clock. If the batch's sum fits fp64, registers do more.
-    const bool fits = vsum_range_bits(range, Loaded::Type::kPrecision) + kGrowthBits <= 53;
+    const bool fits = Loaded::template sums_exactly<Loaded::kValues>(range);
     if (__builtin_expect(__all_sync(kAllLanes, fits), 1)) {
-      add_sum(sum<0, Loaded::kValues>(batch), static_cast<int>(vsum_bin_of(range.most >> 1)));
+      add_sum(batch.sum(), static_cast<int>(vsum_bin_of(range.most >> 1)));
     } else {
 #pragma unroll
       for (int i = 0; i < Loaded::kValues; i += 2) add_pair(batch.value(i), batch.value(i + 1));
       used_ = (1 << VSUM_BINS) - 1;
     }
     if (batch.loose) {
-      const float value = Loaded::Type::unpack(batch.loose, 0);
+      const float value = batch.loose_value();
       const unsigned b = vsum_bin_of(__float_as_uint(value));
       bin(b) += value;
       used_ |= 1 << b;
@@ -68,9 +60,11 @@ class Bins {
 #pragma unroll
     for (int w = 0; w < kWarps; ++w) used |= storage_.used[w];
     // Each warp totals whole bins. Most data uses two or three, and the rest need no reading.
-#pragma unroll 1
-    for (int b = warp_; b < VSUM_BINS; b += kWarps) {
-      const int64_t units = used >> b & 1 ? total_of(b) : 0;
+    if (lane_ < VSUM_BINS / kWarps) storage_.units[warp_ + lane_ * kWarps] = 0;
+    __syncwarp();
+    for (unsigned mine = used & (1 | 1 << kWarps) << warp_; mine; mine &= mine - 1) {
+      const int b = __ffs(static_cast<int>(mine)) - 1;
+      const int64_t units = total_of(b);
       if (lane_ == 0) storage_.units[b] = units;
     }
     __syncthreads();
@@ -100,15 +94,6 @@ class Bins {
  private:
   __device__ __forceinline__ double &bin(unsigned b) {
     return mine_[b * kThreads];
-  }
-
-  template <int kFirst, int kCount, class Loaded>
-  static __device__ __forceinline__ double sum(const Loaded &batch) {
-    if constexpr (kCount == 1) {
-      return batch.value(kFirst);
-    } else {
-      return sum<kFirst, kCount / 2>(batch) + sum<kFirst + kCount / 2, kCount - kCount / 2>(batch);
-    }
   }
 
   // `sum` is exact, and its largest value belongs in bin `top`. That bin takes it to the nearest

@@ -1,43 +1,9 @@
-// How the kernel sees its input, and the plainest such view: elements side by side.
-//
-// A source cuts the input into tiles, and load(tile) returns the calling thread's batch of one.
-// Whatever lies outside the input reads as +0.0.
+// The plainest source: elements side by side.
 #pragma once
 
-#include "cuda/ptx.cuh"
+#include "cuda/batch.cuh"
 
 namespace vsum {
-
-// A block's bins then take 32 KiB, which every card grants without an opt-in.
-constexpr int kThreads = 256;
-
-// An input type: how a 32-bit word holds its elements, each of which fp32 can represent.
-struct F32 {
-  using Element = uint32_t;
-  static constexpr int kPrecision = 24;
-  static __device__ __forceinline__ float unpack(uint32_t word, int) {
-    return __uint_as_float(word);
-  }
-};
-
-template <class InputType, int kLoads>
-struct Batch {
-  using Type = InputType;
-  static constexpr int kVectors = kLoads;
-  static constexpr int kPerWord = 4 / sizeof(typename Type::Element);
-  static constexpr int kPerVector = 4 * kPerWord;
-  static constexpr int kValues = kLoads * kPerVector;
-  static constexpr int kTileVectors = kThreads * kLoads;
-
-  uint4 vectors[kLoads];
-  uint32_t loose;  // one more element, from an end too short for a vector
-
-  __device__ __forceinline__ float value(int i) const {
-    const uint4 v = vectors[i / kPerVector];
-    const uint32_t words[] = {v.x, v.y, v.z, v.w};
-    return Type::unpack(words[i / kPerWord % 4], i % kPerWord);
-  }
-};
 
 // A head up to the first cache line's edge, a body of whole vectors, and a tail.
 template <class Type, int kLoads>

@@ -3,6 +3,7 @@
 
 #include "cuda/bins.cuh"
 #include "cuda/grid.cuh"
+#include "cuda/one_tile.cuh"
 
 namespace vsum {
 
@@ -16,6 +17,8 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ BinStorage storage;
   __shared__ unsigned mailbox[2];
   __shared__ alignas(16) int64_t total[VSUM_WORDS];
+
+  if (tiles == 1 && sink.rounds() && finish_one_tile(source.load(0), sink)) return;
 
   // Start the first loads, and set up while they are in flight.
   unsigned tile = blockIdx.x;
@@ -47,7 +50,7 @@ __global__ void __launch_bounds__(kThreads)
   if (lane < VSUM_WORDS) total[lane] = word;
   const uint32_t nonzero = __ballot_sync(kAllLanes, word != 0);
   __syncwarp();
-  if (lane == 0) sink(total, nonzero);
+  if (lane == 0) sink.take(total, nonzero);
 }
 
 }  // namespace vsum

@@ -42,6 +42,16 @@ __device__ __forceinline__ unsigned warp_or(unsigned value) {
 #endif
 }
 
+__device__ __forceinline__ unsigned warp_max(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kAllLanes, value);
+#else
+  for (int mask = 1; mask < kWarp; mask *= 2)
+    value = max(value, __shfl_xor_sync(kAllLanes, value, mask));
+  return value;
+#endif
+}
+
 __device__ __forceinline__ uint64_t warp_sum(uint64_t value) {
 #if __CUDA_ARCH__ >= 800
   constexpr unsigned kLow = (1 << 16) - 1;  // short enough that the two low sums cannot wrap

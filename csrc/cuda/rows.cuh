@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/layout.h"
-#include "cuda/dense.cuh"
+#include "cuda/batch.cuh"
 
 namespace vsum {
 

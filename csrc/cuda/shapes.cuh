@@ -19,9 +19,9 @@ struct Shape {
 // The first row that matches is used.
 constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
-    {100, 0, 4, 80},    // B200, estimate: an H200's row, scaled by bandwidth per SM
-    {90, 3800, 4, 44},  // H200, measured
-    {90, 0, 2, 23},     // H100, measured
+    {100, 0, 4, 64},    // B200, estimate: an H200's row, scaled by bandwidth per SM
+    {90, 3800, 4, 40},  // H200, measured
+    {90, 0, 2, 25},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
     {0, 0, 4, 16},      // T4, estimate: the one block that fits
@@ -32,6 +32,12 @@ struct alignas(8) Plan {
   int16_t loads, sms;
   int32_t kib_in_flight;
 };
+
+// Where a longer batch makes the input one tile, that saves joining blocks.
+inline int dense_loads(Plan plan, uint64_t bytes) {
+  constexpr uint64_t kLoadBytes = kThreads * sizeof(uint4);
+  return bytes <= 2 * kLoadBytes ? 2 : bytes <= 4 * kLoadBytes ? 4 : plan.loads;
+}
 
 // The grid for a source of `tiles` tiles, each of `loads` vectors a thread.
 inline unsigned grid_size(int kib_in_flight, int loads, unsigned tiles) {

@@ -19,9 +19,18 @@ struct Sink {
   vsum_dtype dtype;  // of the result, or kState
   bool negated;
 
-  __device__ __forceinline__ void operator()(int64_t *total, uint32_t nonzero) const {
-    if (__builtin_expect(negated, 0)) vsum_negate(total);
-    if (dtype != kState) return vsum_store_rounded(total, nonzero, out, dtype);
+  __device__ __forceinline__ bool rounds() const {
+    return dtype != kState;
+  }
+
+  __device__ __forceinline__ void round(vsum_leading leading) const {
+    leading.negative ^= negated;
+    vsum_store_rounded(leading, out, dtype);
+  }
+
+  __device__ __forceinline__ void take(int64_t *total, uint32_t nonzero) const {
+    if (rounds()) return round(vsum_leading_of_total(total, nonzero));
+    if (negated) vsum_negate(total);
     auto *state = static_cast<vsum_state *>(out);
     int64_t merged[VSUM_WORDS];
     read_state(state, merged);
@@ -35,7 +44,7 @@ struct Sink {
 static __global__ void state_kernel(const vsum_state *state, Sink sink) {
   __shared__ int64_t total[VSUM_WORDS];
   read_state(state, total);
-  sink(total, vsum_nonzero_words(total));
+  sink.take(total, vsum_nonzero_words(total));
 }
 
 }  // namespace vsum

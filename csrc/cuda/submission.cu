@@ -1,5 +1,6 @@
 // The leaderboard's entry point: contiguous fp32 to fp32, through the default launch syntax.
 #include "core/round.h"
+#include "cuda/dense.cuh"
 #include "cuda/kernel.cuh"
 #include "cuda/shapes.cuh"
 
@@ -12,8 +13,16 @@ __device__ __align__(256) Workspace the_workspace;
 struct RoundInto {
   uint32_t *out;
 
-  __device__ __forceinline__ void operator()(const int64_t *total, uint32_t nonzero) const {
-    *out = vsum_round_f32(total, nonzero);
+  __device__ __forceinline__ bool rounds() const {
+    return true;
+  }
+
+  __device__ __forceinline__ void round(vsum_leading leading) const {
+    *out = vsum_round_f32(leading);
+  }
+
+  __device__ __forceinline__ void take(const int64_t *total, uint32_t nonzero) const {
+    round(vsum_leading_of_total(total, nonzero));
   }
 };
 
@@ -29,7 +38,8 @@ cudaError_t launch_with(const uint32_t *data, uint64_t count, uint32_t *out, Pla
 }
 
 cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
-  return (plan.loads == 2 ? launch_with<2> : launch_with<4>)(data, count, out, plan);
+  return (dense_loads(plan, count * sizeof *data) == 2 ? launch_with<2>
+                                                       : launch_with<4>)(data, count, out, plan);
 }
 
 }  // namespace

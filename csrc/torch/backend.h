@@ -13,6 +13,8 @@ namespace vsum {
 using Inputs = c10::ArrayRef<vsum_tensor>;
 
 struct Backend {
+  // at::empty, less its two trips through the dispatcher.
+  at::Tensor (*empty)(at::IntArrayRef sizes, at::ScalarType type);
   void (*sum)(at::Device device, const vsum_tensor &input, void *out, vsum_dtype dtype);
   void (*add)(at::Device device, vsum_state *state, Inputs inputs);
   void (*merge)(at::Device device, vsum_state *state, const vsum_state *other);

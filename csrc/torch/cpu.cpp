@@ -1,4 +1,5 @@
 // The CPU back end on torch's thread pool.
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <torch/csrc/stable/c/shim.h>
 
@@ -58,6 +59,10 @@ vsum_state total_of(Inputs inputs) {
   return total;
 }
 
+at::Tensor empty(at::IntArrayRef sizes, at::ScalarType type) {
+  return at::detail::empty_cpu(sizes, type);
+}
+
 void sum(at::Device, const vsum_tensor &input, void *out, vsum_dtype dtype) {
   const vsum_state total = total_of(input);
   check(vsum_cpu_round(&total, out, dtype));
@@ -80,6 +85,6 @@ void round(at::Device, const vsum_state *state, void *out, vsum_dtype dtype) {
 
 }  // namespace
 
-const Backend kCpu = {sum, add, merge, round};
+const Backend kCpu = {empty, sum, add, merge, round};
 
 }  // namespace vsum

@@ -1,5 +1,5 @@
 // The CUDA back end on a tensor's device and current stream. It needs no CUDA headers.
-#include <c10/core/Allocator.h>
+#include <ATen/cuda/EmptyTensor.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 
 #include "backend.h"
@@ -8,15 +8,29 @@
 namespace vsum {
 namespace {
 
-void *current_stream([[maybe_unused]] at::Device device) {
-  void *stream = nullptr;
-  bool found = false;
 #ifdef USE_CUDA
-  found = aoti_torch_get_current_cuda_stream(device.index(), &stream) == 0;
-#endif
-  TORCH_CHECK(found, "vsum: torch has no CUDA stream for ", device, "; use a CUDA build of torch");
+void *current_stream(at::Device device) {
+  void *stream = nullptr;
+  TORCH_CHECK(aoti_torch_get_current_cuda_stream(device.index(), &stream) == 0,
+              "vsum: torch gave no CUDA stream for ", device);
   return stream;
 }
+
+// Not c10::GetAllocator, which does not follow torch.cuda.memory.change_current_allocator.
+at::Tensor empty(at::IntArrayRef sizes, at::ScalarType type) {
+  return at::detail::empty_cuda(sizes, type, std::nullopt, std::nullopt);
+}
+#else
+constexpr const char *kNoCuda = "vsum: this torch has no CUDA; install a CUDA build of torch";
+
+void *current_stream(at::Device) {
+  TORCH_CHECK(false, kNoCuda);
+}
+
+at::Tensor empty(at::IntArrayRef, at::ScalarType) {
+  TORCH_CHECK(false, kNoCuda);
+}
+#endif
 
 // Calls launch(workspace, size, stream) with a workspace that no overlapping launch shares.
 template <class Launch>
@@ -32,9 +46,9 @@ void with_workspace(at::Device device, Launch launch) {
     return;
   }
   // Graphs captured on one stream may be replayed together, so each takes memory from its own pool.
-  const c10::DataPtr memory = c10::GetAllocator(c10::kCUDA)->allocate(size);
-  check(vsum_private_cuda_zero(memory.get(), stream));
-  check(launch(memory.get(), size, stream));
+  const at::Tensor memory = empty(static_cast<int64_t>(size), at::kByte);
+  check(vsum_private_cuda_zero(memory.mutable_data_ptr(), stream));
+  check(launch(memory.mutable_data_ptr(), size, stream));
 }
 
 void sum(at::Device device, const vsum_tensor &input, void *out, vsum_dtype dtype) {
@@ -60,6 +74,6 @@ void round(at::Device device, const vsum_state *state, void *out, vsum_dtype dty
 
 }  // namespace
 
-const Backend kCuda = {sum, add, merge, round};
+const Backend kCuda = {empty, sum, add, merge, round};
 
 }  // namespace vsum

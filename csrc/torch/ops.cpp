@@ -1,6 +1,5 @@
 // The operators. `sum` is public. The others are private, but programs saved by torch.export name
 // them, so their schemas stay as they are.
-#include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
@@ -24,14 +23,6 @@ class On {
 
   const Backend *operator->() const {
     return &backend_;
-  }
-
-  // A 0-d tensor. at::empty would take two more trips through the dispatcher.
-  at::Tensor scalar(at::ScalarType type) const {
-    const at::DeviceType device = guard_.current_device().type();
-    const c10::DispatchKeySet keys(device == at::kCUDA ? c10::DispatchKey::CUDA
-                                                       : c10::DispatchKey::CPU);
-    return at::detail::empty_generic({}, c10::GetAllocator(device), keys, type, std::nullopt);
   }
 
  private:
@@ -79,7 +70,7 @@ at::Tensor total(const at::Tensor &x, at::ScalarType type) {
   const vsum_dtype dtype = result_dtype(type, "dtype");
   if (x.is_meta()) return at::empty({}, x.options().dtype(type));
   const On on(x);
-  at::Tensor out = on.scalar(type);
+  at::Tensor out = on->empty({}, type);
   on->sum(x.device(), describe(x), out.mutable_data_ptr(), dtype);
   return out;
 }
@@ -116,7 +107,7 @@ at::Tensor round(const at::Tensor &state, at::ScalarType type) {
   const vsum_dtype dtype = result_dtype(type, "dtype");
   if (state.is_meta()) return at::empty({}, state.options().dtype(type));
   const On on(state);
-  at::Tensor out = on.scalar(type);
+  at::Tensor out = on->empty({}, type);
   on->round(state.device(), readable(state), out.mutable_data_ptr(), dtype);
   return out;
 }

@@ -39,5 +39,5 @@ def mesh_sum(x: DTensor, dtype: torch.dtype) -> DTensor:
             "vsum: x has a Partial placement, so its elements are not yet known; "
             "redistribute() it to Shard or Replicate first"
         )
-    total: DTensor = _MeshSum.apply(x, dtype)
+    total: DTensor = _MeshSum.apply(x, dtype)  # type: ignore[no-untyped-call]
     return total

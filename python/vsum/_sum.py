@@ -14,7 +14,7 @@ def sum(x: Tensor, *, dtype: torch.dtype = torch.float32) -> Tensor:
     that of the whole tensor, replicated.
     """
     if type(x) is not Tensor:
-        if not isinstance(x, Tensor):
+        if not torch.overrides.is_tensor_like(x):
             raise TypeError(
                 f"vsum: x is a {type(x).__name__}; pass a tensor, as torch.as_tensor(x)"
             )
@@ -23,7 +23,7 @@ def sum(x: Tensor, *, dtype: torch.dtype = torch.float32) -> Tensor:
 
             _ops.check_dtype(dtype)
             return mesh_sum(x, dtype)  # type: ignore[arg-type]
-        if x.is_nested:
+        if isinstance(x, Tensor) and x.is_nested:
             raise RuntimeError("vsum: x is a nested tensor; use its values()")
     if dtype is torch.float32:
         return _ops.total(x)  # passing the default would cost a microsecond
