@@ -10,7 +10,9 @@ from .helpers import ROOT, python, run
 pytestmark = pytest.mark.stress
 
 # name: (file, right, wrong)
+CONTROL = ("core/round.h", "The one rounding", "The only rounding")  # harmless, so it must pass
 CPU = {
+    "control": CONTROL,
     "drain bound": ("cpu/adder.c", "> VSUM_BIN_CAPACITY) vsum", "> 2 * VSUM_BIN_CAPACITY) vsum"),
     "lane bound": ("cpu/adder.c", "LANE_GROWTH_BITS > VSUM", "LANE_GROWTH_BITS > 1 + VSUM"),
     "sticky bit": ("core/round.h", "| (sticky != 0)", "| (sticky & 0)"),
@@ -21,6 +23,7 @@ CPU = {
     "floating-point mode": ("cpu/walk.c", "fesetenv(FE_DFL_ENV);", ""),
 }
 CUDA = {
+    "control": CONTROL,
     "drain bound": ("cuda/kernel.cuh", "= VSUM_BIN_CAPACITY /", "= 2 * VSUM_BIN_CAPACITY /"),
     "register bound": ("cuda/batch.cuh", "<kCount> <= 53", "<kCount> <= 54"),
     "one-tile bound": ("cuda/one_tile.cuh", "sums_exactly<kCount>", "sums_exactly<4>"),
@@ -36,7 +39,7 @@ CUDA = {
 
 @pytest.mark.parametrize(
     ("selection", "mutation"),
-    [pytest.param("avx2 or cpu", m, id=f"cpu: {name}") for name, m in CPU.items()]
+    [pytest.param("portable or cpu", m, id=f"cpu: {name}") for name, m in CPU.items()]
     + [
         pytest.param("cuda or overlapping", m, id=f"cuda: {name}", marks=pytest.mark.gpu)
         for name, m in CUDA.items()
@@ -64,5 +67,5 @@ def test_the_suite_notices(tmp_path, selection, mutation):
         env={"PYTHONPATH": str(tmp_path / "python")},
         check=False,
     )
-    print(done.stdout.splitlines()[-3:])
-    assert "1 failed" in done.stdout.splitlines()[-1]
+    print(*(line for line in done.stdout.splitlines() if line.startswith("FAILED")))
+    assert done.returncode == (0 if mutation is CONTROL else 1), done.stdout[-3000:]

@@ -18,7 +18,7 @@ void *current_stream(at::Device device) {
 
 // Not c10::GetAllocator, which does not follow torch.cuda.memory.change_current_allocator.
 at::Tensor empty(at::IntArrayRef sizes, at::ScalarType type) {
-  return at::detail::empty_cuda(sizes, type, std::nullopt, std::nullopt);
+  return at::detail::empty_cuda(sizes, type, at::Device(at::kCUDA), std::nullopt);
 }
 #else
 constexpr const char *kNoCuda = "vsum: this torch has no CUDA; install a CUDA build of torch";
