@@ -37,6 +37,10 @@ class _Lane:
     contender: Contender
     row: Row
     times: list[float] = field(default_factory=list)
+    stopped: bool = False  # by an exception; a wrong value is reported, and still timed
+
+    def fail(self, reason: str) -> None:
+        self.row.failure = self.row.failure or reason
 
 
 def _ulps(bits: int, exact_bits: int) -> int:
@@ -44,11 +48,11 @@ def _ulps(bits: int, exact_bits: int) -> int:
     return abs(places[0] - places[1])
 
 
-def _check(result: Tensor, reference: float | None) -> None:
+def _check(lane: _Lane, result: Tensor, reference: float | None) -> None:
     if result.shape != ():
         raise ValueError(f"the result has shape {tuple(result.shape)}, not ()")
     if reference is not None and not abs(result.item() - reference) <= 1e-8 + 1e-5 * abs(reference):
-        raise ValueError(f"{result.item()} is not close to {reference}")
+        lane.fail(f"{result.item()} is not close to {reference}")
 
 
 def _reference(case: Case, x: Tensor) -> float | None:
@@ -62,11 +66,10 @@ def _first_run(lane: _Lane, case: Case, x: Tensor, exact_bits: int) -> None:
     result = lane.contender.kernel((own, torch.full((1,), math.nan, device=x.device)))
     if lane.row.contender == FLOOR:
         return
-    _check(result, None)
+    _check(lane, result, _reference(case, x))
     lane.row.ulps = _ulps(oracle.bits(result.float()), exact_bits)
     if lane.contender.exact and lane.row.ulps:
-        raise ValueError("not the exactly rounded sum")
-    _check(result, _reference(case, own.copy_(x)))
+        lane.fail("not the exactly rounded sum")
 
 
 def _turn(lane: _Lane, case: Case, x: Tensor, runs: int, ranked: bool, watch: Stopwatch) -> None:
@@ -79,7 +82,7 @@ def _turn(lane: _Lane, case: Case, x: Tensor, runs: int, ranked: bool, watch: St
         time, result = watch(partial(lane.contender.kernel, (x, out)))
         lane.times.append(time)
         if ranked and lane.row.contender != FLOOR:
-            _check(result, reference)
+            _check(lane, result, reference)
 
 
 def _summarise(lanes: list[_Lane], nbytes: int, ranked: bool) -> list[Row]:
@@ -111,12 +114,13 @@ def race(case: Case, contenders: list[Contender], runs: int, ranked: bool) -> li
     threads = torch.get_num_threads()
     torch.set_num_threads(case.threads or threads)
     for turn in range(TURNS):
-        for lane in (lane for lane in lanes if not lane.row.failure):
+        for lane in (lane for lane in lanes if not lane.stopped):
             try:
                 if turn == 0:
                     _first_run(lane, case, x, exact_bits)
                 _turn(lane, case, x, len(range(turn, runs, TURNS)), ranked, watch)
             except Exception as error:  # whatever one contender does, the others still race
-                lane.row.failure = str(error).partition("\n")[0] or repr(error)
+                lane.fail(str(error).partition("\n")[0] or repr(error))
+                lane.stopped = True
     torch.set_num_threads(threads)
     return _summarise(lanes, x.numel() * x.element_size(), ranked)

@@ -43,6 +43,7 @@ def test_the_race(tmp_path, device, ranked):
     }
     failed = {row["contender"] for row in record["rows"] if row["failure"]}
     assert failed == {"wrong.py", "shaped.py", *["remembers.py"] * ranked}
+    assert all(row["us"] for row in record["rows"] if row["contender"] == "wrong.py")
     cancelling = {row["contender"]: row for row in record["rows"] if row["data"] == "cancelling"}
     assert cancelling["vsum op"]["ulps"] == 0 < cancelling["torch.sum"]["ulps"]
     assert cancelling["right.py"]["us"] is not None
