@@ -6,7 +6,7 @@ SETUP := $(if $(filter $(VENV)/%,$(PYTHON)),$(VENV)/installed)
 RUN := PYTHONPATH=$(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH)) $(PYTHON)
 LIB := python/vsum/_lib
 NVCC ?= $(shell $(MAKE) -s --no-print-directory -C csrc nvcc)
-ARGS ?=
+ARGS :=
 
 .PHONY: all demo test lint submission race sweep stress mutants fuzz installs clean
 

@@ -1,10 +1,10 @@
 # Builds libvsum, which needs no torch:  make -C csrc [OUT=dir] [NVCC=path, or empty for CPU only]
-OUT ?= ../build/lib
+OUT := ../build/lib
 NVCC ?= $(firstword $(wildcard $(CUDA_HOME:%=%/bin/nvcc)) $(shell command -v nvcc) \
                     $(wildcard /usr/local/cuda/bin/nvcc))
 CFLAGS ?= -O3
 # A compiler newer than ours may warn of more, which should not stop an install: setup.py clears it.
-WERROR ?= 1
+WERROR := 1
 
 SONAME := libvsum.so.1
 INCLUDES := -I. -Iinclude

@@ -50,6 +50,12 @@ def test_cuda(tmp_path):
     assert run(build_cuda_test(tmp_path)).stdout == "cuda passed\n"
 
 
+def test_a_common_variable_in_the_environment_does_not_move_the_build(tmp_path):
+    commands = run("make", "--dry-run", cwd=CSRC, env={"OUT": str(tmp_path)}).stdout
+    assert "../build/lib/libvsum.so" in commands
+    assert str(tmp_path) not in commands
+
+
 @pytest.mark.parametrize(
     ("listed", "targets"),
     [
