@@ -49,7 +49,8 @@ def test_overlapping_streams(count):
 @pytest.mark.gpu
 def test_more_streams_than_keep_a_workspace():
     program = """
-from tests.test_streams import *
+from tests.raw_streams import raw_streams
+from tests.test_streams import race_streams
 with raw_streams(300) as streams:
     race_streams(streams, launches=2)
     race_streams(streams[-8:], launches=50)
