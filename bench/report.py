@@ -35,8 +35,9 @@ def table(rows: list[Row]) -> str:
 
 def _styles(names: list[str]) -> dict[str, tuple[str, str]]:
     colours = [mpl.colors.to_hex(mpl.colormaps["tab10"](i)) for i in (0, 2, 4, 5, 6, 7, 8, 9)]
+    colours.append("navy")
     others = [name for name in names if name not in OURS and name != FLOOR]
-    styles = {name: (colours[i % 8], "s^vDP<>*p"[i % 9]) for i, name in enumerate(others)}
+    styles = {name: (colours[i % 9], "s^vDP<>*p"[i % 9]) for i, name in enumerate(others)}
     return OURS | {FLOOR: ("black", "")} | styles
 
 
@@ -76,6 +77,7 @@ def plot(rows: list[Row], title: str, path: Path) -> None:
             colour, marker = styles[row.contender]
             axes[data].scatter(row.ulps or 0, row.gb_per_s or 0, color=colour, marker=marker)
         axes[data].set_xscale("symlog", linthresh=1)
+        axes[data].locator_params(axis="x", numticks=6)
         axes[data].set(
             title=f"{data} data",
             xlabel="error (ulps)",
