@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+import torch
 
 from vsum._paths import CSRC
 from vsum.submission._generate import GPUS, RuleError, generate
@@ -82,6 +83,21 @@ def test_the_command(tmp_path):
 def test_without_a_gpu_there_is_no_fallback():
     done = python(ROOT / "submission.py", env={"CUDA_VISIBLE_DEVICES": ""}, check=False)
     assert "vsum: this submission needs a CUDA device" in done.stderr
+
+
+@pytest.mark.skipif(not torch.version.cuda, reason="this torch has no CUDA")
+def test_it_builds_through_cpp_extension_and_reports_a_failed_launch(tmp_path):
+    """torch is told that there is an H100, and CUDA is shown no card."""
+    need("nvcc")
+    program = """
+import torch
+torch.cuda.is_available = lambda: True
+torch.cuda.get_device_capability = lambda *_: (9, 0)
+import submission
+print(submission.exact_sum(None, 0, None).decode())
+"""
+    env = {"TORCH_EXTENSIONS_DIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
+    assert "CUDA" in python("-c", program, env=env).stdout.splitlines()[-1]
 
 
 @pytest.mark.gpu
