@@ -5,7 +5,7 @@ PYTHON ?= $(VENV)/bin/python
 SETUP := $(if $(filter $(VENV)/%,$(PYTHON)),$(VENV)/installed)
 # cpp_extension looks for ninja on PATH, and this Python's environment may not be activated.
 SCRIPTS = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("scripts"))')
-RUN = PATH="$$PATH:$(SCRIPTS)" PYTHONPATH=$(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH)) $(PYTHON)
+RUN = PATH="$$PATH:$(SCRIPTS)" PYTHONPATH="$(CURDIR)/python$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
 LIB := python/vsum/_lib
 NVCC ?= $(shell $(MAKE) -s --no-print-directory -C csrc nvcc)
 ARGS :=
