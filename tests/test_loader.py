@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+import torch
 
 from .helpers import ROOT, environment, python, run
 
@@ -16,10 +18,13 @@ PROGRAM = "import torch, vsum; print(int(vsum.sum(torch.ones(7))))"
 
 @pytest.fixture
 def installed(tmp_path):
-    """The environment of a CPU-only package, whose one binding is for another torch."""
+    """A CPU-only package whose one binding is for another torch, with spaces in every path."""
     package = shutil.copytree(ROOT / "python/vsum", tmp_path / "a site/vsum")
     shutil.copytree(ROOT / "csrc", package / "_csrc")
     shutil.rmtree(package / "_lib")
+    for entry in Path(torch.__file__).parents[1].iterdir():  # torch finds CUDA beside itself
+        if not (package.parent / entry.name).exists():
+            (package.parent / entry.name).symlink_to(entry)
     run("make", "-j2", "NVCC=", "OUT=../_lib", cwd=package / "_csrc")
     (package / "_lib/binding-torch2.10.0-0123456789abcdef.so").write_text("must not be loaded")
     cache = tmp_path / "a cache"

@@ -38,10 +38,12 @@ def _build(csrc: Path, library: Path, folder: Path) -> None:
     cuda = torch.version.cuda is not None
     # A killed build leaves nothing under the final name, and no lock of cpp_extension's.
     with tempfile.TemporaryDirectory(prefix="vsum-") as scratch:
-        # Copies, because cpp_extension does not quote paths with spaces.
+        # Copies and a link, because cpp_extension does not quote paths with spaces.
         work = Path(scratch)
         shutil.copytree(csrc, work / "csrc")
         shutil.copy(library, work / library.name)
+        (work / "torch-lib").symlink_to(cpp_extension.TORCH_LIB_PATH)
+        cpp_extension.TORCH_LIB_PATH = str(work / "torch-lib")
         cpp_extension.load(
             name="binding",
             sources=[str(source) for source in sorted(work.glob("csrc/torch/*.cpp"))],
