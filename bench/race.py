@@ -60,13 +60,13 @@ def _reference(case: Case, x: Tensor) -> float | None:
     return x.sum(dtype=torch.float64).float().item() if case.data == LEADERBOARD else None
 
 
-def _first_run(lane: _Lane, case: Case, x: Tensor, exact_bits: int) -> None:
+def _first_run(lane: _Lane, x: Tensor, reference: float | None, exact_bits: int) -> None:
     # A copy with the same strides, in case the contender writes to its input.
     own = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device).copy_(x)
     result = lane.contender.kernel((own, torch.full((1,), math.nan, device=x.device)))
     if lane.row.contender == FLOOR:
         return
-    _check(lane, result, _reference(case, x))
+    _check(lane, result, reference)
     lane.row.ulps = _ulps(oracle.bits(result.float()), exact_bits)
     if lane.contender.exact and lane.row.ulps:
         lane.fail("not the exactly rounded sum")
@@ -109,16 +109,18 @@ def race(case: Case, contenders: list[Contender], runs: int, ranked: bool) -> li
         if case.only is None or contender.name in case.only
     ]
     x = case.make(seed=0)
-    exact_bits = oracle.expected_bits(x)
-    watch = Stopwatch(case.device)
+    turn = partial(_turn, case=case, x=x, ranked=ranked, watch=Stopwatch(case.device))
+    # Everyone is checked before anyone is timed, since a timed run may write to x.
+    steps = [
+        partial(_first_run, x=x, reference=_reference(case, x), exact_bits=oracle.expected_bits(x)),
+        *(partial(turn, runs=len(range(first, runs, TURNS))) for first in range(TURNS)),
+    ]
     threads = torch.get_num_threads()
     torch.set_num_threads(case.threads or threads)
-    for turn in range(TURNS):
+    for step in steps:
         for lane in (lane for lane in lanes if not lane.stopped):
             try:
-                if turn == 0:
-                    _first_run(lane, case, x, exact_bits)
-                _turn(lane, case, x, len(range(turn, runs, TURNS)), ranked, watch)
+                step(lane)
             except Exception as error:  # whatever one contender does, the others still race
                 lane.fail(str(error).partition("\n")[0] or repr(error))
                 lane.stopped = True

@@ -7,6 +7,12 @@ import pytest
 from .helpers import ROOT, python
 
 ENTRIES = {
+    "overwrites.py": """
+def custom_kernel(data):
+    total = data[0].double().sum().float()
+    data[0].zero_()
+    return total
+""",
     "right.py": """
 from task import input_t, output_t
 from utils import DeterministicContext
@@ -44,6 +50,10 @@ def test_the_race(tmp_path, device, ranked):
     failed = {row["contender"] for row in record["rows"] if row["failure"]}
     assert failed == {"wrong.py", "shaped.py", *["remembers.py"] * ranked}
     assert all(row["us"] for row in record["rows"] if row["contender"] == "wrong.py")
+    right = [
+        r for r in record["rows"] if (r["contender"], r["data"]) == ("right.py", "leaderboard")
+    ]
+    assert [row["ulps"] for row in right] == [0, 0]
     cancelling = {row["contender"]: row for row in record["rows"] if row["data"] == "cancelling"}
     assert cancelling["vsum op"]["ulps"] == 0 < cancelling["torch.sum"]["ulps"]
     assert cancelling["right.py"]["us"] is not None
