@@ -13,8 +13,8 @@ from .oracle import bits, expected_bits
 SIZE = 2**22
 
 
-def constants(count, device="cuda"):
-    return [torch.full((SIZE,), i + 1.0, device=device) for i in range(count)]
+def constants(count):
+    return [torch.full((SIZE,), i + 1.0, device="cuda") for i in range(count)]
 
 
 def race_streams(streams, launches):
