@@ -86,11 +86,12 @@ VSUM_INLINE int vsum_leading_zeros(uint64_t nonzero) {
 #endif
 }
 
-VSUM_INLINE int vsum_trailing_zeros(uint32_t nonzero) {
+/* The place of the highest set bit, or -1 for zero. */
+VSUM_INLINE int vsum_highest_bit(uint32_t bits) {
 #ifdef __CUDA_ARCH__
-  return __ffs((int)nonzero) - 1;
+  return 31 - __clz((int)bits);
 #else
-  return __builtin_ctz(nonzero);
+  return bits ? 31 - __builtin_clz(bits) : -1;
 #endif
 }
 
@@ -104,61 +105,70 @@ typedef struct vsum_leading {
 /* An infinity is a number too large for any result. */
 enum { VSUM_PAST_EVERY_FORMAT = 1024 };
 
-/* For a total whose nonzero limbs all lie in [first, first + last]. `last` is an even constant. */
-VSUM_INLINE vsum_leading vsum_leading_of_limbs(const int64_t *total, int first, int last) {
-  uint32_t digits[VSUM_TOP_LIMB];
-  const int64_t top = vsum_carry(total + first, last, digits);
-  const uint64_t sign = (uint64_t)(top >> 63);
-
-  /* In two's complement, find the highest 64 bits that are not all sign, and the 64 below. */
-  uint64_t high = 0, low = 0, sticky = 0, previous = 0, below = 0;
-  int place = 0;
-  VSUM_UNROLL
-  for (int i = 0; i <= last; i += 2) {
-    const uint64_t pair = i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
-    if (i == 0 || pair != sign) {
-      high = pair;
-      low = previous;
-      sticky = below;
-      place = i;
-    }
-    below |= previous;
-    previous = pair;
-  }
-
-  /* Cutting bits off and making the rest odd is symmetric about zero, so negation can come last. */
-  const int shift = vsum_leading_zeros((high ^ sign) | 1);
-  const uint64_t aligned = high << shift | low >> 1 >> (63 - shift);
-  sticky |= low << shift | (aligned & 1);
-  const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
-  const vsum_leading leading = {(bits ^ sign) - sign,
-                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT,
-                                top < 0, false};
+/* For a magnitude of high * 2^64 + low, where bit 0 of `high` is worth 2^(shift - 150). Unless
+ * `low` is zero, `high` is not. */
+VSUM_INLINE vsum_leading vsum_leading_of(uint64_t high, uint64_t low, int shift, bool negative) {
+  const int zeros = vsum_leading_zeros(high | 1);
+  const uint64_t aligned = high << zeros | low >> 1 >> (63 - zeros);
+  const bool sticky = (low << zeros | (aligned & 1)) != 0;
+  const vsum_leading leading = {aligned >> 1 | sticky, shift + 63 - zeros + VSUM_UNIT_EXPONENT,
+                                negative, false};
   return leading;
 }
 
-/* The leading bits of a total of any length. Bit i of `nonzero` says whether word i is; a warp
- * knows that from one vote. */
-VSUM_INLINE vsum_leading vsum_leading_of_total(const int64_t *total, uint32_t nonzero) {
-  /* Most totals span a few limbs, and a GPU thread spends three clocks on each instruction. */
-  enum { SHORT = 4 };
-  static_assert(SHORT % 2 == 0 && VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
-  const int first = vsum_trailing_zeros(nonzero | 1 << (VSUM_TOP_LIMB - SHORT));
-  if (__builtin_expect(nonzero >> first >> (SHORT + 1) == 0, 1)) {
-    return vsum_leading_of_limbs(total, first, SHORT);
+/* For a total of units * 2^(shift - 150). */
+VSUM_INLINE vsum_leading vsum_leading_of_units(int64_t units, int shift) {
+  return vsum_leading_of(units < 0 ? 0 - (uint64_t)units : (uint64_t)units, 0, shift, units < 0);
+}
+
+/* A finite total is also a number with signed digits, 32 bits apart. A digit needs only two limbs,
+ * so a warp finds them all at once: it is a limb's low half as a signed number, plus the rest of
+ * the limb below. For limbs within 2^61 it is within 5/8 of 2^32. So the highest nonzero digit
+ * outweighs all those below it, and has the total's sign. */
+VSUM_INLINE int64_t vsum_digit(int64_t limb, int64_t below) {
+  return (int32_t)limb + ((below + (INT64_C(1) << (VSUM_LIMB_BITS - 1))) >> VSUM_LIMB_BITS);
+}
+
+/* The last digits are always zero, so an index that wraps below the first reads a zero. */
+enum { VSUM_DIGITS = 16 };
+static_assert(VSUM_LIMBS + 1 + 3 <= VSUM_DIGITS, "three zeros follow the highest digit");
+
+/* Bit i of `nonzero` says whether digit i is; a warp knows that from one vote. */
+VSUM_INLINE vsum_leading vsum_leading_of_digits(const int64_t *digits, uint32_t nonzero) {
+  /* Three digits give at least 62 bits. Of the others, only the sign of their sum matters. */
+  const int top = vsum_highest_bit(nonzero);
+  const int next = vsum_highest_bit(nonzero & ((UINT32_C(1) << (top + 1)) - 1) >> 3);
+  const bool negative = digits[top & (VSUM_DIGITS - 1)] < 0;
+  int64_t part[4];
+  VSUM_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const int64_t digit = digits[(i < 3 ? top - i : next) & (VSUM_DIGITS - 1)];
+    part[i] = negative ? -digit : digit;
   }
-  if (vsum_is_finite(total)) return vsum_leading_of_limbs(total, 0, VSUM_TOP_LIMB);
+  const int64_t third = part[2] - (part[3] < 0);
+  const uint64_t high =
+      ((uint64_t)part[0] << VSUM_LIMB_BITS) + (uint64_t)(part[1] + (third >> VSUM_LIMB_BITS));
+  const uint64_t low = (uint64_t)third << VSUM_LIMB_BITS | (next >= 0);
+  return vsum_leading_of(high, low, VSUM_LIMB_BITS * (top - 1), negative);
+}
+
+/* For a total that is not finite. */
+VSUM_INLINE vsum_leading vsum_leading_of_special(const int64_t *total) {
   const bool nan = vsum_is_nan(total);
   const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT,
                                 !nan && total[VSUM_MINUS_INF], nan};
   return special;
 }
 
-/* The same for a total of units * 2^(shift - 150). */
-VSUM_INLINE vsum_leading vsum_leading_of_units(int64_t units, int shift) {
-  vsum_leading leading = vsum_leading_of_limbs(&units, 0, 0);
-  leading.exponent += shift;
-  return leading;
+VSUM_INLINE vsum_leading vsum_leading_of_total(const int64_t *total) {
+  if (!vsum_is_finite(total)) return vsum_leading_of_special(total);
+  int64_t digits[VSUM_DIGITS] = {0};
+  uint32_t nonzero = 0;
+  for (int i = 0; i <= VSUM_LIMBS; ++i) {
+    digits[i] = vsum_digit(i < VSUM_LIMBS ? total[i] : 0, i ? total[i - 1] : 0);
+    nonzero |= (uint32_t)(digits[i] != 0) << i;
+  }
+  return vsum_leading_of_digits(digits, nonzero);
 }
 
 /* Rounds to the binary format with these field widths: to nearest, ties to even. */
@@ -408,18 +418,18 @@ struct Dense {
                 "a thread for each element of the head and the tail");
 
   const uint4 *body;
-  unsigned full_tiles;    // of the body
-  unsigned last_vectors;  // in the tile after them
-  unsigned head, tail;
+  unsigned full_tiles;  // of the body
+  int last_vectors;     // in the tile after them
+  int head, tail;
 
   __host__ __device__ __forceinline__ Dense(const void *data, uint64_t count) {
     const unsigned gap = (0 - reinterpret_cast<uintptr_t>(data)) % kLineBytes / sizeof(Element);
-    head = gap < count ? gap : static_cast<unsigned>(count);
-    tail = (count - head) % Loaded::kPerVector;
+    head = static_cast<int>(gap < count ? gap : count);
+    tail = static_cast<int>((count - head) % Loaded::kPerVector);
     const uint64_t vectors = (count - head) / Loaded::kPerVector;
     body = reinterpret_cast<const uint4 *>(static_cast<const Element *>(data) + head);
     full_tiles = static_cast<unsigned>(vectors / Loaded::kTileVectors);
-    last_vectors = vectors % Loaded::kTileVectors;
+    last_vectors = static_cast<int>(vectors % Loaded::kTileVectors);
   }
 
   unsigned tiles() const {
@@ -429,25 +439,24 @@ struct Dense {
   // The first tile takes the head, and the tile after the full ones takes the tail.
   __device__ __forceinline__ Loaded load(unsigned tile) const {
     const uint4 *start = body + uint64_t{tile} * Loaded::kTileVectors;
-    const uint4 *mine = start + threadIdx.x;
+    const int thread = static_cast<int>(threadIdx.x);
+    const uint4 *mine = start + thread;
     Loaded batch = {};
-    if (tile < full_tiles) {
+    if (__builtin_expect(tile < full_tiles, 1)) {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) batch.vectors[i] = load_once(mine + i * kThreads);
-      if (tile != 0) return batch;
+      if (__builtin_expect(tile != 0, 1)) return batch;
     } else {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
-        if (threadIdx.x + i * kThreads < last_vectors)
-          batch.vectors[i] = load_once(mine + i * kThreads);
+        if (thread + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
       }
     }
-    const unsigned from_end = kThreads - 1 - threadIdx.x;
-    const bool in_head = tile == 0 && threadIdx.x < head;
-    const Element *loose = in_head
-                               ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
-                               : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
-    if (in_head || (tile == full_tiles && from_end < tail)) batch.loose = __ldcs(loose);
+    const int from_end = kThreads - 1 - thread;
+    const bool in_head = (tile == 0) & (thread < head);  // a branch here costs 0.1 us
+    const bool in_tail = (tile == full_tiles) & (from_end < tail);
+    const int at = in_head ? -1 - thread : last_vectors * Loaded::kPerVector + from_end;
+    if (in_head | in_tail) batch.loose = __ldcs(reinterpret_cast<const Element *>(start) + at);
     return batch;
   }
 };
@@ -575,19 +584,16 @@ class Bins {
   __device__ __forceinline__ int64_t total_of(int b) {
     constexpr int kPerLane = kThreads / kWarp;
     static_assert(kThreads <= 1 << (62 - VSUM_BIAS_ROOM_BITS), "a block's bin fits an int64");
-    uint64_t bits[kPerLane];
+    const double *bins = &storage_.bins[b][lane_];
     uint64_t units = 0 - kPerLane * vsum_bias_bits(b * VSUM_BIN_WIDTH);
 #pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      bits[i] = __double_as_longlong(storage_.bins[b][i * kWarp + lane_]);
-      units += bits[i];
-    }
+    for (int i = 0; i < kPerLane; ++i) units += __double_as_longlong(bins[i * kWarp]);
     if (b == VSUM_SPECIAL_BIN) {
-      unsigned specials = 0;
+      double poison = 0;  // it rounds, but is NaN or infinite exactly when the true sum is
 #pragma unroll
-      for (int i = 0; i < kPerLane; ++i) specials |= 1 << vsum_special_counter(bits[i]);
-      specials = warp_or(specials & ~1U);
-      if (lane_ == 0) storage_.specials = specials;
+      for (int i = 0; i < kPerLane; ++i) poison += bins[i * kWarp];
+      const unsigned specials = warp_or(1 << vsum_special_counter(__double_as_longlong(poison)));
+      if (lane_ == 0) storage_.specials = specials & ~1U;
     }
     return static_cast<int64_t>(warp_sum(units));
   }
@@ -601,13 +607,37 @@ class Bins {
 
 }  // namespace vsum
 
+// ==== csrc/cuda/finish.cuh ====
+// The last step of a launch: one warp hands the total to the sink.
+
+namespace vsum {
+
+// Each lane has one word of the total, or zero.
+template <class Sink>
+__device__ __forceinline__ void finish_total(int64_t word, int lane, Sink sink) {
+  __shared__ alignas(16) int64_t words[kWarp];
+  const int64_t digit = vsum_digit(word, __shfl_sync(kAllLanes, word, lane + kWarp - 1));
+  const bool finite = __ballot_sync(kAllLanes, word != 0) >> VSUM_LIMBS == 0;
+  const uint32_t nonzero = __ballot_sync(kAllLanes, digit != 0);
+  words[lane] = finite && sink.rounds() ? digit : word;
+  __syncwarp();
+  if (lane != 0) return;
+  if (sink.rounds()) {
+    sink.round(finite ? vsum_leading_of_digits(words, nonzero) : vsum_leading_of_special(words));
+  } else {
+    sink.merge(words);
+  }
+}
+
+}  // namespace vsum
+
 // ==== csrc/cuda/grid.cuh ====
 // What the blocks of one launch share: the tiles still to do, and the total.
 
 namespace vsum {
 
-// One counter serves a draw every 2.3 ns, which is too few for an H200.
-constexpr unsigned kCounters = 3;
+// Draws slow the loads that share their slice of L2, so they are spread over several.
+constexpr unsigned kCounters = 8;
 
 // A word of the total counts the blocks that have added to it in its low bits.
 constexpr int kArrivalBits = 12;
@@ -616,46 +646,54 @@ static_assert(kBlockLimbBits + 2 * kArrivalBits < 63, "every block's limb fits a
 
 // Zero before a launch, and zero again after it.
 struct Workspace {
-  unsigned long long words[32];
-  unsigned counters[kCounters][64];  // 256 bytes apart, for separate L2 slices
+  static constexpr int kWordsPerSlice = 4;
+  struct {
+    unsigned long long words[kWordsPerSlice];
+    unsigned counter;
+    char padding[220];
+  } slices[kCounters];
 };
+static_assert(sizeof(Workspace) == kCounters * 256, "L2 deals addresses to slices by 256 bytes");
+static_assert(kCounters * Workspace::kWordsPerSlice >= kWarp, "a word for each lane");
 
 // Hands out tiles as blocks come free, since some SMs get more bandwidth than others. A block's
-// first two tiles are fixed. With each later load it draws the tile to follow.
+// first two tiles are fixed. Each counter deals every kCounters-th of the later ones.
+//
+// The holder of tile t draws from the counter that deals tile t + 1. So the counters keep in step,
+// and memory is read in order. No tile is missed: once all before it are taken, their holders draw
+// from its counter as often as it takes to reach it.
 class TileQueue {
  public:
   __device__ __forceinline__ TileQueue(Workspace *workspace, unsigned (&mailbox)[2], unsigned tiles)
-      : mailbox_(mailbox) {
-    // Counter c deals the tiles whose number is c, modulo the counters in use.
-    const bool all = gridDim.x % kCounters == 0;
-    const unsigned counter = all ? blockIdx.x % kCounters : 0;
-    const unsigned later = tiles - 1 - gridDim.x - counter;
-    step_ = all ? kCounters : 1;
-    first_drawn_ = 2 * gridDim.x + counter;
-    base_ = gridDim.x + blockIdx.x;
-    last_draw_ = all ? later / kCounters : later;
-    counter_ = threadIdx.x == 0 && tiles > 2 * gridDim.x ? workspace->counters[counter] : nullptr;
-    if (counter_ && blockIdx.x < kCounters) prefetch(counter_);
+      : workspace_(workspace),
+        mailbox_(mailbox),
+        tiles_(tiles),
+        draws_(threadIdx.x == 0 && tiles > 2 * gridDim.x) {
+    if (draws_ && blockIdx.x < kCounters) prefetch(&workspace->slices[blockIdx.x]);
   }
 
   // The block's next tile, or a number past the last. It is a barrier, and `turn` alternates.
   __device__ __forceinline__ unsigned next(int turn) {
-    if (threadIdx.x == 0) mailbox_[turn % 2] = base_ + step_ * ticket_;
+    if (threadIdx.x == 0) mailbox_[turn % 2] = base_ + kCounters * ticket_;
     __syncthreads();
     return mailbox_[turn % 2];
   }
 
-  // Once for each tile that next() returns. The counter's last draw wraps it to zero.
-  __device__ __forceinline__ void draw() {
-    base_ = first_drawn_;  // past the last tile, if there are none to draw
-    if (counter_) ticket_ = atomicInc(counter_, last_draw_);
+  // Once for each tile that next() returns. A counter's last draw wraps it to zero.
+  __device__ __forceinline__ void draw(unsigned tile) {
+    const unsigned counter = (tile + 1 - 2 * gridDim.x) % kCounters;
+    const unsigned other_draws = (tile - gridDim.x) / kCounters + (tiles_ - 1 - tile) / kCounters;
+    base_ = 2 * gridDim.x + counter;  // past the last tile, if there are none to draw
+    if (draws_) ticket_ = atomicInc(&workspace_->slices[counter].counter, other_draws);
   }
 
  private:
+  Workspace *const workspace_;
   unsigned (&mailbox_)[2];
-  unsigned *counter_;
-  unsigned first_drawn_, step_, last_draw_;
-  unsigned base_, ticket_ = 0;  // kept apart, so that nothing waits for a draw until next()
+  const unsigned tiles_;
+  const bool draws_;
+  // Kept apart, so that nothing waits for a draw until next().
+  unsigned base_ = gridDim.x + blockIdx.x, ticket_ = 0;
 };
 
 // Adds the block's total, a word to a lane, to the grid's. Returns true in the block that is last
@@ -663,7 +701,8 @@ class TileQueue {
 // needed; and the only wait is for blocks that have already issued their additions.
 __device__ __forceinline__ bool join_blocks(Workspace *workspace, int lane, int64_t &word) {
   if (gridDim.x == 1) return true;
-  unsigned long long *shared = &workspace->words[lane];
+  constexpr unsigned kPerSlice = Workspace::kWordsPerSlice;
+  unsigned long long *shared = &workspace->slices[lane / kPerSlice].words[lane % kPerSlice];
   const uint64_t mine = (static_cast<uint64_t>(word) << kArrivalBits) + 1;
   uint64_t seen = lane < VSUM_WORDS ? atomicAdd(shared, mine) + mine : gridDim.x;
   if (__shfl_sync(kAllLanes, static_cast<unsigned>(seen) & kMaxBlocks, 0) != gridDim.x)
@@ -682,6 +721,10 @@ __device__ __forceinline__ bool join_blocks(Workspace *workspace, int lane, int6
 
 namespace vsum {
 
+__device__ __forceinline__ vsum_range warp_range(vsum_range range) {
+  return {~warp_max(~range.least), warp_max(range.most)};
+}
+
 // The whole block calls this. Returns false, with nothing written, if the total might not fit.
 template <class Loaded, class Sink>
 __device__ __forceinline__ bool finish_one_tile(const Loaded &batch, Sink sink) {
@@ -694,7 +737,7 @@ __device__ __forceinline__ bool finish_one_tile(const Loaded &batch, Sink sink) 
   // Each warp counts its sum in the units of its own least value.
   vsum_range range = batch.range();
   vsum_extend_range(&range, __float_as_uint(batch.loose_value()));
-  range = {~warp_max(~range.least), warp_max(range.most)};
+  range = warp_range(range);
   const int unit = vsum_range_shift(range, kPrecision) + VSUM_UNIT_EXPONENT;
   const double per_unit = __hiloint2double((1023 - unit) << 20, 0);
   const uint64_t total = warp_sum(__double2ll_rz((batch.sum() + batch.loose_value()) * per_unit));
@@ -706,7 +749,7 @@ __device__ __forceinline__ bool finish_one_tile(const Loaded &batch, Sink sink) 
 
   // If that was exact, bring the warps to the least of their units and add.
   const vsum_range warps = ranges[threadIdx.x % kWarps];
-  range = {~warp_max(~warps.least), warp_max(warps.most)};
+  range = warp_range(warps);
   if (!vsum_range_is_finite(range) || !Loaded::template sums_exactly<kCount>(range)) return false;
   if (threadIdx.x >= kWarp) return true;
   const int shift = vsum_range_shift(range, kPrecision);
@@ -733,13 +776,11 @@ __global__ void __launch_bounds__(kThreads)
   constexpr int kTilesPerDrain = VSUM_BIN_CAPACITY / (Loaded::kValues + 1);
   __shared__ BinStorage storage;
   __shared__ unsigned mailbox[2];
-  __shared__ alignas(16) int64_t total[VSUM_WORDS];
-
-  if (tiles == 1 && sink.rounds() && finish_one_tile(source.load(0), sink)) return;
 
   // Start the first loads, and set up while they are in flight.
   unsigned tile = blockIdx.x;
   Loaded batch = source.load(tile);
+  if (tiles == 1 && sink.rounds() && finish_one_tile(batch, sink)) return;
   const int lane = static_cast<int>(threadIdx.x % kWarp);
   const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);  // uniform
   Bins bins(storage, warp, lane);
@@ -753,7 +794,7 @@ __global__ void __launch_bounds__(kThreads)
       const Loaded arrived = batch;
       tile = queue.next(turn);
       batch = tile < tiles ? source.load(tile) : Loaded{};
-      if (tile < tiles) queue.draw();
+      if (tile < tiles) queue.draw(tile);
       bins.add(arrived);
     }
     bins.drain();
@@ -763,11 +804,7 @@ __global__ void __launch_bounds__(kThreads)
   // Join the blocks' totals. The last block to arrive gives the whole to the sink.
   if (warp != 0) return;
   int64_t word = bins.word();
-  if (!join_blocks(workspace, lane, word)) return;
-  if (lane < VSUM_WORDS) total[lane] = word;
-  const uint32_t nonzero = __ballot_sync(kAllLanes, word != 0);
-  __syncwarp();
-  if (lane == 0) sink.take(total, nonzero);
+  if (join_blocks(workspace, lane, word)) finish_total(word, lane, sink);
 }
 
 }  // namespace vsum
@@ -792,7 +829,7 @@ struct Shape {
 constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 64},    // B200, estimate: an H200's row, scaled by bandwidth per SM
-    {90, 3800, 4, 40},  // H200, measured
+    {90, 3800, 2, 32},  // H200, measured
     {90, 0, 2, 25},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
@@ -814,8 +851,7 @@ inline int dense_loads(Plan plan, uint64_t bytes) {
 // The grid for a source of `tiles` tiles, each of `loads` vectors a thread.
 inline unsigned grid_size(int kib_in_flight, int loads, unsigned tiles) {
   const int tile_kib = kThreads * loads * static_cast<int>(sizeof(uint4)) / 1024;
-  unsigned blocks = kib_in_flight / tile_kib / kCounters * kCounters;
-  if (blocks < kCounters) blocks = 1;
+  unsigned blocks = kib_in_flight > tile_kib ? kib_in_flight / tile_kib : 1;
   if (blocks > kMaxBlocks) blocks = kMaxBlocks;
   return tiles < blocks ? tiles : blocks;
 }
@@ -870,9 +906,7 @@ struct RoundInto {
     *out = vsum_round_f32(leading);
   }
 
-  __device__ __forceinline__ void take(const int64_t *total, uint32_t nonzero) const {
-    round(vsum_leading_of_total(total, nonzero));
-  }
+  __device__ __forceinline__ void merge(int64_t *) const {}  // never called, since it rounds
 };
 
 template <int kLoads>

@@ -12,11 +12,12 @@ VSUM_INLINE int vsum_leading_zeros(uint64_t nonzero) {
 #endif
 }
 
-VSUM_INLINE int vsum_trailing_zeros(uint32_t nonzero) {
+/* The place of the highest set bit, or -1 for zero. */
+VSUM_INLINE int vsum_highest_bit(uint32_t bits) {
 #ifdef __CUDA_ARCH__
-  return __ffs((int)nonzero) - 1;
+  return 31 - __clz((int)bits);
 #else
-  return __builtin_ctz(nonzero);
+  return bits ? 31 - __builtin_clz(bits) : -1;
 #endif
 }
 
@@ -30,61 +31,70 @@ typedef struct vsum_leading {
 /* An infinity is a number too large for any result. */
 enum { VSUM_PAST_EVERY_FORMAT = 1024 };
 
-/* For a total whose nonzero limbs all lie in [first, first + last]. `last` is an even constant. */
-VSUM_INLINE vsum_leading vsum_leading_of_limbs(const int64_t *total, int first, int last) {
-  uint32_t digits[VSUM_TOP_LIMB];
-  const int64_t top = vsum_carry(total + first, last, digits);
-  const uint64_t sign = (uint64_t)(top >> 63);
-
-  /* In two's complement, find the highest 64 bits that are not all sign, and the 64 below. */
-  uint64_t high = 0, low = 0, sticky = 0, previous = 0, below = 0;
-  int place = 0;
-  VSUM_UNROLL
-  for (int i = 0; i <= last; i += 2) {
-    const uint64_t pair = i < last ? (uint64_t)digits[i + 1] << 32 | digits[i] : (uint64_t)top;
-    if (i == 0 || pair != sign) {
-      high = pair;
-      low = previous;
-      sticky = below;
-      place = i;
-    }
-    below |= previous;
-    previous = pair;
-  }
-
-  /* Cutting bits off and making the rest odd is symmetric about zero, so negation can come last. */
-  const int shift = vsum_leading_zeros((high ^ sign) | 1);
-  const uint64_t aligned = high << shift | low >> 1 >> (63 - shift);
-  sticky |= low << shift | (aligned & 1);
-  const uint64_t bits = sign << 63 | aligned >> 1 | (sticky != 0);
-  const vsum_leading leading = {(bits ^ sign) - sign,
-                                VSUM_LIMB_BITS * (first + place) + 63 - shift + VSUM_UNIT_EXPONENT,
-                                top < 0, false};
+/* For a magnitude of high * 2^64 + low, where bit 0 of `high` is worth 2^(shift - 150). Unless
+ * `low` is zero, `high` is not. */
+VSUM_INLINE vsum_leading vsum_leading_of(uint64_t high, uint64_t low, int shift, bool negative) {
+  const int zeros = vsum_leading_zeros(high | 1);
+  const uint64_t aligned = high << zeros | low >> 1 >> (63 - zeros);
+  const bool sticky = (low << zeros | (aligned & 1)) != 0;
+  const vsum_leading leading = {aligned >> 1 | sticky, shift + 63 - zeros + VSUM_UNIT_EXPONENT,
+                                negative, false};
   return leading;
 }
 
-/* The leading bits of a total of any length. Bit i of `nonzero` says whether word i is; a warp
- * knows that from one vote. */
-VSUM_INLINE vsum_leading vsum_leading_of_total(const int64_t *total, uint32_t nonzero) {
-  /* Most totals span a few limbs, and a GPU thread spends three clocks on each instruction. */
-  enum { SHORT = 4 };
-  static_assert(SHORT % 2 == 0 && VSUM_TOP_LIMB % 2 == 0, "the digits pair up");
-  const int first = vsum_trailing_zeros(nonzero | 1 << (VSUM_TOP_LIMB - SHORT));
-  if (__builtin_expect(nonzero >> first >> (SHORT + 1) == 0, 1)) {
-    return vsum_leading_of_limbs(total, first, SHORT);
+/* For a total of units * 2^(shift - 150). */
+VSUM_INLINE vsum_leading vsum_leading_of_units(int64_t units, int shift) {
+  return vsum_leading_of(units < 0 ? 0 - (uint64_t)units : (uint64_t)units, 0, shift, units < 0);
+}
+
+/* A finite total is also a number with signed digits, 32 bits apart. A digit needs only two limbs,
+ * so a warp finds them all at once: it is a limb's low half as a signed number, plus the rest of
+ * the limb below. For limbs within 2^61 it is within 5/8 of 2^32. So the highest nonzero digit
+ * outweighs all those below it, and has the total's sign. */
+VSUM_INLINE int64_t vsum_digit(int64_t limb, int64_t below) {
+  return (int32_t)limb + ((below + (INT64_C(1) << (VSUM_LIMB_BITS - 1))) >> VSUM_LIMB_BITS);
+}
+
+/* The last digits are always zero, so an index that wraps below the first reads a zero. */
+enum { VSUM_DIGITS = 16 };
+static_assert(VSUM_LIMBS + 1 + 3 <= VSUM_DIGITS, "three zeros follow the highest digit");
+
+/* Bit i of `nonzero` says whether digit i is; a warp knows that from one vote. */
+VSUM_INLINE vsum_leading vsum_leading_of_digits(const int64_t *digits, uint32_t nonzero) {
+  /* Three digits give at least 62 bits. Of the others, only the sign of their sum matters. */
+  const int top = vsum_highest_bit(nonzero);
+  const int next = vsum_highest_bit(nonzero & ((UINT32_C(1) << (top + 1)) - 1) >> 3);
+  const bool negative = digits[top & (VSUM_DIGITS - 1)] < 0;
+  int64_t part[4];
+  VSUM_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const int64_t digit = digits[(i < 3 ? top - i : next) & (VSUM_DIGITS - 1)];
+    part[i] = negative ? -digit : digit;
   }
-  if (vsum_is_finite(total)) return vsum_leading_of_limbs(total, 0, VSUM_TOP_LIMB);
+  const int64_t third = part[2] - (part[3] < 0);
+  const uint64_t high =
+      ((uint64_t)part[0] << VSUM_LIMB_BITS) + (uint64_t)(part[1] + (third >> VSUM_LIMB_BITS));
+  const uint64_t low = (uint64_t)third << VSUM_LIMB_BITS | (next >= 0);
+  return vsum_leading_of(high, low, VSUM_LIMB_BITS * (top - 1), negative);
+}
+
+/* For a total that is not finite. */
+VSUM_INLINE vsum_leading vsum_leading_of_special(const int64_t *total) {
   const bool nan = vsum_is_nan(total);
   const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT,
                                 !nan && total[VSUM_MINUS_INF], nan};
   return special;
 }
 
-/* The same for a total of units * 2^(shift - 150). */
-VSUM_INLINE vsum_leading vsum_leading_of_units(int64_t units, int shift) {
-  vsum_leading leading = vsum_leading_of_limbs(&units, 0, 0);
-  leading.exponent += shift;
-  return leading;
+VSUM_INLINE vsum_leading vsum_leading_of_total(const int64_t *total) {
+  if (!vsum_is_finite(total)) return vsum_leading_of_special(total);
+  int64_t digits[VSUM_DIGITS] = {0};
+  uint32_t nonzero = 0;
+  for (int i = 0; i <= VSUM_LIMBS; ++i) {
+    digits[i] = vsum_digit(i < VSUM_LIMBS ? total[i] : 0, i ? total[i - 1] : 0);
+    nonzero |= (uint32_t)(digits[i] != 0) << i;
+  }
+  return vsum_leading_of_digits(digits, nonzero);
 }
 
 /* Rounds to the binary format with these field widths: to nearest, ties to even. */

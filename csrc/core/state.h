@@ -61,13 +61,6 @@ VSUM_INLINE void vsum_merge(int64_t *total, const int64_t *other) {
   }
 }
 
-VSUM_INLINE uint32_t vsum_nonzero_words(const int64_t *total) {
-  uint32_t nonzero = 0;
-  VSUM_UNROLL
-  for (int i = 0; i < VSUM_WORDS; ++i) nonzero |= (uint32_t)(total[i] != 0) << i;
-  return nonzero;
-}
-
 VSUM_INLINE void vsum_store_rounded(vsum_leading leading, void *out, vsum_dtype dtype) {
   if (dtype == VSUM_F32) {
     const uint32_t bits = vsum_round_f32(leading);

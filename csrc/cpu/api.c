@@ -49,7 +49,6 @@ vsum_status vsum_cpu_round(const vsum_state *state, void *out, vsum_dtype out_dt
   vsum_status status = check_state(state);
   if (!status) status = vsum_check_out(out, out_dtype);
   if (status) return status;
-  const uint32_t nonzero = vsum_nonzero_words(state->words);
-  vsum_store_rounded(vsum_leading_of_total(state->words, nonzero), out, out_dtype);
+  vsum_store_rounded(vsum_leading_of_total(state->words), out, out_dtype);
   return VSUM_OK;
 }

@@ -145,14 +145,15 @@ vsum_status vsum_cuda_add(vsum_state *state, const vsum_tensor *inputs, int64_t 
 
 vsum_status vsum_cuda_merge(vsum_state *state, const vsum_state *other, void *stream) {
   if (check_state(state) || check_state(other)) return VSUM_ERROR_POINTER;
-  return launch(state_kernel, 1, 1, stream, other, Sink{state, Sink::kState, false});
+  return launch(state_kernel, 1, kWarp, stream, other, Sink{state, Sink::kState, false});
 }
 
 vsum_status vsum_cuda_round(const vsum_state *state, void *out, vsum_dtype out_dtype,
                             void *stream) {
   vsum_status status = check_state(state);
   if (!status) status = vsum_check_out(out, out_dtype);
-  return status ? status : launch(state_kernel, 1, 1, stream, state, Sink{out, out_dtype, false});
+  return status ? status
+                : launch(state_kernel, 1, kWarp, stream, state, Sink{out, out_dtype, false});
 }
 
 void vsum_private_cuda_force_shape(int32_t blocks, int32_t loads) {

@@ -122,19 +122,16 @@ class Bins {
   __device__ __forceinline__ int64_t total_of(int b) {
     constexpr int kPerLane = kThreads / kWarp;
     static_assert(kThreads <= 1 << (62 - VSUM_BIAS_ROOM_BITS), "a block's bin fits an int64");
-    uint64_t bits[kPerLane];
+    const double *bins = &storage_.bins[b][lane_];
     uint64_t units = 0 - kPerLane * vsum_bias_bits(b * VSUM_BIN_WIDTH);
 #pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      bits[i] = __double_as_longlong(storage_.bins[b][i * kWarp + lane_]);
-      units += bits[i];
-    }
+    for (int i = 0; i < kPerLane; ++i) units += __double_as_longlong(bins[i * kWarp]);
     if (b == VSUM_SPECIAL_BIN) {
-      unsigned specials = 0;
+      double poison = 0;  // it rounds, but is NaN or infinite exactly when the true sum is
 #pragma unroll
-      for (int i = 0; i < kPerLane; ++i) specials |= 1 << vsum_special_counter(bits[i]);
-      specials = warp_or(specials & ~1U);
-      if (lane_ == 0) storage_.specials = specials;
+      for (int i = 0; i < kPerLane; ++i) poison += bins[i * kWarp];
+      const unsigned specials = warp_or(1 << vsum_special_counter(__double_as_longlong(poison)));
+      if (lane_ == 0) storage_.specials = specials & ~1U;
     }
     return static_cast<int64_t>(warp_sum(units));
   }

@@ -15,18 +15,18 @@ struct Dense {
                 "a thread for each element of the head and the tail");
 
   const uint4 *body;
-  unsigned full_tiles;    // of the body
-  unsigned last_vectors;  // in the tile after them
-  unsigned head, tail;
+  unsigned full_tiles;  // of the body
+  int last_vectors;     // in the tile after them
+  int head, tail;
 
   __host__ __device__ __forceinline__ Dense(const void *data, uint64_t count) {
     const unsigned gap = (0 - reinterpret_cast<uintptr_t>(data)) % kLineBytes / sizeof(Element);
-    head = gap < count ? gap : static_cast<unsigned>(count);
-    tail = (count - head) % Loaded::kPerVector;
+    head = static_cast<int>(gap < count ? gap : count);
+    tail = static_cast<int>((count - head) % Loaded::kPerVector);
     const uint64_t vectors = (count - head) / Loaded::kPerVector;
     body = reinterpret_cast<const uint4 *>(static_cast<const Element *>(data) + head);
     full_tiles = static_cast<unsigned>(vectors / Loaded::kTileVectors);
-    last_vectors = vectors % Loaded::kTileVectors;
+    last_vectors = static_cast<int>(vectors % Loaded::kTileVectors);
   }
 
   unsigned tiles() const {
@@ -36,25 +36,24 @@ struct Dense {
   // The first tile takes the head, and the tile after the full ones takes the tail.
   __device__ __forceinline__ Loaded load(unsigned tile) const {
     const uint4 *start = body + uint64_t{tile} * Loaded::kTileVectors;
-    const uint4 *mine = start + threadIdx.x;
+    const int thread = static_cast<int>(threadIdx.x);
+    const uint4 *mine = start + thread;
     Loaded batch = {};
-    if (tile < full_tiles) {
+    if (__builtin_expect(tile < full_tiles, 1)) {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) batch.vectors[i] = load_once(mine + i * kThreads);
-      if (tile != 0) return batch;
+      if (__builtin_expect(tile != 0, 1)) return batch;
     } else {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
-        if (threadIdx.x + i * kThreads < last_vectors)
-          batch.vectors[i] = load_once(mine + i * kThreads);
+        if (thread + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
       }
     }
-    const unsigned from_end = kThreads - 1 - threadIdx.x;
-    const bool in_head = tile == 0 && threadIdx.x < head;
-    const Element *loose = in_head
-                               ? reinterpret_cast<const Element *>(body) - 1 - threadIdx.x
-                               : reinterpret_cast<const Element *>(start + last_vectors) + from_end;
-    if (in_head || (tile == full_tiles && from_end < tail)) batch.loose = __ldcs(loose);
+    const int from_end = kThreads - 1 - thread;
+    const bool in_head = (tile == 0) & (thread < head);  // a branch here costs 0.1 us
+    const bool in_tail = (tile == full_tiles) & (from_end < tail);
+    const int at = in_head ? -1 - thread : last_vectors * Loaded::kPerVector + from_end;
+    if (in_head | in_tail) batch.loose = __ldcs(reinterpret_cast<const Element *>(start) + at);
     return batch;
   }
 };

@@ -5,8 +5,8 @@
 
 namespace vsum {
 
-// One counter serves a draw every 2.3 ns, which is too few for an H200.
-constexpr unsigned kCounters = 3;
+// Draws slow the loads that share their slice of L2, so they are spread over several.
+constexpr unsigned kCounters = 8;
 
 // A word of the total counts the blocks that have added to it in its low bits.
 constexpr int kArrivalBits = 12;
@@ -15,46 +15,54 @@ static_assert(kBlockLimbBits + 2 * kArrivalBits < 63, "every block's limb fits a
 
 // Zero before a launch, and zero again after it.
 struct Workspace {
-  unsigned long long words[32];
-  unsigned counters[kCounters][64];  // 256 bytes apart, for separate L2 slices
+  static constexpr int kWordsPerSlice = 4;
+  struct {
+    unsigned long long words[kWordsPerSlice];
+    unsigned counter;
+    char padding[220];
+  } slices[kCounters];
 };
+static_assert(sizeof(Workspace) == kCounters * 256, "L2 deals addresses to slices by 256 bytes");
+static_assert(kCounters * Workspace::kWordsPerSlice >= kWarp, "a word for each lane");
 
 // Hands out tiles as blocks come free, since some SMs get more bandwidth than others. A block's
-// first two tiles are fixed. With each later load it draws the tile to follow.
+// first two tiles are fixed. Each counter deals every kCounters-th of the later ones.
+//
+// The holder of tile t draws from the counter that deals tile t + 1. So the counters keep in step,
+// and memory is read in order. No tile is missed: once all before it are taken, their holders draw
+// from its counter as often as it takes to reach it.
 class TileQueue {
  public:
   __device__ __forceinline__ TileQueue(Workspace *workspace, unsigned (&mailbox)[2], unsigned tiles)
-      : mailbox_(mailbox) {
-    // Counter c deals the tiles whose number is c, modulo the counters in use.
-    const bool all = gridDim.x % kCounters == 0;
-    const unsigned counter = all ? blockIdx.x % kCounters : 0;
-    const unsigned later = tiles - 1 - gridDim.x - counter;
-    step_ = all ? kCounters : 1;
-    first_drawn_ = 2 * gridDim.x + counter;
-    base_ = gridDim.x + blockIdx.x;
-    last_draw_ = all ? later / kCounters : later;
-    counter_ = threadIdx.x == 0 && tiles > 2 * gridDim.x ? workspace->counters[counter] : nullptr;
-    if (counter_ && blockIdx.x < kCounters) prefetch(counter_);
+      : workspace_(workspace),
+        mailbox_(mailbox),
+        tiles_(tiles),
+        draws_(threadIdx.x == 0 && tiles > 2 * gridDim.x) {
+    if (draws_ && blockIdx.x < kCounters) prefetch(&workspace->slices[blockIdx.x]);
   }
 
   // The block's next tile, or a number past the last. It is a barrier, and `turn` alternates.
   __device__ __forceinline__ unsigned next(int turn) {
-    if (threadIdx.x == 0) mailbox_[turn % 2] = base_ + step_ * ticket_;
+    if (threadIdx.x == 0) mailbox_[turn % 2] = base_ + kCounters * ticket_;
     __syncthreads();
     return mailbox_[turn % 2];
   }
 
-  // Once for each tile that next() returns. The counter's last draw wraps it to zero.
-  __device__ __forceinline__ void draw() {
-    base_ = first_drawn_;  // past the last tile, if there are none to draw
-    if (counter_) ticket_ = atomicInc(counter_, last_draw_);
+  // Once for each tile that next() returns. A counter's last draw wraps it to zero.
+  __device__ __forceinline__ void draw(unsigned tile) {
+    const unsigned counter = (tile + 1 - 2 * gridDim.x) % kCounters;
+    const unsigned other_draws = (tile - gridDim.x) / kCounters + (tiles_ - 1 - tile) / kCounters;
+    base_ = 2 * gridDim.x + counter;  // past the last tile, if there are none to draw
+    if (draws_) ticket_ = atomicInc(&workspace_->slices[counter].counter, other_draws);
   }
 
  private:
+  Workspace *const workspace_;
   unsigned (&mailbox_)[2];
-  unsigned *counter_;
-  unsigned first_drawn_, step_, last_draw_;
-  unsigned base_, ticket_ = 0;  // kept apart, so that nothing waits for a draw until next()
+  const unsigned tiles_;
+  const bool draws_;
+  // Kept apart, so that nothing waits for a draw until next().
+  unsigned base_ = gridDim.x + blockIdx.x, ticket_ = 0;
 };
 
 // Adds the block's total, a word to a lane, to the grid's. Returns true in the block that is last
@@ -62,7 +70,8 @@ class TileQueue {
 // needed; and the only wait is for blocks that have already issued their additions.
 __device__ __forceinline__ bool join_blocks(Workspace *workspace, int lane, int64_t &word) {
   if (gridDim.x == 1) return true;
-  unsigned long long *shared = &workspace->words[lane];
+  constexpr unsigned kPerSlice = Workspace::kWordsPerSlice;
+  unsigned long long *shared = &workspace->slices[lane / kPerSlice].words[lane % kPerSlice];
   const uint64_t mine = (static_cast<uint64_t>(word) << kArrivalBits) + 1;
   uint64_t seen = lane < VSUM_WORDS ? atomicAdd(shared, mine) + mine : gridDim.x;
   if (__shfl_sync(kAllLanes, static_cast<unsigned>(seen) & kMaxBlocks, 0) != gridDim.x)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/bins.cuh"
+#include "cuda/finish.cuh"
 #include "cuda/grid.cuh"
 #include "cuda/one_tile.cuh"
 
@@ -16,13 +17,11 @@ __global__ void __launch_bounds__(kThreads)
   constexpr int kTilesPerDrain = VSUM_BIN_CAPACITY / (Loaded::kValues + 1);
   __shared__ BinStorage storage;
   __shared__ unsigned mailbox[2];
-  __shared__ alignas(16) int64_t total[VSUM_WORDS];
-
-  if (tiles == 1 && sink.rounds() && finish_one_tile(source.load(0), sink)) return;
 
   // Start the first loads, and set up while they are in flight.
   unsigned tile = blockIdx.x;
   Loaded batch = source.load(tile);
+  if (tiles == 1 && sink.rounds() && finish_one_tile(batch, sink)) return;
   const int lane = static_cast<int>(threadIdx.x % kWarp);
   const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);  // uniform
   Bins bins(storage, warp, lane);
@@ -36,7 +35,7 @@ __global__ void __launch_bounds__(kThreads)
       const Loaded arrived = batch;
       tile = queue.next(turn);
       batch = tile < tiles ? source.load(tile) : Loaded{};
-      if (tile < tiles) queue.draw();
+      if (tile < tiles) queue.draw(tile);
       bins.add(arrived);
     }
     bins.drain();
@@ -46,11 +45,7 @@ __global__ void __launch_bounds__(kThreads)
   // Join the blocks' totals. The last block to arrive gives the whole to the sink.
   if (warp != 0) return;
   int64_t word = bins.word();
-  if (!join_blocks(workspace, lane, word)) return;
-  if (lane < VSUM_WORDS) total[lane] = word;
-  const uint32_t nonzero = __ballot_sync(kAllLanes, word != 0);
-  __syncwarp();
-  if (lane == 0) sink.take(total, nonzero);
+  if (join_blocks(workspace, lane, word)) finish_total(word, lane, sink);
 }
 
 }  // namespace vsum

@@ -7,6 +7,10 @@
 
 namespace vsum {
 
+__device__ __forceinline__ vsum_range warp_range(vsum_range range) {
+  return {~warp_max(~range.least), warp_max(range.most)};
+}
+
 // The whole block calls this. Returns false, with nothing written, if the total might not fit.
 template <class Loaded, class Sink>
 __device__ __forceinline__ bool finish_one_tile(const Loaded &batch, Sink sink) {
@@ -19,7 +23,7 @@ __device__ __forceinline__ bool finish_one_tile(const Loaded &batch, Sink sink) 
   // Each warp counts its sum in the units of its own least value.
   vsum_range range = batch.range();
   vsum_extend_range(&range, __float_as_uint(batch.loose_value()));
-  range = {~warp_max(~range.least), warp_max(range.most)};
+  range = warp_range(range);
   const int unit = vsum_range_shift(range, kPrecision) + VSUM_UNIT_EXPONENT;
   const double per_unit = __hiloint2double((1023 - unit) << 20, 0);
   const uint64_t total = warp_sum(__double2ll_rz((batch.sum() + batch.loose_value()) * per_unit));
@@ -31,7 +35,7 @@ __device__ __forceinline__ bool finish_one_tile(const Loaded &batch, Sink sink) 
 
   // If that was exact, bring the warps to the least of their units and add.
   const vsum_range warps = ranges[threadIdx.x % kWarps];
-  range = {~warp_max(~warps.least), warp_max(warps.most)};
+  range = warp_range(warps);
   if (!vsum_range_is_finite(range) || !Loaded::template sums_exactly<kCount>(range)) return false;
   if (threadIdx.x >= kWarp) return true;
   const int shift = vsum_range_shift(range, kPrecision);

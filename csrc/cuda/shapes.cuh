@@ -20,7 +20,7 @@ struct Shape {
 constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 64},    // B200, estimate: an H200's row, scaled by bandwidth per SM
-    {90, 3800, 4, 40},  // H200, measured
+    {90, 3800, 2, 32},  // H200, measured
     {90, 0, 2, 25},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
@@ -42,8 +42,7 @@ inline int dense_loads(Plan plan, uint64_t bytes) {
 // The grid for a source of `tiles` tiles, each of `loads` vectors a thread.
 inline unsigned grid_size(int kib_in_flight, int loads, unsigned tiles) {
   const int tile_kib = kThreads * loads * static_cast<int>(sizeof(uint4)) / 1024;
-  unsigned blocks = kib_in_flight / tile_kib / kCounters * kCounters;
-  if (blocks < kCounters) blocks = 1;
+  unsigned blocks = kib_in_flight > tile_kib ? kib_in_flight / tile_kib : 1;
   if (blocks > kMaxBlocks) blocks = kMaxBlocks;
   return tiles < blocks ? tiles : blocks;
 }

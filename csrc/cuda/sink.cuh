@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/state.h"
+#include "cuda/finish.cuh"
 
 namespace vsum {
 
@@ -28,8 +29,7 @@ struct Sink {
     vsum_store_rounded(leading, out, dtype);
   }
 
-  __device__ __forceinline__ void take(int64_t *total, uint32_t nonzero) const {
-    if (rounds()) return round(vsum_leading_of_total(total, nonzero));
+  __device__ __forceinline__ void merge(int64_t *total) const {
     if (negated) vsum_negate(total);
     auto *state = static_cast<vsum_state *>(out);
     int64_t merged[VSUM_WORDS];
@@ -40,11 +40,13 @@ struct Sink {
   }
 };
 
-// One thread hands a state to a sink, to merge or to round it.
+// One warp hands a state to a sink, to merge or to round it.
 static __global__ void state_kernel(const vsum_state *state, Sink sink) {
   __shared__ int64_t total[VSUM_WORDS];
-  read_state(state, total);
-  sink.take(total, vsum_nonzero_words(total));
+  const int lane = static_cast<int>(threadIdx.x);
+  if (lane == 0) read_state(state, total);
+  __syncwarp();
+  finish_total(lane < VSUM_WORDS ? total[lane] : 0, lane, sink);
 }
 
 }  // namespace vsum

@@ -21,9 +21,7 @@ struct RoundInto {
     *out = vsum_round_f32(leading);
   }
 
-  __device__ __forceinline__ void take(const int64_t *total, uint32_t nonzero) const {
-    round(vsum_leading_of_total(total, nonzero));
-  }
+  __device__ __forceinline__ void merge(int64_t *) const {}  // never called, since it rounds
 };
 
 template <int kLoads>
