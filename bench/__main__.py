@@ -11,8 +11,7 @@ from pathlib import Path
 import torch
 
 import vsum
-from vsum._loader import has_cuda
-from vsum._timing import device_name
+from vsum._timing import best_device, device_name
 
 from . import cases, contenders, overhead, report
 from .race import Row, race
@@ -51,7 +50,7 @@ def _machine(device: torch.device) -> dict[str, str | None]:
 def main() -> None:
     options = _options()
     options.out.mkdir(parents=True, exist_ok=True)
-    device = torch.device("cuda" if has_cuda() and torch.cuda.is_available() else "cpu")
+    device = best_device()
     print(f"Racing on {device_name(device)}. Building the contenders...", file=sys.stderr)
     field, failures = contenders.gather(options.files, device)
 

@@ -1,5 +1,4 @@
 // Derivatives. Written as torch writes its own, since torch.func takes no C++ autograd::Function.
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/generated/Functions.h>
 #include <torch/library.h>
@@ -7,16 +6,13 @@
 #include <memory>
 #include <type_traits>
 
+#include "find_op.h"
+
 namespace vsum {
 namespace {
 
 using torch::autograd::compute_requires_grad;
 using torch::autograd::isFwGradDefined;
-
-template <class Signature>
-auto find_op(const char *name) {
-  return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
-}
 
 // Which smart pointer holds a node depends on the torch version.
 template <class Node>

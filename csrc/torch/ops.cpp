@@ -1,6 +1,5 @@
 // The operators. `sum` is public. The others are private, but programs saved by torch.export name
 // them, so their schemas stay as they are.
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/DeviceGuard.h>
@@ -11,6 +10,7 @@
 
 #include "backend.h"
 #include "checks.h"
+#include "find_op.h"
 
 namespace vsum {
 namespace {
@@ -58,9 +58,7 @@ void sum_into(const at::Tensor &data, const at::Tensor &out) {
 
 // torch.compile accepts an op that both mutates and returns its argument only as a composite.
 at::Tensor sum(const at::Tensor &data, const at::Tensor &out) {
-  static const auto op = c10::Dispatcher::singleton()
-                             .findSchemaOrThrow("vsum::_sum_into", "")
-                             .typed<decltype(sum_into)>();
+  static const auto op = find_op<decltype(sum_into)>("vsum::_sum_into");
   op.call(data, out);
   return out.view(at::IntArrayRef{});
 }

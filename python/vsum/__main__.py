@@ -10,7 +10,7 @@ from torch import Tensor
 import vsum
 
 from ._loader import has_cuda
-from ._timing import RANKED_SIZE, Stopwatch, device_name, leaderboard_input
+from ._timing import RANKED_SIZE, Stopwatch, best_device, device_name, leaderboard_input
 
 
 def _show(title: str, x: Tensor) -> None:
@@ -33,7 +33,7 @@ def _main() -> None:
     argparse.ArgumentParser(prog="python -m vsum", description=__doc__).parse_args()
     if not has_cuda():
         print("This install is CPU-only: nvcc was not found when it was built.")
-    device = torch.device("cuda" if has_cuda() and torch.cuda.is_available() else "cpu")
+    device = best_device()
     print(f"vsum {vsum.__version__}: {RANKED_SIZE:,} fp32 values on {device_name(device)}.")
     print("Error is the distance from the true sum. No fp32 value is nearer than vsum's.")
     x = leaderboard_input(RANKED_SIZE, 0, device)

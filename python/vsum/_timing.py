@@ -7,6 +7,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from ._loader import has_cuda
+
 RANKED_SIZE = 52_428_800
 
 Result = TypeVar("Result")
@@ -18,6 +20,10 @@ def leaderboard_input(size: int, seed: int, device: torch.device) -> Tensor:
     scale, offset = torch.rand(2, generator=generator, device=device)
     noise = torch.randn(size, generator=generator, device=device)
     return noise.mul_(0.1 + 9.9 * scale).add_(200 * offset - 100)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if has_cuda() and torch.cuda.is_available() else "cpu")
 
 
 def device_name(device: torch.device) -> str:
