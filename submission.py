@@ -274,13 +274,18 @@ namespace vsum {
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 
-// Sixteen bytes that will not be read again. Evict-first, so that the input recycles its own L2
-// lines and does not push out dirty ones, which would have to be written back.
+// Sixteen bytes that will not be read again. With evict-first, the input recycles its own L2 lines
+// and does not push out dirty ones, which would have to be written back.
+template <bool kEvictFirst = true>
 __device__ __forceinline__ uint4 load_once(const uint4 *address) {
   uint4 v;
-  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-               : "l"(address));
+  if (kEvictFirst) {
+    asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(address));
+  } else {
+    v = __ldcg(address);
+  }
   return v;
 }
 
@@ -398,66 +403,6 @@ struct Batch {
 #pragma unroll
     for (int i = 2; i < kValues; ++i) chains[i % 2] += value(i);
     return chains[0] + chains[1];
-  }
-};
-
-}  // namespace vsum
-
-// ==== csrc/cuda/dense.cuh ====
-// The plainest source: elements side by side.
-
-namespace vsum {
-
-// A head up to the first cache line's edge, a body of whole vectors, and a tail.
-template <class Type, int kLoads>
-struct Dense {
-  using Loaded = Batch<Type, kLoads>;
-  using Element = typename Type::Element;
-  static constexpr unsigned kLineBytes = 128;
-  static_assert(kLineBytes / sizeof(Element) + Loaded::kPerVector <= kThreads,
-                "a thread for each element of the head and the tail");
-
-  const uint4 *body;
-  unsigned full_tiles;  // of the body
-  int last_vectors;     // in the tile after them
-  int head, tail;
-
-  __host__ __device__ __forceinline__ Dense(const void *data, uint64_t count) {
-    const unsigned gap = (0 - reinterpret_cast<uintptr_t>(data)) % kLineBytes / sizeof(Element);
-    head = static_cast<int>(gap < count ? gap : count);
-    tail = static_cast<int>((count - head) % Loaded::kPerVector);
-    const uint64_t vectors = (count - head) / Loaded::kPerVector;
-    body = reinterpret_cast<const uint4 *>(static_cast<const Element *>(data) + head);
-    full_tiles = static_cast<unsigned>(vectors / Loaded::kTileVectors);
-    last_vectors = static_cast<int>(vectors % Loaded::kTileVectors);
-  }
-
-  unsigned tiles() const {
-    return full_tiles + (last_vectors || tail || !full_tiles);
-  }
-
-  // The first tile takes the head, and the tile after the full ones takes the tail.
-  __device__ __forceinline__ Loaded load(unsigned tile) const {
-    const uint4 *start = body + uint64_t{tile} * Loaded::kTileVectors;
-    const int thread = static_cast<int>(threadIdx.x);
-    const uint4 *mine = start + thread;
-    Loaded batch = {};
-    if (__builtin_expect(tile < full_tiles, 1)) {
-#pragma unroll
-      for (int i = 0; i < kLoads; ++i) batch.vectors[i] = load_once(mine + i * kThreads);
-      if (__builtin_expect(tile != 0, 1)) return batch;
-    } else {
-#pragma unroll
-      for (int i = 0; i < kLoads; ++i) {
-        if (thread + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
-      }
-    }
-    const int from_end = kThreads - 1 - thread;
-    const bool in_head = (tile == 0) & (thread < head);  // a branch here costs 0.1 us
-    const bool in_tail = (tile == full_tiles) & (from_end < tail);
-    const int at = in_head ? -1 - thread : last_vectors * Loaded::kPerVector + from_end;
-    if (in_head | in_tail) batch.loose = __ldcs(reinterpret_cast<const Element *>(start) + at);
-    return batch;
   }
 };
 
@@ -809,6 +754,68 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace vsum
 
+// ==== csrc/cuda/dense.cuh ====
+// The plainest source: elements side by side.
+
+namespace vsum {
+
+// A head up to the first cache line's edge, a body of whole vectors, and a tail.
+template <class Type, int kLoads, bool kEvictFirst = true>
+struct Dense {
+  using Loaded = Batch<Type, kLoads>;
+  using Element = typename Type::Element;
+  static constexpr unsigned kLineBytes = 128;
+  static_assert(kLineBytes / sizeof(Element) + Loaded::kPerVector <= kThreads,
+                "a thread for each element of the head and the tail");
+
+  const uint4 *body;
+  unsigned full_tiles;  // of the body
+  int last_vectors;     // in the tile after them
+  int head, tail;
+
+  __host__ __device__ __forceinline__ Dense(const void *data, uint64_t count) {
+    const unsigned gap = (0 - reinterpret_cast<uintptr_t>(data)) % kLineBytes / sizeof(Element);
+    head = static_cast<int>(gap < count ? gap : count);
+    tail = static_cast<int>((count - head) % Loaded::kPerVector);
+    const uint64_t vectors = (count - head) / Loaded::kPerVector;
+    body = reinterpret_cast<const uint4 *>(static_cast<const Element *>(data) + head);
+    full_tiles = static_cast<unsigned>(vectors / Loaded::kTileVectors);
+    last_vectors = static_cast<int>(vectors % Loaded::kTileVectors);
+  }
+
+  unsigned tiles() const {
+    return full_tiles + (last_vectors || tail || !full_tiles);
+  }
+
+  // The first tile takes the head, and the tile after the full ones takes the tail.
+  __device__ __forceinline__ Loaded load(unsigned tile) const {
+    const uint4 *start = body + uint64_t{tile} * Loaded::kTileVectors;
+    const int thread = static_cast<int>(threadIdx.x);
+    const uint4 *mine = start + thread;
+    Loaded batch = {};
+    if (__builtin_expect(tile < full_tiles, 1)) {
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i)
+        batch.vectors[i] = load_once<kEvictFirst>(mine + i * kThreads);
+      if (__builtin_expect(tile != 0, 1)) return batch;
+    } else {
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) {
+        if (thread + i * kThreads < last_vectors)
+          batch.vectors[i] = load_once<kEvictFirst>(mine + i * kThreads);
+      }
+    }
+    const int from_end = kThreads - 1 - thread;
+    const bool in_head = (tile == 0) & (thread < head);  // && would branch, which is slower
+    const bool in_tail = (tile == full_tiles) & (from_end < tail);
+    const int at = in_head ? -1 - thread : last_vectors * Loaded::kPerVector + from_end;
+    if (in_head | in_tail) batch.loose = __ldcs(reinterpret_cast<const Element *>(start) + at);
+    return batch;
+  }
+};
+
+}  // namespace vsum
+
 // ==== csrc/cuda/shapes.cuh ====
 // Launch shapes by architecture.
 
@@ -828,7 +835,7 @@ struct Shape {
 // The first row that matches is used.
 constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
-    {100, 0, 4, 64},    // B200, estimate: an H200's row, scaled by bandwidth per SM
+    {100, 0, 4, 56},    // B200, estimate: 1.5 times an H200's bandwidth per SM, in long batches
     {90, 3800, 2, 32},  // H200, measured
     {90, 0, 2, 25},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
@@ -838,35 +845,48 @@ constexpr Shape kShapes[] = {
 
 // A shape fitted to one device.
 struct alignas(8) Plan {
-  int16_t loads, sms;
-  int32_t kib_in_flight;
+  int16_t loads, kib_per_sm, sms, l2_mib;
 };
 
-// Where a longer batch makes the input one tile, that saves joining blocks.
-inline int dense_loads(Plan plan, uint64_t bytes) {
-  constexpr uint64_t kLoadBytes = kThreads * sizeof(uint4);
-  return bytes <= 2 * kLoadBytes ? 2 : bytes <= 4 * kLoadBytes ? 4 : plan.loads;
+// The blocks that keep this much of a source in flight.
+template <class Source>
+unsigned grid_size(int kib_in_flight, const Source &source) {
+  constexpr int kTileKib = Source::Loaded::kTileVectors * sizeof(uint4) / 1024;
+  unsigned blocks = kib_in_flight > kTileKib ? kib_in_flight / kTileKib : 1;
+  if (blocks > kMaxBlocks) blocks = kMaxBlocks;
+  return source.tiles() < blocks ? source.tiles() : blocks;
 }
 
-// The grid for a source of `tiles` tiles, each of `loads` vectors a thread.
-inline unsigned grid_size(int kib_in_flight, int loads, unsigned tiles) {
-  const int tile_kib = kThreads * loads * static_cast<int>(sizeof(uint4)) / 1024;
-  unsigned blocks = kib_in_flight > tile_kib ? kib_in_flight / tile_kib : 1;
-  if (blocks > kMaxBlocks) blocks = kMaxBlocks;
-  return tiles < blocks ? tiles : blocks;
+// Calls run(source, kib_in_flight) for dense input. A nonzero `loads` overrides the plan's.
+template <class Type, class Run>
+auto run_dense(Plan plan, const void *data, uint64_t count, int loads, Run run) {
+  const uint64_t bytes = count * sizeof(typename Type::Element);
+  // Evict-first spares writing L2 back once, but reads 2% slower, which on a long input costs more.
+  // Ordinary loads may use all of L2, so more of them can be in flight.
+  if (!loads && bytes >> 20 > uint64_t{16} * plan.l2_mib) {
+    const int kib_per_sm = plan.kib_per_sm > 48 ? plan.kib_per_sm : 48;
+    return run(Dense<Type, 4, false>(data, count), kib_per_sm * plan.sms);
+  }
+  // Where a longer batch makes the input one tile, that saves joining blocks.
+  constexpr uint64_t kLoadBytes = kThreads * sizeof(uint4);
+  if (!loads) loads = bytes <= 2 * kLoadBytes ? 2 : bytes <= 4 * kLoadBytes ? 4 : plan.loads;
+  return loads == 2 ? run(Dense<Type, 2>(data, count), plan.kib_per_sm * plan.sms)
+                    : run(Dense<Type, 4>(data, count), plan.kib_per_sm * plan.sms);
 }
 
 inline cudaError_t make_plan(int device, Plan *plan) {
-  int major = 0, minor = 0, sms = 0, memory_khz = 0, bus_bits = 0;
+  int major = 0, minor = 0, sms = 0, memory_khz = 0, bus_bits = 0, l2_bytes = 0;
   cudaError_t error = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
   if (!error) error = cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
   if (!error) error = cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device);
   if (!error) error = cudaDeviceGetAttribute(&memory_khz, cudaDevAttrMemoryClockRate, device);
   if (!error) error = cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, device);
+  if (!error) error = cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device);
   const int64_t gb_per_s = int64_t{memory_khz} * bus_bits / 4000000;  // two transfers a clock
   const Shape *shape = kShapes;
   while (major * 10 + minor < shape->capability || gb_per_s < shape->gb_per_s) ++shape;
-  *plan = {static_cast<int16_t>(shape->loads), static_cast<int16_t>(sms), shape->kib_per_sm * sms};
+  *plan = {static_cast<int16_t>(shape->loads), static_cast<int16_t>(shape->kib_per_sm),
+           static_cast<int16_t>(sms), static_cast<int16_t>(l2_bytes >> 20)};
   return error;
 }
 
@@ -909,20 +929,15 @@ struct RoundInto {
   __device__ __forceinline__ void merge(int64_t *) const {}  // never called, since it rounds
 };
 
-template <int kLoads>
-cudaError_t launch_with(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
+cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
   void *workspace = nullptr;
   if (const cudaError_t error = cudaGetSymbolAddress(&workspace, the_workspace)) return error;
-  const Dense<F32, kLoads> source(data, count);
-  const unsigned blocks = grid_size(plan.kib_in_flight, kLoads, source.tiles());
-  sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
-                                   static_cast<Workspace *>(workspace));
-  return cudaGetLastError();
-}
-
-cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
-  return (dense_loads(plan, count * sizeof *data) == 2 ? launch_with<2>
-                                                       : launch_with<4>)(data, count, out, plan);
+  return run_dense<F32>(plan, data, count, 0, [&](auto source, int kib_in_flight) {
+    const unsigned blocks = grid_size(kib_in_flight, source);
+    sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
+                                     static_cast<Workspace *>(workspace));
+    return cudaGetLastError();
+  });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -51,13 +52,14 @@ def _baselines() -> list[Contender]:
     def cub(function: Callable[..., int], data: tuple[Tensor, Tensor]) -> Tensor:
         return call(function, data[0], data[0].numel(), data[1], scratch.data_ptr(), len(scratch))
 
-    def floor(threads: int, loads: int, data: tuple[Tensor, Tensor]) -> Tensor:
-        return call(library.read_floor, data[0], data[0].nbytes, data[1], threads, loads)
+    def floor(shape: tuple[int, ...], data: tuple[Tensor, Tensor]) -> Tensor:
+        return call(library.read_floor, data[0], data[0].nbytes, data[1], *shape)
 
+    shapes = product((512, 1024), (1, 2), (True, False))  # threads, loads, evict-first
     return [
         Contender("CUB fp32", partial(cub, library.cub_f32)),
         Contender("CUB fp64", partial(cub, library.cub_f64)),
-        *(Contender(FLOOR, partial(floor, t, n)) for t in (512, 1024) for n in (1, 2)),
+        *(Contender(FLOOR, partial(floor, shape)) for shape in shapes),
     ]
 
 

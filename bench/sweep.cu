@@ -82,13 +82,14 @@ class Bench {
   cudaEvent_t start_ = nullptr, end_ = nullptr;
 };
 
-void sweep(const Bench &bench, const uint32_t *narrow, const uint32_t *wide, int16_t sms) {
+void sweep(const Bench &bench, const uint32_t *narrow, const uint32_t *wide, Plan plan) {
   std::printf("loads  KiB/SM   4096   1.6M   6.6M    26M    52M  52M, 200 binades (µs)\n");
   float best = 0;
   int best_loads = 0, best_kib = 0;
   for (const int loads : {2, 4}) {
     for (int kib = 16; kib <= 16 * loads; kib += kib < 32 ? loads / 2 : loads) {
-      const Plan plan = {static_cast<int16_t>(loads), sms, kib * sms};
+      plan.loads = static_cast<int16_t>(loads);
+      plan.kib_per_sm = static_cast<int16_t>(kib);
       std::printf("%5d %7d", loads, kib);
       float us = 0;
       for (const uint64_t count :
@@ -127,7 +128,7 @@ void ceiling(const Bench &bench, const uint32_t *data, const char *kind, int sms
   auto *workspace = allocate<Workspace>(1);
   auto *out = allocate<uint32_t>(1);
   check(cudaMemset(workspace, 0, sizeof(Workspace)));
-  const unsigned blocks = grid_size(16 * kLoads * sms, kLoads, source.tiles());
+  const unsigned blocks = grid_size(16 * kLoads * sms, source);
   const float us = bench.time(false, [&] {
     sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out}, workspace);
   });
@@ -145,13 +146,13 @@ int main() {
   Plan plan;
   check(current_plan(&plan));
   std::printf("%s, capability %d%d. Now: loads = %d, kib_per_sm = %d\n", card.name, card.major,
-              card.minor, plan.loads, plan.kib_in_flight / plan.sms);
+              card.minor, plan.loads, plan.kib_per_sm);
   auto *narrow = allocate<uint32_t>(kRanked);
   auto *wide = allocate<uint32_t>(kRanked);
   generate<<<kRanked / 256, 256>>>(narrow, 4);
   generate<<<kRanked / 256, 256>>>(wide, 200);
   const Bench bench;
-  sweep(bench, narrow, wide, plan.sms);
+  sweep(bench, narrow, wide, plan);
   ceiling<2>(bench, narrow, "narrow", plan.sms);
   ceiling<4>(bench, narrow, "narrow", plan.sms);
   ceiling<4>(bench, wide, "wide", plan.sms);

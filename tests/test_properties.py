@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import vsum
 
-from .helpers import INPUT_TYPES, assert_exact, assert_holds, from_bits, workers
-from .oracle import bits
+from .helpers import INPUT_TYPES, RESULT_TYPES, assert_exact, assert_holds, from_bits, workers
+from .oracle import bits, round_total
 
 FRACTION_BITS = {torch.float32: 23, torch.bfloat16: 7, torch.float16: 10}
 
@@ -81,6 +81,31 @@ def test_long_carries(engine, low, length, sign):
     ones = [2.0**power for power in range(low, min(low + length, 128))]
     assert_exact(sign * torch.tensor([*ones, 2.0**low], device=engine))
     assert_exact(sign * torch.tensor([ones[-1], -(2.0**low)], device=engine))
+
+
+LIMB_EDGES = st.builds(
+    lambda sign, power, nudge: sign * min(2**power + nudge, 2**61),
+    st.sampled_from([1, -1]),
+    st.sampled_from([0, 7, 8, 31, 32, 33, 61]),
+    st.integers(-1, 1),
+)
+
+
+@given(
+    limbs=st.lists(st.just(0) | LIMB_EDGES | st.integers(-(2**61), 2**61), min_size=1, max_size=11),
+    shift=st.integers(0, 10),
+    cancel=st.booleans(),
+)
+def test_rounding_limbs_that_were_never_carried(device, limbs, shift, cancel):
+    """As an all_reduce leaves them. With `cancel`, each limb undoes the carry of the one below."""
+    words = ([0] * shift + limbs + [0] * 10)[:11]
+    words[0] &= ~1
+    if cancel:
+        words[1::2] = [-(below >> 32) for below in words[:10:2]]
+    total = sum(word << 32 * i for i, word in enumerate(words)) // 2
+    state = torch.tensor([*words, 0, 0, 0], device=device)
+    for dtype in RESULT_TYPES:
+        assert bits(torch.ops.vsum._round(state, dtype)) == round_total(total, dtype=dtype)
 
 
 @given(

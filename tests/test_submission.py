@@ -59,7 +59,7 @@ def test_it_compiles_for_each_ranked_card(tmp_path, arch):
     (tmp_path / "kernel.cu").write_text(cuda_source())
     flags = ["-std=c++17", f"-arch={arch}", "-Werror=all-warnings", "-Xptxas=-v"]
     log = run(need("nvcc"), *flags, "-c", "kernel.cu", cwd=tmp_path).stderr
-    assert log.count("0 bytes stack frame, 0 bytes spill stores") == 2
+    assert log.count("0 bytes stack frame, 0 bytes spill stores") == 3
 
 
 def test_the_forbidden_word_is_reported_with_its_line(tmp_path):
@@ -109,7 +109,7 @@ import sys, time, pytest, torch, oracle
 began = time.perf_counter()
 from submission import custom_kernel
 print(f"imported in {time.perf_counter() - began:.1f} s")
-for size in [0, 1, 1023, 1024, 1025, 2048, 4096, 100_003, *(1_638_400 << k for k in range(6))]:
+for size in [0, 1, 1023, 1024, 1025, 2048, 4096, 100_003, *(1_638_400 << k for k in range(9))]:
     for binades in (1, 100):
         x = torch.randn(size + 1, device="cuda")[1:]
         x *= 2.0 ** torch.randint_like(x, -binades, binades)

@@ -20,7 +20,7 @@ from .helpers import (
     op_sum,
     workers,
 )
-from .oracle import bits
+from .oracle import bits, exact_total, round_total
 
 INF, NAN = math.inf, math.nan
 LARGEST = torch.finfo(torch.float32).max
@@ -179,6 +179,27 @@ def test_any_number_of_workers(device, count):
     x = hidden_under_giants(noise(3_000_001, device=device))
     with workers(device, count, loads=2):
         assert_exact(x)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("blocks", [1, 2, 3, 5, 7, 8, 9, 12, 16, 21])
+def test_every_tile_is_dealt_once_and_the_counters_reset(blocks):
+    """Each tile count follows the last on one workspace, past a lap or two of every counter."""
+    x = noise(2048 * (3 * blocks + 20), device="cuda")
+    with workers("cuda", blocks, loads=2):
+        for end in range(2048, len(x) + 1, 2048):
+            assert_exact(x[:end])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", INPUT_TYPES)
+def test_an_input_many_times_the_size_of_l2(dtype):
+    """It takes the kernel with ordinary loads. Both of its ends are ragged."""
+    motif = noise(100_003, dtype, "cuda")
+    repeats = 17 * torch.cuda.get_device_properties().L2_cache_size // motif.nbytes | 1
+    total = exact_total(motif)[0] * repeats - exact_total(motif[:1])[0]
+    result = op_sum(motif.repeat(repeats)[1:], torch.float64)
+    assert bits(result) == round_total(total, dtype=torch.float64)
 
 
 def test_close_to_torch_sum(device):

@@ -4,7 +4,6 @@
 
 #include "core/layout.h"
 #include "core/private.h"
-#include "cuda/dense.cuh"
 #include "cuda/error.h"
 #include "cuda/halves.cuh"
 #include "cuda/kernel.cuh"
@@ -73,11 +72,9 @@ class Launcher {
   template <class Type>
   vsum_status sum_as(const vsum_layout &layout, Sink sink) const {
     if (!vsum_is_dense(&layout)) return run_indexed(Rows<Type>(layout), sink);
-    const int forced = forced_loads.load(std::memory_order_relaxed);
-    const int loads =
-        forced ? forced : dense_loads(plan_, layout.count * vsum_input_size(layout.dtype));
-    return loads == 2 ? run(Dense<Type, 2>(layout.data, layout.count), plan_.kib_in_flight, sink)
-                      : run(Dense<Type, 4>(layout.data, layout.count), plan_.kib_in_flight, sink);
+    return run_dense<Type>(
+        plan_, layout.data, layout.count, forced_loads.load(std::memory_order_relaxed),
+        [&](const auto &source, int kib_in_flight) { return run(source, kib_in_flight, sink); });
   }
 
   template <class Source>
@@ -89,8 +86,8 @@ class Launcher {
   vsum_status run(const Source &source, int kib_in_flight, Sink sink) const {
     const unsigned tiles = source.tiles();
     const unsigned forced = forced_grid.load(std::memory_order_relaxed);
-    const unsigned blocks = forced ? std::min({forced, tiles, kMaxBlocks})
-                                   : grid_size(kib_in_flight, Source::Loaded::kVectors, tiles);
+    const unsigned blocks =
+        forced ? std::min({forced, tiles, kMaxBlocks}) : grid_size(kib_in_flight, source);
     return launch(sum_kernel<Source, Sink>, blocks, kThreads, stream_, source, tiles, sink,
                   workspace_);
   }

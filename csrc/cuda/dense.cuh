@@ -6,7 +6,7 @@
 namespace vsum {
 
 // A head up to the first cache line's edge, a body of whole vectors, and a tail.
-template <class Type, int kLoads>
+template <class Type, int kLoads, bool kEvictFirst = true>
 struct Dense {
   using Loaded = Batch<Type, kLoads>;
   using Element = typename Type::Element;
@@ -41,16 +41,18 @@ struct Dense {
     Loaded batch = {};
     if (__builtin_expect(tile < full_tiles, 1)) {
 #pragma unroll
-      for (int i = 0; i < kLoads; ++i) batch.vectors[i] = load_once(mine + i * kThreads);
+      for (int i = 0; i < kLoads; ++i)
+        batch.vectors[i] = load_once<kEvictFirst>(mine + i * kThreads);
       if (__builtin_expect(tile != 0, 1)) return batch;
     } else {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
-        if (thread + i * kThreads < last_vectors) batch.vectors[i] = load_once(mine + i * kThreads);
+        if (thread + i * kThreads < last_vectors)
+          batch.vectors[i] = load_once<kEvictFirst>(mine + i * kThreads);
       }
     }
     const int from_end = kThreads - 1 - thread;
-    const bool in_head = (tile == 0) & (thread < head);  // a branch here costs 0.1 us
+    const bool in_head = (tile == 0) & (thread < head);  // && would branch, which is slower
     const bool in_tail = (tile == full_tiles) & (from_end < tail);
     const int at = in_head ? -1 - thread : last_vectors * Loaded::kPerVector + from_end;
     if (in_head | in_tail) batch.loose = __ldcs(reinterpret_cast<const Element *>(start) + at);

@@ -8,13 +8,18 @@ namespace vsum {
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 
-// Sixteen bytes that will not be read again. Evict-first, so that the input recycles its own L2
-// lines and does not push out dirty ones, which would have to be written back.
+// Sixteen bytes that will not be read again. With evict-first, the input recycles its own L2 lines
+// and does not push out dirty ones, which would have to be written back.
+template <bool kEvictFirst = true>
 __device__ __forceinline__ uint4 load_once(const uint4 *address) {
   uint4 v;
-  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-               : "l"(address));
+  if (kEvictFirst) {
+    asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(address));
+  } else {
+    v = __ldcg(address);
+  }
   return v;
 }
 

@@ -1,6 +1,5 @@
 // The leaderboard's entry point: contiguous fp32 to fp32, through the default launch syntax.
 #include "core/round.h"
-#include "cuda/dense.cuh"
 #include "cuda/kernel.cuh"
 #include "cuda/shapes.cuh"
 
@@ -24,20 +23,15 @@ struct RoundInto {
   __device__ __forceinline__ void merge(int64_t *) const {}  // never called, since it rounds
 };
 
-template <int kLoads>
-cudaError_t launch_with(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
+cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
   void *workspace = nullptr;
   if (const cudaError_t error = cudaGetSymbolAddress(&workspace, the_workspace)) return error;
-  const Dense<F32, kLoads> source(data, count);
-  const unsigned blocks = grid_size(plan.kib_in_flight, kLoads, source.tiles());
-  sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
-                                   static_cast<Workspace *>(workspace));
-  return cudaGetLastError();
-}
-
-cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
-  return (dense_loads(plan, count * sizeof *data) == 2 ? launch_with<2>
-                                                       : launch_with<4>)(data, count, out, plan);
+  return run_dense<F32>(plan, data, count, 0, [&](auto source, int kib_in_flight) {
+    const unsigned blocks = grid_size(kib_in_flight, source);
+    sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
+                                     static_cast<Workspace *>(workspace));
+    return cudaGetLastError();
+  });
 }
 
 }  // namespace
