@@ -53,25 +53,8 @@ VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
   return value >> -shift;
 }
 
-/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it.
- */
-VSUM_INLINE int64_t vsum_carry(const int64_t *limbs, int top, uint32_t *digits) {
-  int64_t carry = 0;
-  VSUM_UNROLL
-  for (int i = 0; i < top; ++i) {
-    carry += limbs[i];
-    digits[i] = (uint32_t)carry;
-    carry >>= VSUM_LIMB_BITS;
-  }
-  return carry + limbs[top];
-}
-
 VSUM_INLINE bool vsum_is_nan(const int64_t *total) {
   return total[VSUM_NAN] || (total[VSUM_PLUS_INF] && total[VSUM_MINUS_INF]);
-}
-
-VSUM_INLINE bool vsum_is_finite(const int64_t *total) {
-  return !(total[VSUM_NAN] | total[VSUM_PLUS_INF] | total[VSUM_MINUS_INF]);
 }
 
 // ==== csrc/core/round.h ====
@@ -97,7 +80,7 @@ VSUM_INLINE int vsum_highest_bit(uint32_t bits) {
 
 /* All that rounding needs to know of a total. */
 typedef struct vsum_leading {
-  uint64_t bits; /* the magnitude scaled into [2^62, 2^63], and odd if inexact; 0 for zero */
+  uint64_t bits; /* the magnitude scaled into [2^62, 2^63), and odd if inexact; 0 for zero */
   int exponent;  /* the weight of bit 62 */
   bool negative, nan;
 } vsum_leading;
@@ -105,8 +88,7 @@ typedef struct vsum_leading {
 /* An infinity is a number too large for any result. */
 enum { VSUM_PAST_EVERY_FORMAT = 1024 };
 
-/* For a magnitude of high * 2^64 + low, where bit 0 of `high` is worth 2^(shift - 150). Unless
- * `low` is zero, `high` is not. */
+/* For a magnitude of (high + low / 2^64) * 2^(shift - 150). `high` is zero only if `low` is. */
 VSUM_INLINE vsum_leading vsum_leading_of(uint64_t high, uint64_t low, int shift, bool negative) {
   const int zeros = vsum_leading_zeros(high | 1);
   const uint64_t aligned = high << zeros | low >> 1 >> (63 - zeros);
@@ -158,17 +140,6 @@ VSUM_INLINE vsum_leading vsum_leading_of_special(const int64_t *total) {
   const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT,
                                 !nan && total[VSUM_MINUS_INF], nan};
   return special;
-}
-
-VSUM_INLINE vsum_leading vsum_leading_of_total(const int64_t *total) {
-  if (!vsum_is_finite(total)) return vsum_leading_of_special(total);
-  int64_t digits[VSUM_DIGITS] = {0};
-  uint32_t nonzero = 0;
-  for (int i = 0; i <= VSUM_LIMBS; ++i) {
-    digits[i] = vsum_digit(i < VSUM_LIMBS ? total[i] : 0, i ? total[i - 1] : 0);
-    nonzero |= (uint32_t)(digits[i] != 0) << i;
-  }
-  return vsum_leading_of_digits(digits, nonzero);
 }
 
 /* Rounds to the binary format with these field widths: to nearest, ties to even. */
@@ -557,10 +528,12 @@ class Bins {
 
 namespace vsum {
 
-// Each lane has one word of the total, or zero.
+// Each lane has one word of the total, or zero. Lane 0 takes the last lane's zero as its lower
+// limb.
 template <class Sink>
 __device__ __forceinline__ void finish_total(int64_t word, int lane, Sink sink) {
-  __shared__ alignas(16) int64_t words[kWarp];
+  static_assert(VSUM_WORDS < kWarp && VSUM_DIGITS <= kWarp, "a lane for each word and digit");
+  __shared__ alignas(16) int64_t words[kWarp];  // or digits, if they are to be rounded
   const int64_t digit = vsum_digit(word, __shfl_sync(kAllLanes, word, lane + kWarp - 1));
   const bool finite = __ballot_sync(kAllLanes, word != 0) >> VSUM_LIMBS == 0;
   const uint32_t nonzero = __ballot_sync(kAllLanes, digit != 0);
@@ -837,7 +810,7 @@ constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 56},    // B200, estimate: 1.5 times an H200's bandwidth per SM, in long batches
     {90, 3800, 2, 32},  // H200, measured
-    {90, 0, 2, 25},     // H100, measured
+    {90, 0, 2, 26},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
     {0, 0, 4, 16},      // T4, estimate: the one block that fits

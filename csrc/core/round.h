@@ -23,7 +23,7 @@ VSUM_INLINE int vsum_highest_bit(uint32_t bits) {
 
 /* All that rounding needs to know of a total. */
 typedef struct vsum_leading {
-  uint64_t bits; /* the magnitude scaled into [2^62, 2^63], and odd if inexact; 0 for zero */
+  uint64_t bits; /* the magnitude scaled into [2^62, 2^63), and odd if inexact; 0 for zero */
   int exponent;  /* the weight of bit 62 */
   bool negative, nan;
 } vsum_leading;
@@ -31,8 +31,7 @@ typedef struct vsum_leading {
 /* An infinity is a number too large for any result. */
 enum { VSUM_PAST_EVERY_FORMAT = 1024 };
 
-/* For a magnitude of high * 2^64 + low, where bit 0 of `high` is worth 2^(shift - 150). Unless
- * `low` is zero, `high` is not. */
+/* For a magnitude of (high + low / 2^64) * 2^(shift - 150). `high` is zero only if `low` is. */
 VSUM_INLINE vsum_leading vsum_leading_of(uint64_t high, uint64_t low, int shift, bool negative) {
   const int zeros = vsum_leading_zeros(high | 1);
   const uint64_t aligned = high << zeros | low >> 1 >> (63 - zeros);
@@ -84,17 +83,6 @@ VSUM_INLINE vsum_leading vsum_leading_of_special(const int64_t *total) {
   const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT,
                                 !nan && total[VSUM_MINUS_INF], nan};
   return special;
-}
-
-VSUM_INLINE vsum_leading vsum_leading_of_total(const int64_t *total) {
-  if (!vsum_is_finite(total)) return vsum_leading_of_special(total);
-  int64_t digits[VSUM_DIGITS] = {0};
-  uint32_t nonzero = 0;
-  for (int i = 0; i <= VSUM_LIMBS; ++i) {
-    digits[i] = vsum_digit(i < VSUM_LIMBS ? total[i] : 0, i ? total[i - 1] : 0);
-    nonzero |= (uint32_t)(digits[i] != 0) << i;
-  }
-  return vsum_leading_of_digits(digits, nonzero);
 }
 
 /* Rounds to the binary format with these field widths: to nearest, ties to even. */

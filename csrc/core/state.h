@@ -17,7 +17,12 @@ static_assert(VSUM_UNIT_EXPONENT + VSUM_LIMB_BITS * VSUM_TOP_LIMB + VSUM_TOP_BIT
               "a normal state holds 2^82 values, each below 2^128");
 static_assert(VSUM_TOP_BITS + 21 <= VSUM_READABLE_BITS,
               "the word-by-word sum of 2^21 normal states is readable");
+static_assert(VSUM_READABLE_BITS <= 61, "the rounding takes any readable state");
 static_assert(VSUM_READABLE_BITS + 1 < 63, "two readable states and a carry fit an int64");
+
+VSUM_INLINE bool vsum_is_finite(const int64_t *total) {
+  return !(total[VSUM_NAN] | total[VSUM_PLUS_INF] | total[VSUM_MINUS_INF]);
+}
 
 VSUM_INLINE bool vsum_is_readable(const int64_t *total) {
   const int64_t limit = INT64_C(1) << VSUM_READABLE_BITS;
@@ -48,7 +53,14 @@ VSUM_INLINE void vsum_merge(int64_t *total, const int64_t *other) {
   VSUM_UNROLL
   for (int i = 0; i < VSUM_WORDS; ++i) total[i] += other[i];
   uint32_t digits[VSUM_TOP_LIMB];
-  const int64_t top = vsum_carry(total, VSUM_TOP_LIMB, digits);
+  int64_t carry = 0;
+  VSUM_UNROLL
+  for (int i = 0; i < VSUM_TOP_LIMB; ++i) {
+    carry += total[i];
+    digits[i] = (uint32_t)carry;
+    carry >>= VSUM_LIMB_BITS;
+  }
+  const int64_t top = carry + total[VSUM_TOP_LIMB];
   const int64_t limit = INT64_C(1) << VSUM_TOP_BITS;
   if (!vsum_is_finite(total) && !vsum_is_nan(total)) {
     vsum_set_special(total, total[VSUM_PLUS_INF] ? VSUM_PLUS_INF : VSUM_MINUS_INF);

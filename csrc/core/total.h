@@ -39,23 +39,6 @@ VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
   return value >> -shift;
 }
 
-/* Writes limbs [0, top) as base-2^32 digits, and returns limb `top` with what they carry into it.
- */
-VSUM_INLINE int64_t vsum_carry(const int64_t *limbs, int top, uint32_t *digits) {
-  int64_t carry = 0;
-  VSUM_UNROLL
-  for (int i = 0; i < top; ++i) {
-    carry += limbs[i];
-    digits[i] = (uint32_t)carry;
-    carry >>= VSUM_LIMB_BITS;
-  }
-  return carry + limbs[top];
-}
-
 VSUM_INLINE bool vsum_is_nan(const int64_t *total) {
   return total[VSUM_NAN] || (total[VSUM_PLUS_INF] && total[VSUM_MINUS_INF]);
-}
-
-VSUM_INLINE bool vsum_is_finite(const int64_t *total) {
-  return !(total[VSUM_NAN] | total[VSUM_PLUS_INF] | total[VSUM_MINUS_INF]);
 }

@@ -45,10 +45,22 @@ vsum_status vsum_cpu_merge(vsum_state *state, const vsum_state *other) {
   return status;
 }
 
+/* One thread's way to the digits, which on a GPU take a lane each. */
+static vsum_leading leading_of_total(const int64_t *total) {
+  if (!vsum_is_finite(total)) return vsum_leading_of_special(total);
+  int64_t digits[VSUM_DIGITS] = {0};
+  uint32_t nonzero = 0;
+  for (int i = 0; i <= VSUM_LIMBS; ++i) {
+    digits[i] = vsum_digit(i < VSUM_LIMBS ? total[i] : 0, i ? total[i - 1] : 0);
+    nonzero |= (uint32_t)(digits[i] != 0) << i;
+  }
+  return vsum_leading_of_digits(digits, nonzero);
+}
+
 vsum_status vsum_cpu_round(const vsum_state *state, void *out, vsum_dtype out_dtype) {
   vsum_status status = check_state(state);
   if (!status) status = vsum_check_out(out, out_dtype);
   if (status) return status;
-  vsum_store_rounded(vsum_leading_of_total(state->words), out, out_dtype);
+  vsum_store_rounded(leading_of_total(state->words), out, out_dtype);
   return VSUM_OK;
 }

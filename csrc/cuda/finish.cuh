@@ -6,10 +6,12 @@
 
 namespace vsum {
 
-// Each lane has one word of the total, or zero.
+// Each lane has one word of the total, or zero. Lane 0 takes the last lane's zero as its lower
+// limb.
 template <class Sink>
 __device__ __forceinline__ void finish_total(int64_t word, int lane, Sink sink) {
-  __shared__ alignas(16) int64_t words[kWarp];
+  static_assert(VSUM_WORDS < kWarp && VSUM_DIGITS <= kWarp, "a lane for each word and digit");
+  __shared__ alignas(16) int64_t words[kWarp];  // or digits, if they are to be rounded
   const int64_t digit = vsum_digit(word, __shfl_sync(kAllLanes, word, lane + kWarp - 1));
   const bool finite = __ballot_sync(kAllLanes, word != 0) >> VSUM_LIMBS == 0;
   const uint32_t nonzero = __ballot_sync(kAllLanes, digit != 0);

@@ -22,7 +22,7 @@ constexpr Shape kShapes[] = {
     {120, 0, 4, 32},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 56},    // B200, estimate: 1.5 times an H200's bandwidth per SM, in long batches
     {90, 3800, 2, 32},  // H200, measured
-    {90, 0, 2, 25},     // H100, measured
+    {90, 0, 2, 26},     // H100, measured
     {86, 0, 4, 32},     // L4, RTX 30 and 40, estimate: slow fp64 wants the longer batch
     {80, 0, 2, 24},     // A100, estimate: two thirds of an H100's bandwidth per SM, a slower clock
     {0, 0, 4, 16},      // T4, estimate: the one block that fits

@@ -39,6 +39,7 @@ class Stopwatch:
         self._filler = None
         if device.type == "cuda":
             self._filler = torch.empty(2**25, dtype=torch.int64, device=device)  # 256 MiB
+            self(lambda: None)  # the first fill and events are slow, and no contender's fault
 
     def __call__(self, call: Callable[[], Result]) -> tuple[float, Result]:
         """Microseconds, and what the call returned."""
