@@ -902,25 +902,39 @@ struct RoundInto {
   __device__ __forceinline__ void merge(int64_t *) const {}  // never called, since it rounds
 };
 
-cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan) {
-  void *workspace = nullptr;
-  if (const cudaError_t error = cudaGetSymbolAddress(&workspace, the_workspace)) return error;
+cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan,
+                   Workspace *workspace) {
   return run_dense<F32>(plan, data, count, 0, [&](auto source, int kib_in_flight) {
     const unsigned blocks = grid_size(kib_in_flight, source);
-    sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out},
-                                     static_cast<Workspace *>(workspace));
+    sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out}, workspace);
     return cudaGetLastError();
   });
+}
+
+// `device` is current. Its workspace is looked up once, since a fast card does not hide host time.
+cudaError_t launch_on(int device, const uint32_t *data, uint64_t count, uint32_t *out) {
+  thread_local int known_device = -1;
+  thread_local void *workspace;
+  thread_local Plan plan;
+  if (device != known_device) {
+    known_device = -1;
+    if (const cudaError_t error = cudaGetSymbolAddress(&workspace, the_workspace)) return error;
+    if (const cudaError_t error = current_plan(&plan)) return error;
+    known_device = device;
+  }
+  return launch(data, count, out, plan, static_cast<Workspace *>(workspace));
 }
 
 }  // namespace
 }  // namespace vsum
 
 // Returns null, or the text of a CUDA error.
-extern "C" const char *exact_sum(const uint32_t *data, uint64_t count, uint32_t *out) {
-  vsum::Plan plan;
-  cudaError_t error = vsum::current_plan(&plan);
-  if (!error) error = vsum::launch(data, count, out, plan);
+extern "C" const char *exact_sum(int device, const uint32_t *data, uint64_t count, uint32_t *out) {
+  int before = device;
+  cudaError_t error = cudaGetDevice(&before);
+  if (!error && before != device) error = cudaSetDevice(device);
+  if (!error) error = vsum::launch_on(device, data, count, out);
+  if (before != device) cudaSetDevice(before);
   return error ? cudaGetErrorString(error) : nullptr;
 }
 """
@@ -938,20 +952,21 @@ LIBRARY = load_inline(
     no_implicit_headers=True,
 )
 exact_sum = ctypes.CDLL(LIBRARY).exact_sum
-exact_sum.argtypes = [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p]
+exact_sum.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p]
 exact_sum.restype = ctypes.c_char_p
 
 
 def custom_kernel(data: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
     x, out = data
-    if not (x.is_cuda and x.dtype == torch.float32 and x.is_contiguous() and not x.is_neg()):
+    device, count = x.get_device(), x.numel()
+    if not (x.is_cuda and x.dtype is torch.float32 and x.is_contiguous() and not x.is_neg()):
         raise ValueError("vsum: x must be a contiguous float32 tensor on a CUDA device")
-    if x.numel() > 2**40:
+    if count > 2**40:
         raise ValueError("vsum: x must have at most 2^40 elements")
-    if not (out.device == x.device and out.dtype == torch.float32 and out.numel() == 1):
+    beside_x = out.is_cuda and out.get_device() == device
+    if not (beside_x and out.dtype is torch.float32 and out.numel() == 1):
         raise ValueError("vsum: out must be one float32 element on x's device")
-    with torch.cuda.device(x.get_device()):
-        error = exact_sum(x.data_ptr(), x.numel(), out.data_ptr())
+    error = exact_sum(device, x.data_ptr(), count, out.data_ptr())
     if error:
         raise RuntimeError(f"vsum: CUDA error: {error.decode()}")
-    return out.view(())
+    return out.squeeze()

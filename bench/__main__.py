@@ -62,7 +62,7 @@ def main() -> None:
         runs = options.runs or (100 if case.device.type == "cuda" else 15)
         results.append(race(case, field, runs, options.ranked and case in plotted))
         print(report.table(results[-1]), end="\n\n", flush=True)
-    overheads = overhead.measure() if options.all and device.type == "cuda" else {}
+    overheads = overhead.measure(field) if options.all and device.type == "cuda" else {}
     for title, times in overheads.items():
         print(f"{title}: " + ", ".join(f"{name} {us:.2f} µs" for name, us in times.items()))
     for name, reason in failures.items():

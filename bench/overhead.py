@@ -3,10 +3,13 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
 import vsum
+
+from .contenders import SUBMISSION, Contender
 
 Calls = dict[str, Callable[[], object]]
 
@@ -26,12 +29,13 @@ def _medians(calls: Calls, repeats: int, wait: bool) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def _host_time(size: int) -> dict[str, float]:
+def _host_time(size: int, field: list[Contender]) -> dict[str, float]:
     x, out = torch.randn(size, device="cuda"), torch.empty(1, device="cuda")
     calls: Calls = {
         "vsum op": lambda: torch.ops.vsum.sum(x, out),
         "vsum.sum": lambda: vsum.sum(x),
         "torch.sum": lambda: torch.sum(x),
+        **{c.name: partial(c.kernel, (x, out)) for c in field if c.name == SUBMISSION},
     }
     return _medians(calls, repeats=200, wait=False)  # too few to fill the launch queue
 
@@ -52,8 +56,8 @@ def _small_tensors() -> dict[str, float]:
     return _medians(calls, repeats=1, wait=True)
 
 
-def measure() -> dict[str, dict[str, float]]:
+def measure(field: list[Contender]) -> dict[str, dict[str, float]]:
     return {
-        **{f"host time of a call, {size:,} elements": _host_time(size) for size in (1024, 1638400)},
+        **{f"host time of a call, {n:,} elements": _host_time(n, field) for n in (1024, 1638400)},
         "1,000 tensors of 100 to 4,096 elements, to the result": _small_tensors(),
     }

@@ -24,6 +24,7 @@ template <class T>
 T *allocate(uint64_t count) {
   T *memory = nullptr;
   check(cudaMalloc(&memory, count * sizeof(T)));
+  check(cudaMemset(memory, 0, count * sizeof(T)));
   return memory;
 }
 
@@ -73,12 +74,13 @@ class Bench {
   }
 
   float time_sum(bool cold, const uint32_t *data, uint64_t count, Plan plan) const {
-    return time(cold, [&] { check(launch(data, count, out_, plan)); });
+    return time(cold, [&] { check(launch(data, count, out_, plan, workspace_)); });
   }
 
  private:
   uint4 *filler_ = allocate<uint4>(kFillerVectors);
   uint32_t *out_ = allocate<uint32_t>(1);
+  Workspace *workspace_ = allocate<Workspace>(1);
   cudaEvent_t start_ = nullptr, end_ = nullptr;
 };
 
@@ -127,7 +129,6 @@ void ceiling(const Bench &bench, const uint32_t *data, const char *kind, int sms
   const Repeated<kLoads> source = {{data, 4 * kRanked}};
   auto *workspace = allocate<Workspace>(1);
   auto *out = allocate<uint32_t>(1);
-  check(cudaMemset(workspace, 0, sizeof(Workspace)));
   const unsigned blocks = grid_size(16 * kLoads * sms, source);
   const float us = bench.time(false, [&] {
     sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out}, workspace);

@@ -94,7 +94,7 @@ import torch
 torch.cuda.is_available = lambda: True
 torch.cuda.get_device_capability = lambda *_: (9, 0)
 import submission
-print(submission.exact_sum(None, 0, None).decode())
+print(submission.exact_sum(0, None, 0, None).decode())
 """
     env = {"TORCH_EXTENSIONS_DIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
     assert "CUDA" in python("-c", program, env=env).stdout.splitlines()[-1]
