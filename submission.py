@@ -390,7 +390,7 @@ constexpr int kBlockLimbBits = 35;
 
 struct BinStorage {
   double bins[VSUM_BINS][kThreads];   // thread last: no bank conflicts
-  alignas(16) unsigned used[kWarps];  // bit b is set if the warp has added to bin b
+  alignas(16) unsigned used[kWarps];  // bit b is set if the warp may have added to bin b
   int64_t units[VSUM_BINS];           // each bin's total for the block
   unsigned specials;                  // bit i is set for counter i of the total
 };
@@ -398,7 +398,7 @@ struct BinStorage {
 class Bins {
  public:
   __device__ __forceinline__ Bins(BinStorage &storage, int warp, int lane)
-      : storage_(storage), mine_(&storage.bins[0][threadIdx.x]), warp_(warp), lane_(lane) {}
+      : storage_(storage), warp_(warp), lane_(lane) {}
 
   __device__ __forceinline__ void reset() {
     used_ = 0;
@@ -414,19 +414,15 @@ class Bins {
     const vsum_range range = batch.range();
     // Shared memory manages eight values a clock. If the batch's sum fits fp64, registers do more.
     const bool fits = Loaded::template sums_exactly<Loaded::kValues>(range);
+    const int top = static_cast<int>(vsum_bin_of(range.most >> 1));
     if (__builtin_expect(__all_sync(kAllLanes, fits), 1)) {
-      add_sum(batch.sum(), static_cast<int>(vsum_bin_of(range.most >> 1)));
+      add_sum(batch.sum(), top);
     } else {
 #pragma unroll
-      for (int i = 0; i < Loaded::kValues; i += 2) add_pair(batch.value(i), batch.value(i + 1));
-      used_ = (1 << VSUM_BINS) - 1;
+      for (int i = 0; i < Loaded::kValues; ++i) add_value(batch.value(i));
+      used_ |= ~(~1U << top) & ~0U << vsum_bin_of(range.least >> 1);  // zeros change no bin
     }
-    if (batch.loose) {
-      const float value = batch.loose_value();
-      const unsigned b = vsum_bin_of(__float_as_uint(value));
-      bin(b) += value;
-      used_ |= 1 << b;
-    }
+    if (batch.loose) used_ |= 1 << add_value(batch.loose_value());
   }
 
   // Moves every thread's bins into the limbs. The whole block calls it, and then resets the bins.
@@ -470,8 +466,11 @@ class Bins {
   }
 
  private:
+  // An offset in bytes takes two instructions from a value's bits, where an index takes three.
   __device__ __forceinline__ double &bin(unsigned b) {
-    return mine_[b * kThreads];
+    static_assert((kThreads & (kThreads - 1)) == 0, "the offset's two terms share no bit");
+    const unsigned offset = b * sizeof storage_.bins[0] | threadIdx.x * sizeof(double);
+    return *reinterpret_cast<double *>(reinterpret_cast<char *>(storage_.bins) + offset);
   }
 
   // `sum` is exact, and its largest value belongs in bin `top`. That bin takes it to the nearest
@@ -486,14 +485,11 @@ class Bins {
     used_ |= 1 << top | 1 << low;
   }
 
-  // Two values at once, to halve the waits for shared memory. They may share a bin.
-  __device__ __forceinline__ void add_pair(float x, float y) {
-    const unsigned x_bin = vsum_bin_of(__float_as_uint(x));
-    const unsigned y_bin = vsum_bin_of(__float_as_uint(y));
-    const double x_sum = bin(x_bin) + x;
-    const double y_before = bin(y_bin);
-    bin(x_bin) = x_sum;
-    bin(y_bin) = (x_bin == y_bin ? x_sum : y_before) + y;
+  // Returns the value's bin.
+  __device__ __forceinline__ unsigned add_value(float value) {
+    const unsigned b = vsum_bin_of(__float_as_uint(value));
+    bin(b) += value;
+    return b;
   }
 
   // A warp's work: bin b's units, over the whole block.
@@ -515,7 +511,6 @@ class Bins {
   }
 
   BinStorage &storage_;
-  double *const mine_;
   const int warp_, lane_;
   unsigned used_ = 0;
   int64_t word_ = 0;

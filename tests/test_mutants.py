@@ -27,6 +27,8 @@ CUDA = {
     "control": CONTROL,
     "drain bound": ("cuda/kernel.cuh", "= VSUM_BIN_CAPACITY /", "= 2 * VSUM_BIN_CAPACITY /"),
     "register bound": ("cuda/batch.cuh", "<kCount> <= 53", "<kCount> <= 54"),
+    "highest bin in use": ("cuda/bins.cuh", "~(~1U << top)", "~(~0U << top)"),
+    "lowest bin in use": ("cuda/bins.cuh", "& ~0U << vsum_bin_of", "& ~1U << vsum_bin_of"),
     "one-tile bound": ("cuda/one_tile.cuh", "sums_exactly<kCount>", "sums_exactly<4>"),
     "sticky bit": CPU["sticky bit"],
     "head": ("cuda/dense.cuh", "thread < head", "thread + 1 < head"),
