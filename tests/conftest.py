@@ -35,6 +35,7 @@ def device(request):
     params=[
         "portable",
         "avx2",
+        "avx512",
         pytest.param("cuda-2-loads", marks=pytest.mark.gpu),
         pytest.param("cuda-4-loads", marks=pytest.mark.gpu),
     ]

@@ -34,9 +34,13 @@ def test_on_aarch64(tmp_path):
     assert run(need("qemu-aarch64"), program).stdout == "portable passed\n"
 
 
-def test_a_processor_without_avx2_takes_the_portable_path(tmp_path):
+@pytest.mark.parametrize(
+    ("model", "passed"),
+    [("Nehalem", "portable passed\n"), ("Haswell", "portable passed\navx2 passed\n")],
+)
+def test_an_older_processor_takes_only_the_paths_it_has(tmp_path, model, passed):
     program = build(tmp_path, "gcc", *CPU_TEST, *linked_to(LIBRARY))
-    assert run(need("qemu-x86_64"), "-cpu", "Nehalem", program).stdout == "portable passed\n"
+    assert run(need("qemu-x86_64"), "-cpu", model, program).stdout == passed
 
 
 @pytest.mark.skipif(not has_cuda(), reason="built without nvcc")

@@ -1,25 +1,14 @@
 /* The inner loops for x86-64 with AVX2 and F16C. */
-#include "cpu/path.h"
+#include "cpu/x86.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#include <immintrin.h>
 
 #define AVX2 __attribute__((target("avx2,f16c")))
-
-enum {
-  LINE = 16,             /* values in a cache line */
-  PREFETCH_BYTES = 16384 /* pages ahead, where the hardware's own prefetcher does not go */
-};
 
 static bool is_supported(void) {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C;
-}
-
-static inline void prefetch_past(const void *address) {
-  /* Through an integer, as the target may lie outside the array. */
-  __builtin_prefetch((const void *)((uintptr_t)address + PREFETCH_BYTES), 0, 2);
 }
 
 AVX2 static inline __m256i load_bits(const float *values) {
@@ -37,7 +26,7 @@ AVX2 static vsum_range scan(const float *values, size_t count, double lanes[VSUM
   for (size_t i = 0; i < count; i += VSUM_LANES) {
 #pragma GCC unroll 4
     for (size_t j = 0; j < VSUM_LANES; j += 8) {
-      if (j % LINE == 0) prefetch_past(values + i + j);
+      if (j % VSUM_LINE == 0) vsum_prefetch_past(values + i + j);
       const __m256i bits = load_bits(values + i + j);
       const __m256i doubled = _mm256_add_epi32(bits, bits);
       least = _mm256_min_epu32(least, _mm256_add_epi32(doubled, minus_one));
@@ -61,14 +50,14 @@ AVX2 static vsum_range scan(const float *values, size_t count, double lanes[VSUM
 }
 
 /* Vectors convert the values and find their bins, which leaves one scalar addition for each. */
-AVX2 static void bin(const float *values, size_t count, vsum_bin_table bins) {
+AVX2 void vsum_avx2_bin(const float *values, size_t count, vsum_bin_table bins) {
   static_assert(VSUM_BIN_LANES == 16 && VSUM_BINS == 16, "the shift and mask below");
   for (size_t i = 0; i < count; i += VSUM_LANES) {
     uint32_t rows[VSUM_LANES];
     double wide[VSUM_LANES];
 #pragma GCC unroll 4
     for (size_t j = 0; j < VSUM_LANES; j += 8) {
-      if (j % LINE == 0) prefetch_past(values + i + j);
+      if (j % VSUM_LINE == 0) vsum_prefetch_past(values + i + j);
       const __m256i row = _mm256_and_si256(_mm256_srli_epi32(load_bits(values + i + j), 27 - 4),
                                            _mm256_set1_epi32(0xf0));
       _mm256_storeu_si256((__m256i *)(rows + j), row);
@@ -85,11 +74,11 @@ AVX2 static void bin(const float *values, size_t count, vsum_bin_table bins) {
 }
 
 AVX2 static inline __m128i load_halves(const uint16_t *halves) {
-  prefetch_past(halves);
+  vsum_prefetch_past(halves);
   return _mm_loadu_si128((const __m128i *)halves);
 }
 
-AVX2 static void widen_bf16(const uint16_t *halves, size_t count, float *values) {
+AVX2 void vsum_avx2_widen_bf16(const uint16_t *halves, size_t count, float *values) {
   size_t i = 0;
   for (; i + 8 <= count; i += 8) {
     const __m256i bits = _mm256_slli_epi32(_mm256_cvtepu16_epi32(load_halves(halves + i)), 16);
@@ -98,7 +87,7 @@ AVX2 static void widen_bf16(const uint16_t *halves, size_t count, float *values)
   vsum_portable_path.widen_bf16(halves + i, count - i, values + i);
 }
 
-AVX2 static void widen_f16(const uint16_t *halves, size_t count, float *values) {
+AVX2 void vsum_avx2_widen_f16(const uint16_t *halves, size_t count, float *values) {
   size_t i = 0;
   for (; i + 8 <= count; i += 8) {
     _mm256_storeu_ps(values + i, _mm256_cvtph_ps(load_halves(halves + i)));
@@ -106,5 +95,6 @@ AVX2 static void widen_f16(const uint16_t *halves, size_t count, float *values) 
   vsum_portable_path.widen_f16(halves + i, count - i, values + i);
 }
 
-const vsum_cpu_path vsum_avx2_path = {"avx2", is_supported, scan, bin, widen_bf16, widen_f16};
+const vsum_cpu_path vsum_avx2_path = {"avx2",        is_supported,         scan,
+                                      vsum_avx2_bin, vsum_avx2_widen_bf16, vsum_avx2_widen_f16};
 #endif

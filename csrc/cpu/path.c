@@ -6,7 +6,7 @@
 
 static const vsum_cpu_path *const paths[] = {
 #ifdef __x86_64__
-    &vsum_avx2_path,
+    &vsum_avx512_path, &vsum_avx2_path,
 #endif
     &vsum_portable_path, NULL};
 

@@ -27,7 +27,7 @@ typedef struct vsum_cpu_path {
 } vsum_cpu_path;
 
 extern const vsum_cpu_path vsum_portable_path;
-extern const vsum_cpu_path vsum_avx2_path; /* x86-64 only */
+extern const vsum_cpu_path vsum_avx2_path, vsum_avx512_path; /* x86-64 only */
 
 /* The best path that this processor supports. */
 const vsum_cpu_path *vsum_current_path(void);

@@ -62,8 +62,8 @@ static void test_the_floating_point_mode_is_ignored_and_kept(void) {
 }
 
 int main(void) {
-  const char *const paths[] = {"portable", "avx2"};
-  for (int i = 0; i < 2; ++i) {
+  const char *const paths[] = {"portable", "avx2", "avx512"};
+  for (size_t i = 0; i < sizeof paths / sizeof *paths; ++i) {
     if (!vsum_private_cpu_use_path(paths[i])) continue;
     run_suite(600000);
     test_states_out_of_range();
