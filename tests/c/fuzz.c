@@ -15,7 +15,7 @@ typedef struct header {
   uint8_t dtype, ndim, options, tame;
 } header;
 
-enum { NEGATED = 1, CONTIGUOUS = 2, PORTABLE = 4, SMALL_WORDS = 8, NO_FLAGS = 16 };
+enum { NEGATED = 1, CONTIGUOUS = 2, PORTABLE = 4, SMALL_WORDS = 8, NO_FLAGS = 16, AVX2 = 32 };
 
 static bool is_readable(const vsum_state *state) {
   const int64_t limit = INT64_C(1) << 61;
@@ -87,6 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   memcpy(&h, bytes, sizeof h);
   tame(&h);
   vsum_private_cpu_use_path(h.options & PORTABLE ? "portable" : NULL);
+  if (h.options & AVX2) vsum_private_cpu_use_path("avx2"); /* where that is not the best */
   oracle right = {0};
   if (!check_state(&h.state, &right)) {
     h.state = (vsum_state){{0}};
