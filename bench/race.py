@@ -75,6 +75,8 @@ def _first_run(lane: _Lane, x: Tensor, reference: float | None, exact_bits: int)
 
 def _turn(lane: _Lane, case: Case, x: Tensor, runs: int, ranked: bool, watch: Stopwatch) -> None:
     out = torch.empty(1, device=x.device)
+    # The leaderboard runs one contender alone, so its host code is never cold from another's turn.
+    watch(partial(lane.contender.kernel, (x, out)))
     for _ in range(runs):
         reference = None
         if ranked:
@@ -110,7 +112,8 @@ def race(case: Case, contenders: list[Contender], runs: int, ranked: bool) -> li
         if case.only is None or contender.name in case.only
     ]
     x = case.make(seed=0)
-    turn = partial(_turn, case=case, x=x, ranked=ranked, watch=Stopwatch(case.device))
+    watch = Stopwatch(case.device, "leaderboard")
+    turn = partial(_turn, case=case, x=x, ranked=ranked, watch=watch)
     # Everyone is checked before anyone is timed, since a timed run may write to x.
     steps = [
         partial(_first_run, x=x, reference=_reference(case, x), exact_bits=oracle.expected_bits(x)),

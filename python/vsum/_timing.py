@@ -14,7 +14,7 @@ from ._loader import has_cuda
 RANKED_SIZE = 52_428_800
 
 Result = TypeVar("Result")
-Clock = Literal["cold", "warm", "wall", "host"]
+Clock = Literal["leaderboard", "cold", "warm", "wall", "host"]
 
 
 def leaderboard_input(size: int, seed: int, device: torch.device) -> Tensor:
@@ -58,23 +58,23 @@ def device_name(device: torch.device) -> str:
 class Stopwatch:
     """Times one call. On CUDA, `clock` says how; on the CPU they are all the wall clock.
 
-    cold: between two events, behind a fill that hides host time and leaves L2 cold and dirty.
-          This is the vectorsum_v2 leaderboard's way.
-    warm: between two events, behind the same call, which leaves its input in L2, and a spin that
-          hides host time and touches no memory.
+    leaderboard: between two events, behind a fill that leaves L2 cold and dirty, as vectorsum_v2
+          does. Host time beyond the fill's counts as the call's.
+    cold: likewise, but behind a spin as well, which hides host time and touches no memory.
+    warm: between two events, behind the same call, which leaves its input in L2, and the spin.
     wall: on the host's clock, from an idle device until it is idle again.
     host: likewise, but without the wait at the end.
     """
 
     def __init__(self, device: torch.device, clock: Clock = "cold") -> None:
         self._clock = clock if device.type == "cuda" else None
-        if self._clock == "cold":
+        if self._clock in ("leaderboard", "cold"):
             self._filler = torch.empty(2**25, dtype=torch.int64, device=device)  # 256 MiB
         self(lambda: None)  # the first fill and events are slow, and no contender's fault
 
     def __call__(self, call: Callable[[], Result]) -> tuple[float, Result]:
         """Microseconds, and what the call returned."""
-        if self._clock in ("cold", "warm"):
+        if self._clock in ("leaderboard", "cold", "warm"):
             return self._between_events(call)
         if self._clock:
             torch.cuda.synchronize()
@@ -87,11 +87,12 @@ class Stopwatch:
     def _between_events(self, call: Callable[[], Result]) -> tuple[float, Result]:
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         torch.cuda.synchronize()
-        if self._clock == "cold":
-            self._filler.fill_(42)
-        else:
+        if self._clock == "warm":
             call()
+        if self._clock != "leaderboard":
             torch.cuda._sleep(400_000)  # clocks: about 200 µs
+        if self._clock != "warm":
+            self._filler.fill_(42)
         start.record()
         result = call()
         end.record()
