@@ -181,7 +181,8 @@ VSUM_API vsum_status vsum_cpu_round(const vsum_state *state, void *out, vsum_dty
  * that call vsum_cuda_reduce at once, even on one stream. */
 
 VSUM_API size_t vsum_cuda_workspace_size(void);
-/* How much scratch memory the reduction needs on the current device: often none, at most 4 MiB. */
+/* How much scratch memory the reduction needs on the current device: at most 4 MiB, often none, and
+ * always none for a list. */
 VSUM_API vsum_status vsum_cuda_scratch_size(const vsum_reduction *reduction, size_t *size);
 /* At most two launches, or one more than a list has inputs; dense inputs of one type share
  * launches. `scratch` is aligned to 16, may hold anything, and is in use until the work is done. */

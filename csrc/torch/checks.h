@@ -34,6 +34,16 @@ inline std::string name_of(at::ScalarType type) {
   return std::string(c10::getDtypeNames(type).first);
 }
 
+inline void check_count(const at::Tensor &input, const char *name) {
+  // A symbolic size is checked when the real one comes.
+  const int64_t count = input.sym_numel().maybe_as_int().value_or(0);
+  if (C10_LIKELY(count <= VSUM_MAX_ELEMENTS / 2)) return;
+  TORCH_CHECK(count <= VSUM_MAX_ELEMENTS && !input.is_complex(), "vsum: ", name, " has ", count,
+              input.is_complex() ? " pairs of" : "",
+              " elements, more than the limit of 2^40; add it to a vsum.Accumulator in pieces, "
+              "or give the pieces to vsum.get_total_norm");
+}
+
 inline void check_input(const at::Tensor &input, const char *name) {
   check_plain(input, name);
   const at::ScalarType type = input.scalar_type();
@@ -41,12 +51,26 @@ inline void check_input(const at::Tensor &input, const char *name) {
               ", which is quantized; convert it with .dequantize()");
   TORCH_CHECK(dtype_of(type), "vsum: ", name, " has dtype ", type,
               ", whose elements are packed or raw bits; unpack them into a tensor of numbers");
-  // A symbolic size is checked when the real one comes.
-  const int64_t count = input.sym_numel().maybe_as_int().value_or(0);
-  TORCH_CHECK(count <= (input.is_complex() ? VSUM_MAX_ELEMENTS / 2 : VSUM_MAX_ELEMENTS),
-              "vsum: ", name, " has ", count, input.is_complex() ? " pairs of" : "",
-              " elements, more than the limit of 2^40; add it to a vsum.Accumulator in pieces, "
-              "or give the pieces to vsum.get_total_norm");
+  check_count(input, name);
+}
+
+// Checks a list. Most members are like the one before them in all but shape and storage, so they
+// need few checks; visit(member) is called for each of the others.
+template <class Visit>
+void check_inputs(at::TensorList inputs, const char *name, Visit visit) {
+  const c10::TensorImpl *before = nullptr;
+  for (const at::Tensor &input : inputs) {
+    const c10::TensorImpl *impl = input.unsafeGetTensorImpl();
+    if (before && impl->key_set() == before->key_set() && impl->dtype() == before->dtype() &&
+        impl->device() == before->device()) {
+      check_storage(input, name);
+      check_count(input, name);
+    } else {
+      check_input(input, name);
+      visit(input);
+    }
+    before = impl;
+  }
 }
 
 inline void check_rounded_type(at::ScalarType type, const char *name) {

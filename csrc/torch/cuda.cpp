@@ -92,7 +92,9 @@ bool run_short_form(at::Device device, const vsum_reduction &sum) {
 void reduce(at::Device device, const vsum_reduction &reduction) {
   if (run_short_form(device, reduction)) return;
   size_t scratch_size = 0;
-  check(vsum_cuda_scratch_size(&reduction, &scratch_size));
+  // A list needs none, and to ask would check all its inputs once more.
+  if (reduction.count == 1 || reduction.function == VSUM_DOT)
+    check(vsum_cuda_scratch_size(&reduction, &scratch_size));
   // Once freed, torch's allocator gives it only to later work on this stream.
   const at::Tensor memory =
       scratch_size ? empty(static_cast<int64_t>(scratch_size), at::kByte) : at::Tensor();

@@ -49,6 +49,13 @@ void merge_private(const at::Tensor &state, const at::Tensor &words) {
   merge_nearby(state, words.to(state.device(), at::kLong, /*non_blocking=*/state.is_cuda()));
 }
 
+bool fit_one_reduction(at::TensorList inputs) {
+  int64_t elements = 0;
+  return std::all_of(inputs.begin(), inputs.end(), [&](const at::Tensor &input) {
+    return (elements += input.numel()) <= VSUM_MAX_ELEMENTS;
+  });
+}
+
 // The inputs are on the state's device. One reduction takes only so many elements in all.
 void add_in_runs(vsum_function function, const at::Tensor &state, at::TensorList inputs) {
   const On on(state);
@@ -92,16 +99,12 @@ at::Tensor total_norm(at::TensorList tensors, int64_t dtype) {
   constexpr const char *kName = "a member of tensors";
   TORCH_CHECK(!tensors.empty(), "vsum: tensors is empty; use vsum.get_total_norm");
   const at::Tensor &first = tensors.front();
-  bool of_doubles = false, is_one_reduction = !is_total(dtype);
-  int64_t elements = 0;
-  for (const at::Tensor &tensor : tensors) {
-    check_input(tensor, kName);
+  bool of_doubles = false, is_one_reduction = dtype == 0 && !first.is_meta();
+  check_inputs(tensors, kName, [&](const at::Tensor &tensor) {
     of_doubles |= c10::toRealValueType(tensor.scalar_type()) == at::kDouble;
-    if (is_one_reduction && !tensor.is_meta()) elements += tensor.numel();
-    is_one_reduction &=
-        tensor.device() == first.device() && !tensor.is_complex() && elements <= VSUM_MAX_ELEMENTS;
-  }
-  if (is_one_reduction && !first.is_meta() && dtype == 0) {
+    is_one_reduction &= tensor.device() == first.device() && !tensor.is_complex();
+  });
+  if (is_one_reduction && fit_one_reduction(tensors)) {
     std::vector<vsum_tensor> inputs;
     inputs.reserve(tensors.size());
     for (const at::Tensor &tensor : tensors) inputs.push_back(describe(tensor));
@@ -121,15 +124,14 @@ at::Tensor total_norm(at::TensorList tensors, int64_t dtype) {
 void add(const at::Tensor &state, at::TensorList inputs) {
   const vsum_dtype total = check_state(state, "state");
   bool is_nearby = true;
-  for (const at::Tensor &input : inputs) {
-    check_input(input, "batch");
+  check_inputs(inputs, "batch", [&](const at::Tensor &input) {
     TORCH_CHECK(!input.is_complex(), "vsum: batch has dtype ", name_of(input.scalar_type()),
                 ", but a total is real; add its .real and .imag to an accumulator each");
     TORCH_CHECK(total >= total_for(VSUM_SUM, input.scalar_type() == at::kDouble),
                 "vsum: batch has dtype float64, which a float32 accumulator cannot hold; use "
                 "vsum.Accumulator(dtype=torch.float64)");
     is_nearby &= input.device() == state.device();
-  }
+  });
   if (state.is_meta() || inputs.empty()) return;
   if (is_nearby && state.is_cuda()) {  // this only queues work, so the lock is not held for long
     const std::scoped_lock lock(cuda::kBackend.state_mutex(state.device()));

@@ -20,7 +20,7 @@ def _plain(tensor: Tensor) -> Tensor:
 
 
 def _add(state: Tensor, tensors: Sequence[Tensor]) -> None:
-    _ops.add(state, [tensor if type(tensor) is Tensor else _plain(tensor) for tensor in tensors])
+    _ops.add(state, tensors if _checks.are_plain(tensors) else [_plain(each) for each in tensors])
 
 
 class Accumulator:

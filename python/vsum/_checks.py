@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -52,6 +52,11 @@ def check_subclass(value: Any, name: str) -> bool:
     if isinstance(value, Tensor):
         _refuse_nested(value, name)
     return is_dtensor(value)
+
+
+def are_plain(tensors: Iterable[object]) -> bool:
+    """A quick test that a long list needs no `check_member`, and holds no DTensor."""
+    return set(map(type, tensors)) <= {Tensor, torch.nn.Parameter}
 
 
 def check_member(value: object, name: str) -> None:

@@ -12,8 +12,6 @@ from torch.utils._foreach_utils import _group_tensors_by_device_and_dtype
 
 from . import _checks, _ops, _ranks
 
-_PLAIN = {Tensor, torch.nn.Parameter}
-
 
 def _as_list(tensors: Tensor | Iterable[Tensor], name: str) -> list[Tensor]:
     if isinstance(tensors, Tensor):
@@ -25,7 +23,7 @@ def _as_list(tensors: Tensor | Iterable[Tensor], name: str) -> list[Tensor]:
 
 
 def _holds_dtensors(tensors: list[Tensor], name: str) -> bool:
-    if set(map(type, tensors)) <= _PLAIN:
+    if _checks.are_plain(tensors):
         return False
     for tensor in tensors:
         _checks.check_member(tensor, name)
