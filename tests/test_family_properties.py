@@ -18,6 +18,7 @@ from .family import (
     assert_same_bits,
     name_of,
 )
+from .helpers import workers
 
 KINDS = [*Data.KINDS, "mixed"]
 # Around the widths of vectors, warps and tiles.
@@ -91,11 +92,11 @@ def run_case(pick, device, function, dtype, kind, shape, dims, styles):
     dim = [d - pick.choice([0, len(shape)]) for d in dims]
     options = {"dim": dim, "keepdim": pick.random() < 0.3, "dtype": result_type}
     about = [(x.dtype, tuple(x.shape), x.stride(), x.storage_offset(), x.is_neg()) for x in inputs]
-    assert_same_bits(
-        getattr(vsum, function)(*inputs, **options),
-        expected(function, *values, **options),
-        f"{kind} data in {about} with {options}",
-    )
+    right, case = expected(function, *values, **options), f"{kind} data in {about} with {options}"
+    assert_same_bits(getattr(vsum, function)(*inputs, **options), right, case)
+    if device == "cuda":
+        with workers(device, 1):  # so that even a small job goes to the kernels for large ones
+            assert_same_bits(getattr(vsum, function)(*inputs, **options), right, case)
 
 
 @pytest.mark.parametrize(

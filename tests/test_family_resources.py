@@ -103,12 +103,19 @@ def test_at_most_two_launches(dtype):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_small_job_is_one_launch(dim):
+    x = noise(100 * 100, device="cuda").view(100, 100)
+    assert launches(lambda: vsum.sum(x, dim)) == 1
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=name_of)
 def test_a_list_takes_few_launches(dtype):
     parameters = [torch.zeros(768 * (1 + i % 4), dtype=dtype, device="cuda") for i in range(148)]
     for parameter in parameters:
         parameter.grad = torch.ones_like(parameter)
-    assert 1 <= launches(lambda: vsum.get_total_norm(parameters)) <= 3
+    assert launches(lambda: vsum.get_total_norm(parameters)) == 1
     assert launches(lambda: vsum.clip_grad_norm_(parameters, 1.0)) <= 12
 
 

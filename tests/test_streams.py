@@ -78,8 +78,10 @@ def test_threads_share_a_stream_for_calls_of_several_launches(device):
 
     def work(i):
         members = [torch.tensor([side * i], device=device) for side in (3.0, 4.0)]
-        rows = torch.ones(10 * i, 3, device=device)
-        rows[-1] = torch.tensor([2.0**100, i, -(2.0**100)])
+        members[0] = members[0].half()  # two types take launches of their own
+        rows = torch.zeros(10 * i, 5000, device=device)  # too long for the small kernel
+        rows[:, :3] = 1
+        rows[-1, :3] = torch.tensor([2.0**100, i, -(2.0**100)])
         results = [(vsum.get_total_norm(members), vsum.sum(rows, 1)) for _ in range(300)]
         norms, sums = (torch.stack(each).unique(dim=0) for each in zip(*results, strict=True))
         return norms.tolist(), sums.tolist()

@@ -53,6 +53,13 @@ VSUM_INLINE void vsum_bounds_add_product(vsum_bounds *sum, double x, double y) {
   vsum_bounds_join(sum, product);
 }
 
+/* sum * n, for a positive n. */
+VSUM_INLINE vsum_bounds vsum_bounds_multiply(vsum_bounds sum, double n) {
+  vsum_bounds product = {0, vsum_fma_down(sum.low, n, 0), vsum_fma_up(sum.high, n, 0)};
+  vsum_bounds_add_product(&product, sum.head, n);
+  return product;
+}
+
 /* What is left of the value after subtracting x * y. */
 VSUM_INLINE vsum_interval vsum_remainder(vsum_bounds value, double x, double y) {
   const vsum_interval left = {vsum_add_down(vsum_fma_down(-x, y, value.head), value.low),
@@ -120,16 +127,19 @@ typedef struct vsum_test {
   vsum_format format; /* of the output */
   bool quick;         /* the short cuts apply */
   double sign;        /* -1 if the terms are negated, else 1 */
+  double repeats;     /* of each term, which was added once */
   double n, per_n;    /* for a mean */
   double slack;       /* per_n is within this part of 1 / n */
 } vsum_test;
 
-VSUM_INLINE vsum_test vsum_test_for(vsum_ending ending, bool negated) {
+/* `times` is the repeats, with the sign. */
+VSUM_INLINE vsum_test vsum_test_for(vsum_ending ending, int64_t times) {
   const double n = (double)ending.divisor;
   const vsum_test test = {ending.function,
                           vsum_format_of(ending.dtype),
-                          !negated,
-                          negated ? -1.0 : 1.0,
+                          times == 1,
+                          times < 0 ? -1.0 : 1.0,
+                          fabs((double)times),
                           n,
                           ending.divisor ? 1 / n : 0,
                           ending.divisor & (ending.divisor - 1) ? 0x1p-48 : 0};
@@ -138,6 +148,7 @@ VSUM_INLINE vsum_test vsum_test_for(vsum_ending ending, bool negated) {
 
 /* Sets *bits to the output, or returns false if it is in doubt. */
 VSUM_INLINE bool vsum_certify_bounds(vsum_bounds sum, vsum_test test, uint64_t *bits) {
+  if (test.repeats != 1) sum = vsum_bounds_multiply(sum, test.repeats);
   double low = vsum_add_down(sum.head, sum.low), high = vsum_add_up(sum.head, sum.high);
   *bits = 0;
   if (!(high - low <= 0x1p1023)) return false; /* something is not finite */
@@ -153,14 +164,16 @@ VSUM_INLINE bool vsum_certify_bounds(vsum_bounds sum, vsum_test test, uint64_t *
          high != 0;
 }
 
-/* A short cut for most sums into fp64, and for means of a power of two of terms, where scaling is
- * exact far from underflow. If it fails, vsum_certify_bounds may not. */
+/* A short cut for most sums and norms into fp64, and for means of a power of two of terms, where
+ * scaling is exact far from underflow. If it fails, vsum_certify_bounds may not. */
 VSUM_INLINE bool vsum_certify_bounds_quickly(vsum_bounds sum, vsum_test test, uint64_t *bits) {
   const bool mean = test.function == VSUM_MEAN;
+  *bits = 0;
+  if (!test.quick || test.format.size != 8) return false;
+  if (test.function == VSUM_NORM && !vsum_bounds_root(&sum)) return false;
   const double low = sum.head + sum.low, result = mean ? low * test.per_n : low;
   *bits = vsum_bits_of(result);
-  return test.quick && test.format.size == 8 && test.function != VSUM_NORM &&
-         !(mean && test.slack != 0) && low - (sum.head + sum.high) == 0 && fabs(result) > 0x1p-900;
+  return !(mean && test.slack != 0) && low - (sum.head + sum.high) == 0 && fabs(result) > 0x1p-900;
 }
 
 /* A short cut for most outputs. If it fails, vsum_certify_interval may not. */
@@ -170,8 +183,9 @@ VSUM_INLINE bool vsum_certify_interval_quickly(vsum_interval sum, vsum_test test
     sum.low = mean.low;
     sum.high = mean.high;
   } else if (test.function == VSUM_NORM) {
-    sum.low = sqrt(sum.low) * (1 - 0x1p-51);
-    sum.high = sqrt(sum.high) * (1 + 0x1p-51);
+    const double root = sqrt(sum.low); /* one serves both ends, if they are close */
+    sum.high = sum.high <= sum.low * (1 + 0x1p-40) ? root * (1 + 0x1p-40) : 0;
+    sum.low = root * (1 - 0x1p-51);
   }
   *bits = vsum_narrow(sum.low, test.format);
   return test.quick && *bits == vsum_narrow(sum.high, test.format) && sum.low * sum.high > 0;

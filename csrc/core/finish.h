@@ -31,19 +31,11 @@ VSUM_INLINE int64_t vsum_digit_at(vsum_total total, int i) {
                     i > 0 ? *vsum_word(total, i - 1) : 0);
 }
 
-/* As vsum_leading_of_digits, with five digits, which give at least 126 bits. */
-VSUM_INLINE vsum_head vsum_head_of(vsum_total total) {
+/* As vsum_leading_of_digits, with five digits, which give at least 126 bits. The first is not zero,
+ * and counts 2^(32 top - 150). `rest` is the highest digit below them that is not zero, if any. */
+VSUM_INLINE vsum_head vsum_head_of_digits(const int64_t digits[VSUM_HEAD_DIGITS], int top,
+                                          int64_t rest) {
   vsum_head head = {0, 0, false, false};
-  int top = total.limbs;
-  VSUM_ROLLED
-  while (top >= 0 && !vsum_digit_at(total, top)) --top;
-  if (top < 0) return head;
-  int64_t digits[VSUM_HEAD_DIGITS], rest = 0;
-  VSUM_UNROLL
-  for (int i = 0; i < VSUM_HEAD_DIGITS; ++i) digits[i] = vsum_digit_at(total, top - i);
-  VSUM_ROLLED
-  for (int i = top - VSUM_HEAD_DIGITS; i >= 0 && !rest; --i) rest = vsum_digit_at(total, i);
-
   /* The magnitude, in units of the last digit, is upper * 2^32 + the low half of `last`. */
   head.negative = digits[0] < 0;
   const int64_t sign = head.negative ? -1 : 1;
@@ -62,9 +54,23 @@ VSUM_INLINE vsum_head vsum_head_of(vsum_total total) {
   const int spare = 128 - VSUM_HEAD_BITS;
   head.bits = aligned >> spare;
   head.inexact = rest || lower << zeros || (uint64_t)aligned << (64 - spare);
-  head.exponent = VSUM_LIMB_BITS * (total.first + top - (VSUM_HEAD_DIGITS - 2)) +
-                  VSUM_UNIT_EXPONENT - zeros + spare;
+  head.exponent =
+      VSUM_LIMB_BITS * (top - (VSUM_HEAD_DIGITS - 2)) + VSUM_UNIT_EXPONENT - zeros + spare;
   return head;
+}
+
+VSUM_INLINE vsum_head vsum_head_of(vsum_total total) {
+  const vsum_head zero = {0, 0, false, false};
+  int top = total.limbs;
+  VSUM_ROLLED
+  while (top >= 0 && !vsum_digit_at(total, top)) --top;
+  if (top < 0) return zero;
+  int64_t digits[VSUM_HEAD_DIGITS], rest = 0;
+  VSUM_UNROLL
+  for (int i = 0; i < VSUM_HEAD_DIGITS; ++i) digits[i] = vsum_digit_at(total, top - i);
+  VSUM_ROLLED
+  for (int i = top - VSUM_HEAD_DIGITS; i >= 0 && !rest; --i) rest = vsum_digit_at(total, i);
+  return vsum_head_of_digits(digits, total.first + top, rest);
 }
 
 /* For a guess: within a few parts in 2^53 of a number that is below 2^126 in magnitude. */
@@ -129,9 +135,8 @@ VSUM_INLINE void vsum_store_rounded(vsum_leading leading, void *out, vsum_dtype 
                   out, format.size);
 }
 
-/* All that rounding needs to know of the output of a readable total. */
-VSUM_INLINE vsum_leading vsum_leading_of_total(vsum_total total, int flag, vsum_ending ending) {
-  const vsum_head head = vsum_head_of(total);
+/* All that rounding needs to know of the output of a total with this head and flag. */
+VSUM_INLINE vsum_leading vsum_leading_of_output(vsum_head head, int flag, vsum_ending ending) {
   const bool negative = flag == VSUM_NO_FLAG ? head.negative : flag == VSUM_MINUS_INF_FLAG;
   const bool nan = flag == VSUM_NAN_FLAG || (ending.function == VSUM_NORM && negative) ||
                    (ending.function == VSUM_MEAN && !ending.divisor);
@@ -149,7 +154,7 @@ VSUM_INLINE void vsum_finish(vsum_total total, vsum_ending ending, void *out) {
     if (!vsum_is_readable(into)) vsum_set_special(into, VSUM_NAN_FLAG);
     vsum_merge(into, total);
   } else {
-    vsum_store_rounded(vsum_leading_of_total(total, vsum_flag_of(total), ending), out,
-                       ending.dtype);
+    vsum_store_rounded(vsum_leading_of_output(vsum_head_of(total), vsum_flag_of(total), ending),
+                       out, ending.dtype);
   }
 }

@@ -118,9 +118,10 @@ int64_t vsum_take_repeats(vsum_layout *layout) {
       repeats *= dims->dims[i].size;
     }
   }
-  if (repeats == 1) return 1;
+  const int64_t sign = layout->negated ? -1 : 1;
+  if (repeats == 1) return sign;
   dims->ndim = left;
   dims->count /= repeats;
   coalesce(dims, layout->operands);
-  return repeats;
+  return sign * repeats;
 }

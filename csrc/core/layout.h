@@ -42,7 +42,7 @@ void vsum_make_layout(const vsum_reduction *reduction, int64_t member, vsum_layo
 void vsum_whole_layout(const vsum_tensor *input, vsum_layout *layout);
 
 /* Removes the reduced dimensions that only repeat the same terms, and returns how many times they
- * did. The caller multiplies the total by that. */
+ * did, negative if the terms are negated. The caller multiplies the total by that. */
 int64_t vsum_take_repeats(vsum_layout *layout);
 
 /* Whether each output's terms lie side by side, as those of any permuted dense tensor do. */
@@ -50,6 +50,16 @@ static inline bool vsum_is_dense(const vsum_layout *layout) {
   const int64_t *strides = layout->reduced.dims[0].strides;
   return layout->reduced.ndim == 1 && strides[VSUM_X] == 1 &&
          (layout->operands == 1 || strides[VSUM_Y] == 1);
+}
+
+/* The number of elements of a contiguous input, or 0 for any other. */
+static inline int64_t vsum_count_if_contiguous(const vsum_tensor *input) {
+  uint64_t count = 1; /* it may wrap before a size of zero */
+  for (int64_t d = input->ndim - 1; d >= 0; --d) {
+    if (input->strides && input->sizes[d] != 1 && (uint64_t)input->strides[d] != count) return 0;
+    count *= (uint64_t)input->sizes[d];
+  }
+  return (int64_t)count;
 }
 
 #ifdef __cplusplus

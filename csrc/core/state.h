@@ -98,6 +98,11 @@ VSUM_INLINE vsum_i128 vsum_multiply_limbs(vsum_total total, int64_t times) {
   return carry + (vsum_i128)*vsum_word(total, total.limbs - 1) * times;
 }
 
+/* The same for limbs whose product is known to fit them, with the top one as an int64. */
+VSUM_INLINE void vsum_multiply_within(vsum_total total, int64_t times) {
+  *vsum_word(total, total.limbs - 1) = (int64_t)vsum_multiply_limbs(total, times);
+}
+
 /* A readable total *= times, which is not zero. It is left normal, so 1 just carries it. */
 VSUM_INLINE void vsum_scale(vsum_total total, int64_t times) {
   const int flag = vsum_flag_of(total);

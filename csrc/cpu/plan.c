@@ -9,7 +9,7 @@ enum {
 
 static int64_t lay_out(const vsum_job *job, int64_t member, vsum_layout *layout) {
   vsum_make_layout(job->reduction, member, layout);
-  return vsum_take_repeats(layout) * (layout->negated ? -1 : 1);
+  return vsum_take_repeats(layout);
 }
 
 int64_t vsum_share_member(const vsum_tile *tile, int64_t outputs, int64_t member, int32_t part,

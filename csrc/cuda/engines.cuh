@@ -1,4 +1,4 @@
-// What each CUDA engine offers to route.cu, which chooses between them.
+// What each CUDA engine offers to member.cuh, which chooses between them.
 #pragma once
 
 #include "core/job.h"
@@ -23,7 +23,10 @@ struct GroupJob {
   const vsum_layout &layout;
   vsum_dtype total;
   vsum_ending ending;
+  int64_t times;  // as in Sink
 };
+// Whether the one output has so few terms that this engine is faster than the wide one.
+bool groups_round_sooner(const vsum_layout &layout);
 size_t groups_scratch_size(const Launch &launch, const GroupJob &job);
 vsum_status groups_reduce(const Launch &launch, const GroupJob &job, void *scratch);
 

@@ -17,6 +17,11 @@ struct Launch {
   LibraryWorkspace *workspace;
   void *stream;
 
+  // The blocks that run at once.
+  int64_t wave(int blocks_per_sm) const {
+    return int64_t{plan.sms} * blocks_per_sm;
+  }
+
   // The blocks for a kernel that reads tiles.
   template <class Source>
   unsigned grid(const Source &source, int kib_per_sm) const {

@@ -25,6 +25,7 @@ constexpr int kEndsPerThread = 4;         // the most elements of a row's ragged
 constexpr int kColumnSlotsPerThread = 2;  // joining a team costs as much as a slot
 constexpr int kStripBytes = 256;          // of neighbouring columns, read by neighbouring threads
 constexpr int kFewColumnBytes = 2048;     // up to here, half the strip makes a shorter join
+constexpr int kMostShortRunBytes = 16;    // terms in runs this short are read as columns
 constexpr int kLeastLastWavePercent = 45;
 
 // Its splits. Short blocks read memory in order and end together, but each adds a sum to join.
@@ -35,5 +36,16 @@ constexpr int kMostPartialsToJoin = 8192;  // by one block
 // The exact kernel. Clearing and gathering its cells is costly, so its threads take more slots.
 constexpr int kExactBlocksPerSm = 5;
 constexpr int kExactSlotsPerThread = 8;
+
+// One thread redoes an output of up to this many terms. Its time can grow as their square.
+constexpr int kMostTermsAlone = 16;
+constexpr int kAloneBlocksPerSm = 4;
+
+// The small kernel. Narrow strips leave its teams large enough for longer columns.
+constexpr int kSmallBlocksPerSm = 4;
+constexpr int kSmallStripBits = 2;
+
+// One block of the wide kernel takes this many tiles sooner than several can join their totals.
+constexpr unsigned kMostTilesForOneBlock = 2;
 
 }  // namespace vsum

@@ -1,6 +1,7 @@
 /* Cases that stand on the bounds of the CUDA engines, where random ones seldom land. */
 #include "cuda_bounds.h"
 
+#include "core/bounds.h"
 #include "cuda/hooks.h"
 #include "seams.h"
 #include "suite.h"
@@ -229,6 +230,51 @@ static void test_what_the_least_term_decides(void) {
                      (const float[5]){1, 0x1p-12F, 0x1p-12F, 0x1p-24F, 0x1p-60F}));
 }
 
+/* Each row is a tie and a term that breaks it, among two pairs that cancel. Their distances put
+ * them at every place of a span, and in spans of their own. */
+static void test_spans(void) {
+  enum { ROWS = 6000, LENGTH = 7 };
+  for (int64_t i = 0; i < ROWS; ++i) {
+    draft *terms = &values[i * LENGTH];
+    terms[0] = noise(between(-300, 300));
+    terms[1] = power(terms[0].exponent - 53, one_in(2));
+    const int exponent = terms[1].exponent - between(1, 700);
+    terms[2] = one_in(2) ? brimful(exponent, one_in(2)) : power(exponent, one_in(2));
+    for (int pair = 3; pair < LENGTH; pair += 2) {
+      terms[pair] = terms[pair + 1] = noise(between(-1000, 1000));
+      terms[pair].negative ^= true;
+    }
+  }
+  CHECK(is_right((job){VSUM_SUM, VSUM_F64, VSUM_F64, ROWS, LENGTH, 1}));
+}
+
+/* Each row's terms are there nearly as often as they may be. The second row is in doubt. */
+static void test_repeats_in_rows(void) {
+  const double terms[][5] = {{1, 0x1p-53, 3},
+                             {0x1p900, 0x1p500, 0x1.7ffffffffffffp40, -0x1p900, -0x1p500}};
+  int64_t sizes[] = {2, 5, 801};
+  const int64_t strides[] = {5, 1, 0};
+  double right[2] = {0};
+  vsum_tensor x = {terms, VSUM_F64, 1, 3, sizes, strides};
+  const vsum_reduction r = {sizeof r, VSUM_SUM, &x, 1, 1, right, VSUM_F64, NULL, 0};
+  oracle_reduce(&r);
+  sizes[2] <<= 27;
+  for (int i = 0; i < 2; ++i) right[i] *= 0x1p27;
+  void *memory = upload(terms, sizeof terms);
+  x.data = memory;
+  CHECK(gives(r, right, sizeof right));
+  release(memory);
+}
+
+/* Only millions of terms for one thread would part the bounds so far. */
+static void test_a_root_of_wide_bounds(void) {
+  const double tie = 1 + 0x1p-24, square = tie * tie;
+  const vsum_test test = vsum_test_for((vsum_ending){VSUM_NORM, VSUM_F32, 0}, 1);
+  uint64_t bits = 0;
+  CHECK(!vsum_certify_interval_quickly((vsum_interval){square - 0x1p-36, square + 0x1p-36}, test,
+                                       &bits));
+}
+
 /* With q = m^2 + n^2, the norm of (q, m, n) is below the tie q + 1/2 by a part in 2^107. */
 static void test_roots_beside_ties(void) {
   enum { ROWS = 64 };
@@ -297,21 +343,33 @@ static void test_rare_groups(void) {
   CHECK(is_right((job){VSUM_NORM, VSUM_F64, VSUM_F64, 1950, 130, 1}));
 }
 
+/* With 0 blocks forced, the small kernel takes these. */
+static void test_short_rows(int32_t blocks) {
+  vsum_private_cuda_force_shape(blocks, 0);
+  const int doubts[] = {1, 128, 129, 130, 300};
+  for (size_t i = 0; i < sizeof doubts / sizeof *doubts; ++i) test_doubts(300, 4, doubts[i]);
+  test_doubts(20, 100, 5);
+  test_a_doubtful_output_that_is_an_input();
+  test_what_the_least_term_decides();
+  test_roots_beside_ties();
+  test_tied_means(49);
+  test_means_of_nothing();
+  test_repeats_in_rows();
+}
+
 void test_cuda_bounds(void) {
   test_sums_in_registers(4, -1);
   test_sums_in_registers(4, 1);
   test_sums_in_registers(2, 1);
   test_full_bins();
 
+  test_short_rows(0);
+  test_short_rows(1);
+
   vsum_private_cuda_force_shape(1, 0);
-  const int doubts[] = {1, 128, 129, 130, 300};
-  for (size_t i = 0; i < sizeof doubts / sizeof *doubts; ++i) test_doubts(300, 4, doubts[i]);
   test_a_doubt_after_the_list_is_full();
-  test_a_doubtful_output_that_is_an_input();
-  test_what_the_least_term_decides();
-  test_roots_beside_ties();
-  test_tied_means(49);
-  test_means_of_nothing();
+  test_spans();
+  test_a_root_of_wide_bounds();
   test_the_most_repeats();
   test_a_long_carry(false);
   test_a_long_carry(true);

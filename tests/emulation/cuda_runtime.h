@@ -85,6 +85,11 @@ inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *, const void *) {
   return cudaSuccess;
 }
 
+inline cudaError_t cudaDriverGetVersion(int *version) {
+  *version = 0;
+  return cudaSuccess;
+}
+
 enum { cudaLaunchAttributeProgrammaticStreamSerialization };
 
 struct cudaLaunchAttribute {
@@ -210,7 +215,10 @@ inline void __syncwarp() {
 }
 template <class T>
 T __shfl_sync(unsigned, T value, unsigned lane) {
-  return static_cast<T>(emulation::warp_values(value)[lane % 32]);
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  memcpy(&value, &emulation::warp_values(bits)[lane % 32], sizeof value);
+  return value;
 }
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, unsigned bits) {

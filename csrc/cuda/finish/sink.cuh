@@ -33,10 +33,10 @@ struct Sink {
       const vsum_total limbs = trimmed(total, times != 1 ? 2 : 0, lane);
       __syncwarp();
       if (lane != 0) return;
-      if (times != 1)
-        limbs.words[limbs.limbs - 1] = static_cast<int64_t>(vsum_multiply_limbs(limbs, times));
+      if (times != 1) vsum_multiply_within(limbs, times);
       const int flag = times < 0 ? vsum_negated_flag(vsum_flag_of(total)) : vsum_flag_of(total);
-      vsum_store_rounded(vsum_leading_of_total(limbs, flag, ending), out, ending.dtype);
+      vsum_store_rounded(vsum_leading_of_output(vsum_head_of(limbs), flag, ending), out,
+                         ending.dtype);
       return;
     }
     if (times != 1 && lane == 0) vsum_scale(total, times);

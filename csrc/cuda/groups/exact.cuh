@@ -3,7 +3,8 @@
 #pragma once
 
 #include "cuda/groups/doubts.cuh"
-#include "cuda/groups/exact_terms.cuh"
+#include "cuda/groups/few_terms.cuh"
+#include "cuda/join/cells.cuh"
 
 namespace vsum {
 
@@ -11,15 +12,47 @@ namespace vsum {
 constexpr int kExactCells = 9216;
 static_assert(kExactCells >= 2 * kWarp * VSUM_MOST_WORDS);
 
+// A block's shared memory.
+union alignas(16) ExactMemory {
+  uint32_t cells[kExactCells];
+  int64_t spans[kSpanLimbs * kThreads];
+};
+
 struct Exact {
   vsum_ending ending;
   vsum_test test;
+  int64_t times;     // as in Sink
   vsum_dtype dtype;  // of every operand, or 0 if they differ
   int first;         // as in vsum_format
   int copy_bits;     // an output has two copies of its cells or more, so an int64 word fits in them
-  bool negated, redo;
-  bool in_registers;  // try ExactTerms::sum_in_registers first
+  bool redo;
+  bool alone;         // a team is one thread, which needs no cells; `times` is 1 or -1
+  bool in_registers;  // and it can try ExactTerms::sum_in_registers first
 };
+
+__device__ __forceinline__ void write_output(const Exact &exact, vsum_head head, int flag,
+                                             char *out) {
+  vsum_leading leading = vsum_leading_of_output(head, flag, exact.ending);
+  leading.negative ^= exact.times < 0;
+  vsum_store_rounded(leading, out, exact.ending.dtype);
+}
+
+template <int kOperands>
+__device__ __forceinline__ void redo_alone(const Groups &groups, const Exact &exact,
+                                           ExactMemory *memory, uint64_t output) {
+  const ExactTerms<kOperands> terms(groups, exact.dtype, output);
+  char *const out = groups.out_at(output);
+  uint64_t bits = 0;
+  if (kOperands == 1 && exact.in_registers &&
+      vsum_certify_bounds(terms.sum_in_registers(), exact.test, &bits)) {
+    vsum_store_bits(bits, out, groups.out_size);
+    return;
+  }
+  int flag = VSUM_NO_FLAG;
+  const vsum_head head =
+      head_of_few_terms(terms, memory->spans, exact.first, groups.words - VSUM_FLAGS, &flag);
+  write_output(exact, head, flag, out);
+}
 
 template <int kOperands>
 class ExactGroup {
@@ -45,9 +78,9 @@ class ExactGroup {
           make_uint4(kEmptyCell, kEmptyCell, kEmptyCell, kEmptyCell);
     }
     __syncthreads();
+    const Cells mine = my_cells();
     if (wanted)
-      ExactTerms<kOperands>(groups_, exact_.dtype, group * places + teams.place())
-          .add_to(my_cells());
+      ExactTerms<kOperands>(groups_, exact_.dtype, group * places + teams.place()).add_to(mine);
     __syncthreads();
 
     // The threads now go across the outputs. Each totals the copies of some cells, and leaves the
@@ -89,16 +122,18 @@ class ExactGroup {
   // The words outside [low, high] are zero.
   __device__ __forceinline__ void finish(vsum_total total, int low, int high, char *out) const {
     if (vsum_is_total(exact_.ending.dtype)) {
-      if (exact_.negated) vsum_scale(total, -1);
+      if (exact_.times != 1) vsum_scale(total, exact_.times);
       vsum_finish(total, exact_.ending, out);
       return;
     }
     const int flag = high < total.limbs ? VSUM_NO_FLAG : vsum_flag_of(total);
+    const bool repeats = llabs(exact_.times) != 1 && high >= 0;
+    // Two more limbs hold the 40 bits of the repeats.
+    const int end = min(high + (repeats ? 3 : 1), total.limbs);
     const vsum_total limbs = {vsum_word(total, low), total.stride, total.first + low,
-                              max(high + 1 - low, 0)};
-    vsum_leading leading = vsum_leading_of_total(limbs, flag, exact_.ending);
-    leading.negative ^= exact_.negated;
-    vsum_store_rounded(leading, out, exact_.ending.dtype);
+                              max(end - low, 0)};
+    if (repeats && flag == VSUM_NO_FLAG) vsum_multiply_within(limbs, llabs(exact_.times));
+    write_output(exact_, vsum_head_of(limbs), flag, out);
   }
 
   // Places that start in the same bank take different copies.
@@ -117,11 +152,12 @@ class ExactGroup {
 };
 
 // The grid is any number of blocks, which share the groups, by the splits. With splits, each group
-// has blocks of its own.
-template <int kOperands>
-__global__ void __launch_bounds__(kThreads, kBlocksThatFit<kExactBlocksPerSm>)
+// has blocks of its own. kAlone is exact.alone.
+template <int kOperands, bool kAlone>
+__global__ void __launch_bounds__(kThreads,
+                                  kBlocksThatFit<kAlone ? kAloneBlocksPerSm : kExactBlocksPerSm>)
     exact_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Exact exact) {
-  __shared__ __align__(16) uint32_t cells[kExactCells];
+  __shared__ ExactMemory memory;
   wait_for_last_kernel();
   const uint64_t doubts = exact.redo ? __ldcg(&groups.workspace->doubts) : ~uint64_t{0};
   if (!doubts) return;
@@ -134,15 +170,14 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kExactBlocksPerSm>)
     const uint64_t doubtful = listed ? groups.workspace->doubtful[turn] : 0;
     const uint64_t group = listed ? doubtful >> place_bits : turn;
     const uint64_t output = (group << place_bits) + groups.teams.place();
-    bool wanted = listed ? output == doubtful
-                         : output < groups.outputs() && (!exact.redo || is_marked(groups, output));
-    if (kOperands == 1 && exact.in_registers && wanted) {
-      uint64_t bits = 0;
-      wanted = !vsum_certify_bounds(ExactTerms<1>(groups, exact.dtype, output).sum_in_registers(),
-                                    exact.test, &bits);
-      if (!wanted) vsum_store_bits(bits, groups.out_at(output), groups.out_size);
+    const bool wanted =
+        listed ? output == doubtful
+               : output < groups.outputs() && (!exact.redo || is_marked(groups, output));
+    if constexpr (kAlone) {
+      if (wanted) redo_alone<kOperands>(groups, exact, &memory, output);
+    } else if (__syncthreads_or(wanted)) {
+      ExactGroup<kOperands>(groups, exact, memory.cells).reduce(group, wanted);
     }
-    if (__syncthreads_or(wanted)) ExactGroup<kOperands>(groups, exact, cells).reduce(group, wanted);
   }
   if (exact.redo) forget_doubts(groups.workspace);
 }

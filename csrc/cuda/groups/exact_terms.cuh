@@ -6,7 +6,7 @@
 #include "core/bounds.h"
 #include "core/window.h"
 #include "cuda/groups/groups.cuh"
-#include "cuda/join/cells.cuh"
+#include "cuda/join/terms.cuh"
 #include "cuda/sources/types.cuh"
 
 namespace vsum {
@@ -23,29 +23,31 @@ class ExactTerms {
         dtype_(dtype),
         start_(groups.kept.locate<kInputArrays<kOperands>>(groups.axes, output)) {}
 
-  __device__ __forceinline__ void add_to(Cells cells) const {
+  // terms.cuh says what a Total offers. Its unit() is the exponent of its lowest bit.
+  template <class Total>
+  __device__ __forceinline__ void add_to(Total &total) const {
     with_formats([&](auto type, vsum_format x_format, vsum_format y_format) {
       using Type = decltype(type);
       each_batch<Type>(x_format, y_format, [&](const auto &batch) {
         if (kOperands == 2 || groups_.squared) {
 #pragma unroll
           for (const auto &bits : batch) {
-            cells.add_product<Type::kPrecision>(
-                vsum_decode(bits[0], x_format),
+            add_product<Type::kPrecision>(
+                total, vsum_decode(bits[0], x_format),
                 vsum_decode(bits[kOperands - 1], kOperands == 2 ? y_format : x_format));
           }
-        } else if (!add_together<Type>(cells, batch)) {
+        } else if (!add_together<Type>(total, batch)) {
 #pragma unroll
           for (const auto &bits : batch)
-            cells.add_value<Type::kPrecision>(vsum_decode(bits[0], x_format));
+            add_value<Type::kPrecision>(total, vsum_decode(bits[0], x_format));
         }
       });
     });
   }
 
   // For an output of at most VSUM_BATCH_TERMS fp32 or 16-bit values, all of which this thread has.
-  // Setting up and reading its cells would cost far more than adding, so they go to a window over
-  // the whole range of fp32 instead. Its levels are exact, and the bounds on their sum nearly so.
+  // They go to a window over the whole range of fp32, which is quicker than limbs in memory.
+  // Its levels are exact, and the bounds on their sum nearly so.
   __device__ __forceinline__ vsum_bounds sum_in_registers() const {
     constexpr int kLevels = 7, kUnit = VSUM_UNIT_EXPONENT;
     static_assert(kUnit + kLevels * VSUM_LEVEL_BITS >= 128, "the window holds every fp32 value");
@@ -133,8 +135,8 @@ class ExactTerms {
   }
 
   // Even where an output is in doubt, most batches have an exact sum in fp64, which is one term.
-  template <class Type, class Batch>
-  static __device__ __forceinline__ bool add_together(Cells cells, const Batch &batch) {
+  template <class Type, class Total, class Batch>
+  static __device__ __forceinline__ bool add_together(Total &total, const Batch &batch) {
     if constexpr (kIsNarrow<Type>) {
       vsum_interval sum = {0, 0};
 #pragma unroll
@@ -143,11 +145,11 @@ class ExactTerms {
         vsum_interval_add(&sum, x, x);
       }
       if (sum.low != sum.high) return false;
-      vsum_value value = Cells::decode(sum.high);
-      const int below = cells.unit() - value.exponent;  // these bits are all zeros
+      vsum_value value = decode(sum.high);
+      const int below = total.unit() - value.exponent;  // these bits are all zeros
       if (below > 0)
-        value = {value.magnitude >> min(below, 63), cells.unit(), value.negative, false, false};
-      cells.add_value<F64::kPrecision>(value);
+        value = {value.magnitude >> min(below, 63), total.unit(), value.negative, false, false};
+      add_value<F64::kPrecision>(total, value);
       return true;
     } else {
       return false;

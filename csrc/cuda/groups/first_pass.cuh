@@ -15,7 +15,7 @@ class FirstPass {
         size_(vsum_format_of(layout_.dtypes[VSUM_X]).size),
         // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the job has been checked
         per_vector_(static_cast<int>(sizeof(uint4)) / size_),
-        certify_{vsum_test_for(job.ending, layout_.negated), {}, nullptr, 1} {
+        certify_{vsum_test_for(job.ending, job.times), {}, nullptr, 1} {
     const vsum_dtype dtype = layout_.dtypes[VSUM_X];
     // An interval is too coarse for an fp64 result.
     const bool typed = has_own_kernels(dtype) && dtype == layout_.dtypes[VSUM_Y] &&
@@ -68,10 +68,6 @@ class FirstPass {
     return int64_t{shape_.teams.places()} * kernel_.outputs;
   }
 
-  int64_t wave(int blocks_per_sm) const {
-    return int64_t{launch_.plan.sms} * blocks_per_sm;
-  }
-
   uintptr_t address(int array) const {
     return reinterpret_cast<uintptr_t>(layout_.data[array]);
   }
@@ -112,7 +108,7 @@ class FirstPass {
     const bool alone = layout_.operands == 1;
     if (has_loads_along(kept, reduced, std::min(per_vector_, kMostOutputs))) {
       // With more terms, a thread takes them all only if that leaves threads enough.
-      const bool many = kept.count / kMostOutputs >= wave(kMostBlocksPerSm) * kThreads;
+      const bool many = kept.count / kMostOutputs >= launch_.wave(kMostBlocksPerSm) * kThreads;
       return alone && has_at_most(many ? kMostShortColumnTerms : kMostShortTerms)
                  ? Mode::kShortColumns
                  : Mode::kColumns;
@@ -143,7 +139,7 @@ class FirstPass {
                       kMostPackedRaggedBytes <= kPackedBytesPerThread * kWarp,
                   "a team is at most a warp");
     const int64_t row_bytes = layout_.reduced.count * size_;
-    const int64_t threads = wave(kMostBlocksPerSm) * kThreads;
+    const int64_t threads = launch_.wave(kMostBlocksPerSm) * kThreads;
     const int spread = std::min(
         {bits_for(threads / layout_.kept.count), bits_for(layout_.reduced.count / 4), kLaneBits});
     const int bits = std::max(bits_for(divide_up(row_bytes, kPackedBytesPerThread)), spread);
@@ -169,8 +165,9 @@ class FirstPass {
   void choose(Wants wants) {
     shape_ = choose_shape(launch_, layout_, static_cast<int64_t>(groups_.reduced.slots), wants);
     // One block joins a group's splits, so they are kept few, unless the card would be left idle.
-    const int64_t to_join = std::max<int64_t>(kMostPartialsToJoin / group_size(),
-                                              divide_up(wave(kMostBlocksPerSm - 1), shape_.groups));
+    const int64_t to_join =
+        std::max<int64_t>(kMostPartialsToJoin / group_size(),
+                          divide_up(launch_.wave(kMostBlocksPerSm - 1), shape_.groups));
     const int64_t to_store = kScratchPerKernel / (shape_.groups * group_size() * kernel_.sum_size);
     shape_.splits = std::max<int64_t>(std::min({shape_.splits, to_join, to_store}), 1);
   }
@@ -189,7 +186,7 @@ class FirstPass {
     for (const int change : {0, 1, -1, 0}) {
       wants.strip_bits = usual + change;
       choose(wants);
-      const int64_t blocks = wave(wants.blocks_per_sm),
+      const int64_t blocks = launch_.wave(wants.blocks_per_sm),
                     last_wave = (shape_.groups * shape_.splits - 1) % blocks + 1;
       if (shape_.turns <= kLeastTurnsToSplit * shape_.splits ||
           100 * last_wave >= kLeastLastWavePercent * blocks)

@@ -12,10 +12,14 @@ namespace vsum {
 // Half of the 4 MiB that a call may ask for is each kernel's.
 constexpr int64_t kScratchPerKernel = int64_t{2} << 20;
 
-// Whether neighbouring outputs are closer in memory than one output's terms, as columns are.
+// Whether neighbouring outputs are closer in memory than one output's terms, as columns are. Terms
+// that come in very short runs are as far apart as the runs.
 inline bool lies_across(const vsum_layout &layout) {
-  const int64_t kept = layout.kept.dims[0].strides[VSUM_X],
-                reduced = layout.reduced.dims[0].strides[VSUM_X];
+  const int64_t kept = layout.kept.dims[0].strides[VSUM_X];
+  const bool close =
+      kept && kept * vsum_format_of(layout.dtypes[VSUM_X]).size <= kMostShortRunBytes;
+  const int last = std::max(layout.reduced.ndim, 1) - 1;
+  const int64_t reduced = layout.reduced.dims[close ? last : 0].strides[VSUM_X];
   return layout.kept.count > 1 &&
          (std::max<int64_t>(kept, 1) < reduced || !reduced || layout.reduced.count <= 1);
 }
@@ -39,7 +43,7 @@ struct Shape {
 inline Shape choose_shape(const Launch &launch, const vsum_layout &layout, int64_t slots,
                           Wants wants) {
   const int64_t places = divide_up(layout.kept.count, wants.outputs_per_place);
-  const int64_t wave = int64_t{launch.plan.sms} * wants.blocks_per_sm;
+  const int64_t wave = launch.wave(wants.blocks_per_sm);
   const int first_bit =
       !lies_across(layout)
           ? 0

@@ -65,7 +65,7 @@ struct WrappingSum {
     sum += other.sum;
   }
   __device__ __forceinline__ bool certify(const vsum_test &test, uint64_t *bits) const {
-    *bits = test.sign < 0 ? 0 - sum : sum;
+    *bits = sum * static_cast<int64_t>(test.sign * test.repeats);
     return true;
   }
   __device__ __forceinline__ bool certify_quickly(const vsum_test &test, uint64_t *bits) const {

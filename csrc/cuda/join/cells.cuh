@@ -6,7 +6,7 @@
 // and the top one never wraps, since one launch's total is less than one of its units.
 #pragma once
 
-#include "core/state.h"
+#include "cuda/join/terms.cuh"
 
 namespace vsum {
 
@@ -27,55 +27,24 @@ struct Cells {
     add_magnitude<64>(count < 0 ? 0 - static_cast<uint64_t>(count) : count, count < 0, exponent);
   }
 
-  // kBits is the most significant bits that a value may have.
-  template <int kBits>
-  __device__ __forceinline__ void add_value(vsum_value x) const {
-    if (__builtin_expect(x.nan | x.infinite, 0)) return set_flag(vsum_value_flag(x));
-    add_magnitude<kBits>(x.magnitude, x.negative, x.exponent);
-  }
-
-  template <int kBits>
-  __device__ __forceinline__ void add_product(vsum_value x, vsum_value y) const {
-    if (__builtin_expect(x.nan | x.infinite | y.nan | y.infinite, 0))
-      return set_flag(vsum_product_flag(x, y));
-    const vsum_u128 magnitude = kBits <= 32 ? uint64_t{static_cast<uint32_t>(x.magnitude)} *
-                                                  static_cast<uint32_t>(y.magnitude)
-                                            : static_cast<vsum_u128>(x.magnitude) * y.magnitude;
-    add_magnitude<2 * kBits>(magnitude, x.negative != y.negative, x.exponent + y.exponent);
-  }
-
-  // A float or a double.
-  template <class Float>
-  static __device__ __forceinline__ vsum_value decode(Float value) {
-    if constexpr (sizeof value == 8) {
-      return vsum_decode(vsum_bits_of(value), vsum_format_of(VSUM_F64));
-    } else {
-      return vsum_decode(__float_as_uint(value), vsum_format_of(VSUM_F32));
-    }
-  }
-
- private:
   __device__ __forceinline__ void set_flag(int flag) const {
     atomicOr(cells + (limbs + flag) * stride, 1U);
   }
 
-  // Integer instructions set the pace, so this is straight-line code: the shifted magnitude goes
-  // into one cell more than it has 32-bit words, and to subtract it, its complement and a first
-  // carry do. Cells past the top limb are flags, and get zero.
+  // Integer instructions set the pace, so this is straight-line code: each part goes into a cell,
+  // and to subtract it, its complement and a first carry do. Cells past the top limb are flags, and
+  // get zero.
   template <int kBits>
   __device__ __forceinline__ void add_magnitude(vsum_u128 magnitude, bool negative,
                                                 int exponent) const {
-    constexpr int kWords = (kBits + 31) / 32;
     const auto place = static_cast<unsigned>(exponent - unit());
     uint32_t *cell = cells + static_cast<int>(place / VSUM_LIMB_BITS) * stride;
     const uint32_t flip = negative ? ~0U : 0;
-    uint32_t carry = negative, below = 0;
+    uint32_t carry = negative;
 #pragma unroll
-    for (int i = 0; i <= kWords; ++i, cell += stride) {
-      const auto word = static_cast<uint32_t>(i < kWords ? magnitude >> 32 * (i % 4) : 0);
-      const uint32_t part = __funnelshift_l(below, word, place) ^ flip;
+    for (int i = 0; i < kParts<kBits>; ++i, cell += stride) {
+      const uint32_t part = part_of<kBits>(magnitude, place, i) ^ flip;
       carry = static_cast<uint32_t>((uint64_t{atomicAdd(cell, part + carry)} + part + carry) >> 32);
-      below = word;
     }
     // What is left is -1, 0 or 1, and nearly always 0, as the last part is short.
     const uint32_t left = carry + flip;

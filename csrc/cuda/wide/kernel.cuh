@@ -1,6 +1,7 @@
 // The wide kernel: one launch from the fp64 values, squares or products of a source to their total.
 #pragma once
 
+#include "cuda/finish/bounded.cuh"
 #include "cuda/finish/sink.cuh"
 #include "cuda/join/blocks.cuh"
 #include "cuda/join/queue.cuh"
@@ -69,7 +70,11 @@ __global__ void __launch_bounds__(kThreads, kWideBlocksPerSm<typename Source::Lo
   }
   if (has_word) words[thread] = word;
   __syncthreads();
-  if (thread < kWarp) sink.take(total, thread);
+  if (thread >= kWarp) return;
+  if constexpr (Sum::kWords <= kWarp) {
+    if (round_by_bounds(total, sink, thread)) return;
+  }
+  sink.take(total, thread);
 }
 
 }  // namespace vsum

@@ -7,8 +7,10 @@ namespace {
 
 template <bool kProducts, class Source>
 vsum_status run(const Launch &launch, const Source &source, int kib_per_sm, Sink sink) {
-  return launch_kernel(wide_kernel<Source, kProducts>, {launch.grid(source, kib_per_sm)},
-                       launch.stream, source, source.tiles(), sink, launch.workspace);
+  const unsigned blocks =
+      source.tiles() <= kMostTilesForOneBlock ? 1 : launch.grid(source, kib_per_sm);
+  return launch_kernel(wide_kernel<Source, kProducts>, {blocks}, launch.stream, source,
+                       source.tiles(), sink, launch.workspace);
 }
 
 // Squares of any type, or else fp64 values. make(type) returns the source.

@@ -129,9 +129,9 @@ class Window {
   __device__ __forceinline__ void add_to_cells(Float x, Float y) const {
     constexpr int kBits = kF64 ? F64::kPrecision : F32::kPrecision;
     if (kProducts) {
-      cells_.add_product<kBits>(Cells::decode(x), Cells::decode(y));
+      add_product<kBits>(cells_, decode(x), decode(y));
     } else {
-      cells_.add_value<kBits>(Cells::decode(x));
+      add_value<kBits>(cells_, decode(x));
     }
   }
 

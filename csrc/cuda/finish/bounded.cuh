@@ -1,0 +1,31 @@
+// A short cut from a total to an fp32 or 16-bit output. One thread's integer steps take a
+// microsecond, where a warp's bounds nearly always decide the same bits.
+#pragma once
+
+#include "core/bounds.h"
+#include "cuda/finish/sink.cuh"
+
+namespace vsum {
+
+// For a total with a lane for each digit. Returns whether it wrote the output. A whole warp calls
+// this.
+__device__ __forceinline__ bool round_by_bounds(vsum_total total, const Sink &sink, int lane) {
+  const vsum_test test = vsum_test_for(sink.ending, sink.times);
+  if (test.format.size > 4 || !vsum_is_finite(total)) return false;
+  const int exponent = VSUM_LIMB_BITS * (total.first + lane) + VSUM_UNIT_EXPONENT;
+  const double part = lane <= total.limbs ? static_cast<double>(vsum_digit_at(total, lane)) *
+                                                vsum_power_of_two(exponent)
+                                          : 0;
+  vsum_interval sum = {part, part};
+#pragma unroll
+  for (int mask = 1; mask < kWarp; mask *= 2) {
+    vsum_interval_add(&sum, __shfl_xor_sync(kAllLanes, sum.low, mask),
+                      __shfl_xor_sync(kAllLanes, sum.high, mask));
+  }
+  uint64_t bits = 0;
+  if (!vsum_certify_interval_quickly(sum, test, &bits)) return false;  // every lane agrees
+  if (lane == 0) vsum_store_bits(bits, sink.out, test.format.size);
+  return true;
+}
+
+}  // namespace vsum
