@@ -89,6 +89,11 @@ __device__ __forceinline__ void join_team(Teams teams, Sum (&sums)[kOutputs]) {
   }
 }
 
+// By a thread that has this many outputs.
+__host__ __device__ constexpr int splits_joined_at_once(int outputs) {
+  return outputs > 1 ? 2 : 4;
+}
+
 // Returns true in the threads that are left with the whole sums of some outputs.
 template <class Sum, int kOutputs>
 __device__ __forceinline__ bool join_all(const Groups &groups, const Certify &certify,
@@ -109,7 +114,7 @@ __device__ __forceinline__ bool join_all(const Groups &groups, const Certify &ce
       sums[v] = {};
     }
     if (!arrives_last(&groups.workspace->arrivals[groups.group()], groups.splits)) return false;
-    constexpr int kAtOnce = kOutputs > 1 ? 2 : 4;
+    constexpr int kAtOnce = splits_joined_at_once(kOutputs);
 #pragma unroll 1
     for (unsigned first = teams.member(); first < groups.splits; first += kAtOnce * teams.size()) {
       Sum others[kAtOnce][kOutputs] = {};

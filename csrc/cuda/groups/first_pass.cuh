@@ -190,8 +190,24 @@ class FirstPass {
                     last_wave = (shape_.groups * shape_.splits - 1) % blocks + 1;
       if (shape_.turns <= kLeastTurnsToSplit * shape_.splits ||
           100 * last_wave >= kLeastLastWavePercent * blocks)
-        return;
+        break;
     }
+    shorten_join(wants);
+  }
+
+  // In a job of middling size, the last block may wait longer for the splits' sums than each block
+  // did for its terms. A narrower strip has fewer splits and more threads to join them.
+  void shorten_join(Wants wants) {
+    const auto is_long = [&] {
+      const int64_t at_once = int64_t{shape_.teams.size()} * splits_joined_at_once(kernel_.outputs);
+      return divide_up(shape_.splits, at_once) > divide_up(shape_.turns, shape_.splits);
+    };
+    if (launch_.forced_blocks || shape_.splits == 1) return;
+    while (is_long() && (kernel_.outputs * size_ << shape_.teams.first_bit) > kStripBytes / 2) {
+      wants.strip_bits = shape_.teams.first_bit - 1;
+      choose(wants);
+    }
+    while (shape_.splits > 1 && is_long()) shape_.splits -= divide_up(shape_.splits, 8);
   }
 
   const Launch &launch_;

@@ -5,8 +5,9 @@
 namespace vsum {
 
 bool groups_round_sooner(const vsum_layout &layout) {
-  return layout.dtypes[VSUM_X] == VSUM_F64 &&
-         layout.reduced.count <= int64_t{most_small_turns(layout)} * kThreads * kExactSteps;
+  const int64_t slots =
+      layout.dtypes[VSUM_X] == VSUM_F64 ? most_small_turns(layout) * kThreads : kWarp;
+  return layout.reduced.count <= slots * kExactSteps;
 }
 
 size_t groups_scratch_size(const Launch &launch, const GroupJob &job) {
