@@ -111,6 +111,9 @@ def _redo(full: Size, rng: Random) -> Iterator[Case]:
         yield Sum(full(dtype, -1, length), 1, "giants")
         yield Sum(full(dtype, length, -1), 0, "giants")
     yield Sum(full(fp32, -1, 4096), 1, "cancelling")
+    for length in 2, 8:  # these squares overflow
+        yield Norm(full(fp64, length, -1), 0, "full range")
+    yield from (Sum(full(fp64, 8, -1), 0, values) for values in ["giants", "cancelling"])
 
 
 def _fp64(full: Size, rng: Random) -> Iterator[Case]:
