@@ -49,30 +49,26 @@ void merge_private(const at::Tensor &state, const at::Tensor &words) {
   merge_nearby(state, words.to(state.device(), at::kLong, /*non_blocking=*/state.is_cuda()));
 }
 
-bool fit_one_reduction(at::TensorList inputs) {
-  int64_t elements = 0;
-  return std::all_of(inputs.begin(), inputs.end(), [&](const at::Tensor &input) {
-    return (elements += input.numel()) <= VSUM_MAX_ELEMENTS;
-  });
-}
-
-// The inputs are on the state's device. One reduction takes only so many elements in all.
-void add_in_runs(vsum_function function, const at::Tensor &state, at::TensorList inputs) {
-  const On on(state);
+// The first inputs, as many as one reduction takes: it has a limit on their elements in all.
+std::vector<vsum_tensor> describe_run(at::TensorList inputs) {
   std::vector<vsum_tensor> run;
   run.reserve(inputs.size());
   int64_t elements = 0;
-  const auto flush = [&] {
-    on->reduce(state.device(), describe(function, run, state, total_of(state)));
-    run.clear();
-    elements = 0;
-  };
   for (const at::Tensor &input : inputs) {
-    if (elements + input.numel() > VSUM_MAX_ELEMENTS) flush();
+    if ((elements += input.numel()) > VSUM_MAX_ELEMENTS) break;
     run.push_back(describe(input));
-    elements += input.numel();
   }
-  flush();
+  return run;
+}
+
+// The inputs are on the state's device.
+void add_in_runs(vsum_function function, const at::Tensor &state, at::TensorList inputs) {
+  const On on(state);
+  while (!inputs.empty()) {
+    const std::vector<vsum_tensor> run = describe_run(inputs);
+    on->reduce(state.device(), describe(function, run, state, total_of(state)));
+    inputs = inputs.slice(run.size());
+  }
 }
 
 // A new total on `home`. Values are read where they are, and only their totals travel.
@@ -104,10 +100,9 @@ at::Tensor total_norm(at::TensorList tensors, int64_t dtype) {
     of_doubles |= c10::toRealValueType(tensor.scalar_type()) == at::kDouble;
     is_one_reduction &= tensor.device() == first.device() && !tensor.is_complex();
   });
-  if (is_one_reduction && fit_one_reduction(tensors)) {
-    std::vector<vsum_tensor> inputs;
-    inputs.reserve(tensors.size());
-    for (const at::Tensor &tensor : tensors) inputs.push_back(describe(tensor));
+  const std::vector<vsum_tensor> inputs =
+      describe_run(is_one_reduction ? tensors : at::TensorList());
+  if (inputs.size() == tensors.size()) {
     const On on(first);
     at::Tensor out = on->empty({}, of_doubles ? at::kDouble : at::kFloat);
     on->reduce(first.device(), describe(VSUM_NORM, inputs, out, dtype_of(out.scalar_type())));

@@ -14,6 +14,8 @@ from . import _checks, _ops, _ranks
 
 
 def _as_list(tensors: Tensor | Iterable[Tensor], name: str) -> list[Tensor]:
+    if isinstance(tensors, list):  # first, as the device waits while the other tests run
+        return tensors
     if isinstance(tensors, Tensor):
         return [tensors]
     if not isinstance(tensors, Iterable):
