@@ -55,7 +55,8 @@ std::vector<vsum_tensor> describe_run(at::TensorList inputs) {
   run.reserve(inputs.size());
   int64_t elements = 0;
   for (const at::Tensor &input : inputs) {
-    if ((elements += input.numel()) > VSUM_MAX_ELEMENTS) break;
+    elements += input.numel();
+    if (elements > VSUM_MAX_ELEMENTS) break;
     run.push_back(describe(input));
   }
   return run;
