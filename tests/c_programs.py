@@ -8,7 +8,7 @@ from vsum._paths import LIBRARY
 from .helpers import ROOT, need, run
 
 CSRC, TESTS = ROOT / "csrc", ROOT / "tests/c"
-FLAGS = ["-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+FLAGS = ["-std=c11", "-O2", "-g1", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 FLAGS += [f"-I{CSRC}", f"-I{CSRC}/include"]
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Og"]
 CPU_CORE = [*CSRC.glob("core/**/*.c"), *CSRC.glob("cpu/**/*.c"), *CSRC.glob("api/*.c"), "-lm"]

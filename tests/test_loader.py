@@ -18,8 +18,15 @@ from .helpers import ROOT, environment, python, run
 PROGRAM = "import torch, vsum; print(int(vsum.sum(torch.ones(7))))"
 
 
+@pytest.fixture(scope="session")
+def cpu_only_library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("library") / "a lib"
+    run("make", "NVCC=", f"OUT={folder}", cwd=ROOT / "csrc")
+    return folder / "libvsum.so.1"
+
+
 @pytest.fixture
-def installed(tmp_path):
+def installed(tmp_path, cpu_only_library):
     """A CPU-only package whose one binding is for another torch, with spaces in every path."""
     package = shutil.copytree(ROOT / "python/vsum", tmp_path / "a site/vsum")
     shutil.copytree(ROOT / "csrc", package / "_csrc")
@@ -27,7 +34,8 @@ def installed(tmp_path):
     for entry in Path(torch.__file__).parents[1].iterdir():  # torch finds CUDA beside itself
         if not (package.parent / entry.name).exists():
             (package.parent / entry.name).symlink_to(entry)
-    run("make", "NVCC=", f"OUT={package / '_lib'}", cwd=ROOT / "csrc")
+    (package / "_lib").mkdir()
+    shutil.copy(cpu_only_library, package / "_lib")
     (package / "_lib/binding-torch2.10.0-0123456789abcdef.so").write_text("must not be loaded")
     cache = tmp_path / "a cache"
     return {
