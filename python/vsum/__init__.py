@@ -4,9 +4,10 @@ import ctypes as _ctypes
 
 from . import _loader, _vmap  # noqa: F401 (they register the operators)
 from ._accumulator import Accumulator
-from ._clipping import clip_grad_norm_, get_total_norm
+from ._clipping import clip_grad_norm_
 from ._paths import get_include, get_library_dir
 from ._reductions import dot, mean, sum, vector_norm
+from ._total_norm import get_total_norm
 
 __all__ = [
     "Accumulator",
