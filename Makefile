@@ -56,13 +56,13 @@ sweep:
 	build/sweep
 
 stress: all
-	$(RUN) -m pytest --stress tests/test_stress.py $(ARGS)
+	$(RUN) -m pytest --stress tests/concurrency/test_stress.py $(ARGS)
 
 mutants: all
-	$(RUN) -m pytest --stress tests/test_mutants.py $(ARGS)
+	$(RUN) -m pytest --stress tests/mutants/test_mutants.py $(ARGS)
 
 fuzz: all
-	$(RUN) -m pytest --stress --capture=no tests/test_fuzz.py $(ARGS)
+	$(RUN) -m pytest --stress --capture=no tests/native/test_fuzz.py $(ARGS)
 
 installs: $(SETUP)
 	sh tests/installs.sh $(PYTHON)

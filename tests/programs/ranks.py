@@ -1,4 +1,4 @@
-"""One rank of tests/test_distributed.py. Usage: torchrun ranks.py BACKEND DEVICE FOLDER"""
+"""One rank of test_distributed.py. Usage: torchrun ranks.py BACKEND DEVICE FOLDER"""
 
 import math
 import sys
@@ -14,8 +14,8 @@ from torch.distributed.tensor.debug import CommDebugMode
 
 import vsum
 from bench.oracle import bits, expected_bits
-from tests.helpers import assert_holds, hidden_under_giants, noise
 from tests.programs import sharded
+from tests.support.tensors import assert_holds, hidden_under_giants, noise
 
 backend, device, folder = sys.argv[1:]
 dist.init_process_group(backend)

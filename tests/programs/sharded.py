@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import vsum
 from bench.oracle import expected
-from tests.family import FUNCTIONS, assert_same_bits, norm_of_list, operands
-from tests.helpers import hidden_under_giants, noise
+from tests.support.functions import FUNCTIONS, assert_same_bits, norm_of_list, operands
+from tests.support.tensors import hidden_under_giants, noise
 
 
 class OnlyIntegersTravel(TorchDispatchMode):

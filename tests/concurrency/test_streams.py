@@ -1,0 +1,215 @@
+"""Streams, threads and graphs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import vsum
+from bench.oracle import bits, expected_bits
+from tests.support.commands import need, python, run
+from tests.support.tensors import assert_holds, held, noise, op_sum
+
+SIZE = 2**22
+
+
+def constants(count):
+    return [torch.full((SIZE,), i + 1.0, device="cuda") for i in range(count)]
+
+
+def race_streams(streams, launches):
+    """Each stream sums its own constant, all at once."""
+    inputs = constants(len(streams))
+    outs = torch.zeros(len(streams), launches, device="cuda")
+    op_sum(inputs[0])
+    with held(streams):
+        for launch in range(launches):
+            for stream, x, out in zip(streams, inputs, outs, strict=True):
+                with torch.cuda.stream(stream):
+                    torch.ops.vsum.sum(x, out[launch])
+    assert outs.tolist() == [[SIZE * (i + 1)] * launches for i in range(len(streams))]
+
+
+@pytest.mark.gpu
+def test_work_stays_on_the_current_stream():
+    stream, x = torch.cuda.Stream(), constants(1)[0]
+    with torch.cuda.stream(stream):
+        vsum.sum(x.fill_(1))
+        with held([stream], 0.2):
+            result = vsum.sum(x.fill_(3))
+    assert result.item() == 3 * SIZE
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [2, 8])
+def test_overlapping_streams(count):
+    race_streams([torch.cuda.Stream() for _ in range(count)], launches=100)
+
+
+@pytest.mark.gpu
+def test_more_streams_than_keep_a_workspace():
+    program = """
+from tests.support.raw_streams import raw_streams
+from tests.concurrency.test_streams import race_streams
+with raw_streams(300) as streams:
+    race_streams(streams, launches=2)
+    race_streams(streams[-8:], launches=50)
+"""
+    assert python("-c", program).returncode == 0
+
+
+def test_many_threads(device):
+    inputs = [noise(300_000, device=device, seed=seed) for seed in range(8)]
+    shared = vsum.Accumulator(device)
+
+    def work(x):
+        results = [vsum.sum(x) for _ in range(30)]
+        for _ in range(30):
+            shared.add(x)
+        return {bits(result) for result in results}
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, inputs)) == [{expected_bits(x)} for x in inputs]
+    assert_holds(shared, *(x.expand(30, -1) for x in inputs))
+
+
+def test_threads_share_a_stream_for_calls_of_several_launches(device):
+    """A list's total, and the outputs in doubt, wait in the workspace between launches."""
+
+    def work(i):
+        members = [torch.tensor([side * i], device=device) for side in (3.0, 4.0)]
+        members[0] = members[0].half()  # two types take launches of their own
+        rows = torch.zeros(10 * i, 5000, device=device)  # too long for the small kernel
+        rows[:, :3] = 1
+        rows[-1, :3] = torch.tensor([2.0**100, i, -(2.0**100)])
+        results = [(vsum.get_total_norm(members), vsum.sum(rows, 1)) for _ in range(300)]
+        norms, sums = (torch.stack(each).unique(dim=0) for each in zip(*results, strict=True))
+        return norms.tolist(), sums.tolist()
+
+    with ThreadPoolExecutor(8) as pool:
+        got = list(pool.map(work, range(1, 9)))
+    assert got == [([5 * i], [[3] * (10 * i - 1) + [i]]) for i in range(1, 9)]
+
+
+@pytest.mark.gpu
+def test_threads_with_a_stream_each():
+    inputs, streams = constants(8), [torch.cuda.Stream() for _ in range(8)]
+    outs = torch.zeros(8, 50, device="cuda")
+    op_sum(inputs[0])
+
+    def work(i):
+        with torch.cuda.stream(streams[i]):
+            for out in outs[i]:
+                torch.ops.vsum.sum(inputs[i], out)
+
+    with held(streams), ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    assert outs.tolist() == [[SIZE * (i + 1)] * 50 for i in range(8)]
+
+
+@pytest.mark.gpu
+def test_no_call_waits_for_the_device():
+    x, out = noise(SIZE, device="cuda"), torch.empty(1, device="cuda")
+    accumulator, other, on_cpu = (
+        vsum.Accumulator("cuda"),
+        vsum.Accumulator("cuda"),
+        vsum.Accumulator(),
+    )
+
+    def everything():
+        torch.ops.vsum.sum(x, out)
+        vsum.sum(x[::2])
+        accumulator.reset()
+        for batch in (x, [x, x], iter([x])):
+            accumulator.add(batch)
+        accumulator.merge(other)
+        accumulator.merge(on_cpu)
+        return accumulator.result()
+
+    everything()  # CUDA loads each kernel at its first launch, and may wait to do so
+    with held([torch.cuda.current_stream()]):
+        result = everything()
+    assert bits(result) == expected_bits(4 * x)
+
+
+@pytest.mark.gpu
+def test_capture_as_the_first_call():
+    program = """
+import torch, vsum
+small, large = torch.ones(4096, device="cuda"), torch.ones(2**22, device="cuda")
+out, graph = torch.empty(1, device="cuda"), torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    results = torch.ops.vsum.sum(small, out), vsum.sum(large)
+for value in (2, 3):
+    small.fill_(value), large.fill_(value)
+    graph.replay()
+    print(*(int(result) for result in results))
+"""
+    assert python("-c", program).stdout.split() == ["8192", str(2**23), "12288", str(3 * 2**22)]
+
+
+@pytest.mark.gpu
+def test_a_new_stream_beside_a_capture():
+    """Another thread's first call allocates a workspace, which must not end the capture."""
+    program = """
+import threading, torch, vsum
+x, out = torch.ones(2**22, device="cuda"), torch.zeros(2, device="cuda")
+graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+def beside():
+    with torch.cuda.stream(side):
+        torch.ops.vsum.sum(x, out[1])
+with torch.cuda.graph(graph):
+    torch.ops.vsum.sum(x, out[0])
+    thread = threading.Thread(target=beside)
+    thread.start(), thread.join()
+graph.replay()
+torch.cuda.synchronize()
+print(*out.int().tolist())
+"""
+    assert python("-c", program).stdout.split() == [str(2**22)] * 2
+
+
+@pytest.mark.gpu
+def test_a_replaced_allocator(tmp_path):
+    (tmp_path / "plain.cu").write_text("""
+extern "C" void *take(size_t size, int, void *) { void *p; cudaMalloc(&p, size); return p; }
+extern "C" void give(void *p, size_t, int, void *) { cudaFree(p); }
+""")
+    run(need("nvcc"), "-shared", "-Xcompiler=-fPIC", "plain.cu", "-o", "plain.so", cwd=tmp_path)
+    program = """
+import torch, vsum
+from torch.cuda import memory
+memory.change_current_allocator(memory.CUDAPluggableAllocator("./plain.so", "take", "give"))
+print(int(vsum.sum(torch.ones(9, device="cuda"))))
+"""
+    assert python("-c", program, cwd=tmp_path).stdout == "9\n"
+
+
+@pytest.mark.gpu
+def test_graphs_from_one_stream_replay_together():
+    inputs, streams = constants(4), [torch.cuda.Stream() for _ in range(4)]
+    capturing, graphs = torch.cuda.Stream(), [torch.cuda.CUDAGraph() for _ in inputs]
+    accumulators = [vsum.Accumulator("cuda") for _ in inputs]
+    for graph, x, accumulator in zip(graphs, inputs, accumulators, strict=True):
+        with torch.cuda.graph(graph, stream=capturing):
+            for _ in range(5):
+                accumulator.add(vsum.sum(x))
+        graph.replay()
+    with held(streams):
+        for _ in range(19):
+            for stream, graph in zip(streams, graphs, strict=True):
+                with torch.cuda.stream(stream):
+                    graph.replay()
+    assert [a.result().item() for a in accumulators] == [100 * SIZE * (i + 1) for i in range(4)]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_tensor_on_another_gpu():
+    x = torch.tensor([2.0, 3.0, 4.0], device="cuda:1")
+    accumulator = vsum.Accumulator("cuda:0")
+    with torch.cuda.device(0):
+        for result in (op_sum(x), vsum.sum(x)):
+            assert (result.item(), result.device, torch.cuda.current_device()) == (9, x.device, 0)
+        accumulator.add(x)
+    assert accumulator.result().item() == 9

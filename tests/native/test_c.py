@@ -1,0 +1,63 @@
+"""The C ABI, from C."""
+
+import pytest
+
+from tests.support.c_programs import (
+    CPU_CORE,
+    CPU_TEST,
+    CSRC,
+    FLAGS,
+    SANITIZE,
+    build,
+    build_cuda_test,
+    linked_to,
+)
+from tests.support.commands import need, run
+from vsum._loader import has_cuda
+from vsum._paths import LIBRARY
+
+FEWER = {"VSUM_TEST_CASES": "200"}  # of each size, where a sanitizer or qemu slows them
+
+
+def test_the_header_stands_alone(tmp_path):
+    (tmp_path / "vsum.h").write_bytes((CSRC / "include/vsum.h").read_bytes())
+    (tmp_path / "use.c").write_text('#include "vsum.h"\nvsum_state state;\n')
+    assert not run(need("gcc"), *FLAGS[:-2], "-fsyntax-only", tmp_path / "use.c").stderr
+
+
+def test_a_c_program_links_the_library_without_torch(tmp_path):
+    program = build(tmp_path, "gcc", *CPU_TEST, *linked_to(LIBRARY))
+    assert "portable passed" in run(program).stdout
+    libraries = [line.split()[0] for line in run("ldd", program).stdout.splitlines()]
+    assert not [name for name in libraries if name.startswith(("libtorch", "libc10", "libcuda"))]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_under_sanitizers(tmp_path, compiler):
+    program = build(tmp_path, compiler, *SANITIZE, *CPU_TEST, *CPU_CORE)
+    assert "portable passed" in run(program, env=FEWER).stdout
+
+
+def test_on_aarch64(tmp_path):
+    program = build(tmp_path, "aarch64-linux-gnu-gcc", "-O3", "-static", *CPU_TEST, *CPU_CORE)
+    assert run(need("qemu-aarch64"), program, env=FEWER).stdout == "portable passed\n"
+
+
+@pytest.mark.parametrize(
+    ("model", "passed"),
+    [("Nehalem", "portable passed\n"), ("Haswell", "portable passed\navx2 passed\n")],
+)
+def test_an_older_processor_takes_only_the_paths_it_has(tmp_path, model, passed):
+    program = build(tmp_path, "gcc", *CPU_TEST, *linked_to(LIBRARY))
+    assert run(need("qemu-x86_64"), "-cpu", model, program, env=FEWER).stdout == passed
+
+
+@pytest.mark.skipif(not has_cuda(), reason="built without nvcc")
+def test_cuda_refuses_bad_workspaces(tmp_path):
+    done = run(build_cuda_test(tmp_path), env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "workspace checks passed" in done.stdout
+
+
+@pytest.mark.gpu
+def test_cuda(tmp_path):
+    assert run(build_cuda_test(tmp_path)).stdout == "cuda passed\n"

@@ -1,0 +1,150 @@
+"""The same bits for any split."""
+
+import math
+import weakref
+
+import pytest
+import torch
+
+import vsum
+from bench.oracle import bits, expected_bits
+from tests.support.tensors import INPUT_TYPES, assert_holds, hidden_under_giants, noise
+
+
+def mixed_tensors(count, device):
+    """Of every type, and dense, strided, negated and empty."""
+    views = [lambda x: x, lambda x: x[1:], torch._neg_view, lambda x: x[::3], lambda x: x[:0]]
+    return [
+        views[i % 5](noise(1 + i * 37 % 9001, INPUT_TYPES[i % 3], device, seed=i))
+        for i in range(count)
+    ]
+
+
+def test_empty_and_reset(device):
+    accumulator = vsum.Accumulator(device)
+    for nothing in ([], iter([]), torch.empty(0, 7, device=device)):
+        accumulator.add(nothing)
+    result = accumulator.result()
+    assert (bits(result), result.shape, result.device.type) == (0, (), device)
+    accumulator.add(torch.tensor(math.nan, device=device))
+    accumulator.reset()
+    accumulator.add(torch.ones(3, device=device))
+    assert (accumulator.result().item(), bits(result)) == (3, 0)
+
+
+@pytest.mark.parametrize("container", [list, tuple, iter])
+def test_mixed_tensors(device, container):
+    tensors = mixed_tensors(1500, device)
+    accumulator = vsum.Accumulator(device)
+    accumulator.add(container(tensors))
+    assert_holds(accumulator, *tensors)
+
+
+@pytest.mark.parametrize("size", [997, 4096, 500_001])
+def test_any_batch_size(device, size):
+    x = hidden_under_giants(noise(400_000, device=device))
+    one_by_one, together = vsum.Accumulator(device), vsum.Accumulator(device)
+    for batch in x.split(size):
+        one_by_one.add(batch)
+    together.add(x.split(size))
+    assert_holds(one_by_one, x)
+    assert_holds(together, x)
+
+
+@pytest.mark.parametrize("first", [1.0, math.inf, -math.inf, math.nan])
+@pytest.mark.parametrize("second", [-1.0, math.inf, -math.inf, math.nan])
+def test_merge_across_devices(device, first, second):
+    x, y = torch.tensor([first, 2.0**100]), torch.tensor([second, -(2.0**100), 2**-100])
+    for here, there in [(device, "cpu"), ("cpu", device), (device, device)]:
+        mine, other, direct = (
+            vsum.Accumulator(here),
+            vsum.Accumulator(there),
+            vsum.Accumulator(here),
+        )
+        mine.add(x.to(here))
+        other.add(y.to(there))
+        mine.merge(other)
+        direct.add([x.to(here), y.to(there)])
+        assert_holds(mine, x, y)
+        assert_holds(other, y)
+        assert torch.equal(mine.state_dict()["words"], direct.state_dict()["words"])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_capacity_and_beyond(device, sign):
+    largest = sign * torch.finfo(torch.float32).max
+    accumulator = vsum.Accumulator(device)
+    accumulator.add(torch.tensor(largest, device=device))
+    for _ in range(82):
+        accumulator.merge(accumulator)
+    assert accumulator.result(torch.float64).item() == largest * 2.0**82
+    accumulator.merge(accumulator)
+    assert bits(accumulator.result()) == 0x7FC00000
+
+
+def test_an_iterator_is_consumed_lazily(device):
+    def fresh_batches():
+        for _ in range(5):
+            batch = torch.ones(10, device=device)
+            alive = weakref.ref(batch)
+            yield batch
+            del batch
+            assert alive() is None
+
+    buffer = torch.empty(10, device=device)
+    accumulator = vsum.Accumulator(device)
+    accumulator.add(fresh_batches())
+    accumulator.add(buffer.fill_(i) for i in range(5))
+    assert accumulator.result().item() == 150
+
+
+def test_an_iterator_that_raises_adds_nothing(device):
+    accumulator = vsum.Accumulator(device)
+    with pytest.raises(ZeroDivisionError):
+        accumulator.add(torch.full((3,), 1 / i, device=device) for i in (2, 1, 0))
+    assert accumulator.result().item() == 0
+
+
+@pytest.mark.gpu
+def test_launch_counts():
+    def launches(batch):
+        accumulator.add(batch)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            accumulator.add(batch)
+            torch.cuda.synchronize()
+        return sum(event.device_type.name == "CUDA" for event in profile.events())
+
+    accumulator, x = vsum.Accumulator("cuda"), noise(1_000_000, device="cuda")
+    assert [launches(batch) for batch in (x, x[::2], x.split(1000))] == [1, 1, 5]
+
+
+@pytest.mark.gpu
+def test_capture():
+    tensors = mixed_tensors(30, "cuda")
+    accumulator, graph = vsum.Accumulator("cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        accumulator.add(tensors)
+        accumulator.add(iter(tensors))
+        result = accumulator.result()
+    tensors[0].fill_(77)
+    graph.replay()
+    graph.replay()
+    assert bits(result) == expected_bits(4 * torch.cat([t.float() for t in tensors]))
+
+
+@pytest.mark.gpu
+def test_a_move_between_devices_is_refused_in_a_capture(device):
+    here, there = torch.ones(3, device="cuda"), torch.ones(3)
+    accumulator, graph = vsum.Accumulator(device), torch.cuda.CUDAGraph()
+    afar, nearby = vsum.Accumulator("cpu" if device == "cuda" else "cuda"), vsum.Accumulator("cuda")
+    afar.add(there)
+    moved = there.cuda()
+    with torch.cuda.graph(graph):
+        for batch in ([here, there], [there, here], iter([here, there])):
+            with pytest.raises(RuntimeError, match=r"vsum: batch is on .*graph.*put both on"):
+                accumulator.add(batch)
+        with pytest.raises(RuntimeError, match=r"vsum: other is on .*graph.*put both on"):
+            accumulator.merge(afar)
+        nearby.add([here, moved])
+    graph.replay()
+    assert (accumulator.result().item(), nearby.result().item()) == (0, 6)

@@ -1,0 +1,109 @@
+"""The first import beside a torch that has no binding yet."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.support.commands import ROOT, environment, python, run
+from vsum import _binding
+
+PROGRAM = "import torch, vsum; print(int(vsum.sum(torch.ones(7))))"
+
+
+@pytest.fixture(scope="session")
+def cpu_only_library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("library") / "a lib"
+    run("make", "NVCC=", f"OUT={folder}", cwd=ROOT / "csrc")
+    return folder / "libvsum.so.1"
+
+
+@pytest.fixture
+def installed(tmp_path, cpu_only_library):
+    """A CPU-only package whose one binding is for another torch, with spaces in every path."""
+    package = shutil.copytree(ROOT / "python/vsum", tmp_path / "a site/vsum")
+    shutil.copytree(ROOT / "csrc", package / "_csrc")
+    shutil.rmtree(package / "_lib")
+    for entry in Path(torch.__file__).parents[1].iterdir():  # torch finds CUDA beside itself
+        if not (package.parent / entry.name).exists():
+            (package.parent / entry.name).symlink_to(entry)
+    (package / "_lib").mkdir()
+    shutil.copy(cpu_only_library, package / "_lib")
+    (package / "_lib/binding-torch2.10.0-0123456789abcdef.so").write_text("must not be loaded")
+    cache = tmp_path / "a cache"
+    return {
+        "PYTHONPATH": str(package.parent),
+        "TORCH_EXTENSIONS_DIR": str(cache),
+        "TMPDIR": str(tmp_path),
+    }
+
+
+def start(env, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, "-c", PROGRAM], env=environment(**env), **pipes, **options
+    )
+
+
+def test_eight_ranks_after_a_killed_build(installed, tmp_path):
+    killed = start(installed, start_new_session=True)
+    deadline = time.monotonic() + 120
+    while not list(tmp_path.glob("vsum-*/build.ninja")):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    os.killpg(killed.pid, signal.SIGKILL)
+    killed.communicate()
+
+    outputs = [rank.communicate(timeout=900) for rank in [start(installed) for _ in range(8)]]
+    assert [out for out, _ in outputs] == ["7\n"] * 8
+    notices = [err for _, err in outputs if "vsum: compiling the binding" in err]
+    assert len(notices) == 1
+    assert "CPU-only" in notices[0]
+
+    assert python("-c", PROGRAM, env=installed | {"CXX": "false"}).stdout == "7\n"
+    on_cuda = """
+import ctypes, torch, vsum
+library = vsum._loader.library
+library.vsum_status_message.restype = ctypes.c_char_p
+try:
+    if torch.cuda.is_available():
+        vsum.sum(torch.ones(1, device="cuda"))
+    else:
+        print(library.vsum_status_message(library.vsum_cuda_merge(None, None, None)))
+except RuntimeError as error:
+    print(error)
+"""
+    assert (
+        "vsum: this build has no CUDA kernel; put nvcc"
+        in python("-c", on_cuda, env=installed).stdout
+    )
+
+
+def test_a_truncated_binding_is_built_again(installed):
+    name = _binding.file_name(ROOT / "csrc")
+    built = (ROOT / "python/vsum/_lib" / name).read_bytes()
+    packaged = Path(installed["PYTHONPATH"], "vsum/_lib", name)
+    cached = Path(installed["TORCH_EXTENSIONS_DIR"], "vsum", name)
+    cached.parent.mkdir(parents=True)
+    for damaged in (b"", built[:-1], built[:4096].ljust(len(built), b"\0"), built[:4096]):
+        cached.write_bytes(damaged)
+        assert not _binding.is_whole(cached)
+    shutil.copy(cached, packaged)
+    assert python("-c", PROGRAM, env=installed).stdout == "7\n"
+    assert _binding.is_whole(cached)
+
+
+def test_no_compiler(installed):
+    done = python("-c", PROGRAM, env=installed | {"CXX": "false"}, check=False)
+    assert "vsum: the binding did not compile" in done.stderr
+
+
+def test_a_cache_that_cannot_be_written(installed):
+    done = python("-c", PROGRAM, env=installed | {"TORCH_EXTENSIONS_DIR": "/dev/null"}, check=False)
+    assert "set TORCH_EXTENSIONS_DIR" in done.stderr

@@ -1,0 +1,127 @@
+"""Programs written against release 354cf57 keep working. Its fixtures are never regenerated."""
+
+import inspect
+import pickle
+
+import pytest
+import torch
+from torch.export.passes import move_to_device_pass
+
+import vsum
+from bench.oracle import bits, expected_bits
+from tests.support.c_programs import linked_to
+from tests.support.commands import ROOT, need, python, run
+from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
+from vsum._paths import LIBRARY
+
+FIXTURES = ROOT / "tests/fixtures/354cf57"
+
+
+def assert_is_the_pickled_total(accumulator, device):
+    assert (type(accumulator), accumulator.device.type) == (vsum.Accumulator, device)
+    assert accumulator.result().item() == 2.0**100
+    accumulator.add(torch.tensor([-(2.0**100), 3]))
+    assert bits(accumulator.result()) == 1
+
+
+def test_the_pickle():
+    assert_is_the_pickled_total(pickle.loads((FIXTURES / "accumulator.pkl").read_bytes()), "cpu")
+
+
+@pytest.mark.parametrize(
+    ("map_location", "device"),
+    [
+        ("cpu", "cpu"),
+        (torch.device("cpu"), "cpu"),
+        ({"cuda:0": "cpu"}, "cpu"),
+        (lambda storage, _: storage, "cpu"),
+        pytest.param(None, "cuda", marks=pytest.mark.gpu),
+        pytest.param("cuda:0", "cuda", marks=pytest.mark.gpu),
+    ],
+)
+def test_the_cuda_pickle_goes_where_a_tensor_would(map_location, device):
+    with torch.serialization.safe_globals([vsum.Accumulator]):
+        accumulator = torch.load(FIXTURES / "accumulator-cuda.pt", map_location=map_location)
+    assert_is_the_pickled_total(accumulator, device)
+
+
+def test_the_exported_program(device):
+    program = torch.export.load(FIXTURES / "every-op.pt2")
+    program = move_to_device_pass(program, device)
+    x = hidden_under_giants(noise(500, device=device))
+    once, twice = ([expected_bits(values, t) for t in RESULT_TYPES] for values in (x, x.repeat(2)))
+    for form in (program, program.run_decompositions()):
+        outs = [x.new_zeros(1, dtype=dtype) for dtype in RESULT_TYPES]
+        results = form.module()(x, *outs, *(x.new_zeros(14, dtype=torch.int64) for _ in range(2)))
+        assert [bits(t) for t in (*outs, *results)] == [*once, once[0], *once, *twice]
+
+
+def test_the_schemas():
+    for schema in (FIXTURES / "schemas.txt").read_text().splitlines():
+        name = schema.removeprefix("vsum::").partition("(")[0]
+        assert str(getattr(torch.ops.vsum, name).default._schema) == schema
+
+
+def test_the_old_sum_keeps_its_derivative_and_vmap_rule(device):
+    x = torch.tensor([[2.0**60, 1, -(2.0**60)], [1, 2, 4]], device=device)
+    gradients, totals = torch.vmap(torch.func.grad_and_value(torch.ops.vsum._total))(x)
+    assert (gradients.tolist(), totals.tolist()) == ([[1] * 3] * 2, [1, 7])
+
+
+@pytest.mark.parametrize(
+    ("function", "released"),
+    [
+        (vsum.sum, lambda x, *, dtype=...: None),
+        (vsum.Accumulator, lambda device=...: None),
+        (vsum.Accumulator.add, lambda self, batch: None),
+        (vsum.Accumulator.merge, lambda self, other: None),
+        (vsum.Accumulator.all_reduce, lambda self, group=...: None),
+        (vsum.Accumulator.result, lambda self, dtype=...: None),
+        (vsum.Accumulator.reset, lambda self: None),
+        (vsum.Accumulator.state_dict, lambda self: None),
+        (vsum.Accumulator.load_state_dict, lambda self, state_dict: None),
+    ],
+)
+def test_every_old_call_binds_as_it_did(function, released):
+    old, new = inspect.signature(released).parameters.values(), inspect.signature(function)
+    by_name = {p.name: p.name for p in old}
+    required = {p.name: p.name for p in old if p.default is p.empty}
+    by_position = [p.name for p in old if p.kind is not p.KEYWORD_ONLY]
+    assert new.bind(**by_name).arguments == by_name
+    assert new.bind(**required).arguments == required
+    assert new.bind(*by_position).arguments == {name: name for name in by_position}
+
+
+def test_the_old_defaults():
+    x, accumulator = torch.ones(3, dtype=torch.bfloat16), vsum.Accumulator()
+    accumulator.add(x)
+    assert (vsum.sum(x).dtype, accumulator.result().dtype) == (torch.float32, torch.float32)
+    assert (accumulator.device, accumulator.state_dict()["version"]) == (torch.device("cpu"), 1)
+    assert {"Accumulator", "sum"} <= set(vsum.__all__)
+
+
+def test_the_generators_flags(tmp_path):
+    program = """
+import runpy, sys
+for flags in sys.argv[1:]:
+    sys.argv = ["", *flags.split()]
+    runpy.run_module("vsum.submission", run_name="__main__")
+"""
+    calls = ["", "--check", "--gpu b200 -o b.py", "--gpu B200 --check --output b.py"]
+    calls += ["--gpu A100 --output a.py", "--gpu H100 -o h.py", "--gpu L4 -o -"]
+    assert "#!POPCORN gpu L4\n" in python("-c", program, *calls, cwd=tmp_path).stdout
+    cards = {file.name: file.read_text().splitlines()[1].split()[-1] for file in tmp_path.iterdir()}
+    assert cards == {"submission.py": "H100", "b.py": "B200", "a.py": "A100", "h.py": "H100"}
+
+
+def test_the_c_program(tmp_path):
+    run(need("gcc"), "-std=c11", FIXTURES / "program.c", *linked_to(LIBRARY), cwd=tmp_path)
+    assert run(tmp_path / "a.out").stdout == "cpu passed\n"
+    assert "libvsum.so.1 " in run("ldd", tmp_path / "a.out").stdout
+
+
+@pytest.mark.gpu
+def test_the_c_program_on_cuda(tmp_path):
+    linking = [f"-L{LIBRARY.parent}", f"-l:{LIBRARY.name}", f"-Xlinker=-rpath={LIBRARY.parent}"]
+    run(need("nvcc"), "-DWITH_CUDA", FIXTURES / "program.c", *linking, cwd=tmp_path)
+    assert run(tmp_path / "a.out").stdout == "cpu passed\ncuda passed\n"

@@ -1,0 +1,152 @@
+"""The generated file, against each of the service's rules."""
+
+import ast
+import json
+import re
+import shutil
+
+import pytest
+import torch
+
+from tests.support.commands import ROOT, need, python, run
+from vsum._paths import CSRC
+from vsum.submission._generate import GPUS, RuleError, generate
+
+
+def cuda_source():
+    tree = ast.parse(generate("H100"))
+    (text,) = (n.value.value for n in tree.body if ast.unparse(n).startswith("CUDA_SOURCE"))
+    return text
+
+
+def command(*arguments, **options):
+    return python("-m", "vsum.submission", *arguments, check=False, **options)
+
+
+def test_the_root_file_is_current():
+    assert (ROOT / "submission.py").read_bytes() == generate("H100"), "run `make submission`"
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+def test_the_rules(gpu):
+    raw = generate(gpu)
+    text = raw.decode("utf-8")
+    assert len(raw) <= 1_000_000
+    assert text.startswith(f"#!POPCORN leaderboard vectorsum_v2\n#!POPCORN gpu {gpu}\n\n")
+    assert text.count("#!POPCORN") == 2
+    assert "stream" not in text.lower()
+    assert "sum_kernel<<<blocks, kThreads>>>" in text
+    statements = [ast.unparse(node).partition("\n")[0] for node in ast.parse(text).body]
+    imported = {s.split()[1].split(".")[0] for s in statements if s.startswith(("import", "from"))}
+    assert imported == {"ctypes", "torch"}
+    assert any(s.startswith("def custom_kernel(data") for s in statements)
+
+    verdict = json.loads(run(need("kernelguard"), "--api-mode", input=text).stdout)
+    assert (verdict["should_filter"], verdict["matched_patterns"]) == (False, [])
+
+
+def test_the_device_code_is_the_librarys_own_and_only_for_fp32():
+    source = cuda_source()
+    for name in ("cuda/f32/kernel.cuh", "cuda/f32/bins.cuh", "core/split.h", "core/round.h"):
+        assert (CSRC / name).read_text().rpartition('"\n')[2].strip() in source
+    assert not [word for word in ("BF16", "vsum_merge", '#include "') if word in source]
+    assert re.findall(r"\b(\w+_kernel)\(", source) == ["sum_kernel", "fill_kernel"]
+    inlined = re.findall(r"// ==== csrc/(\S+) ====", source)
+    assert "cuda/f32/kernel.cuh" in inlined
+    others = r"cpu/|cuda/(wide|groups)/|core/(bounds|directed|finish|window)|cuda/join/cells"
+    assert not [name for name in inlined if re.match(others, name)]
+
+
+@pytest.mark.parametrize("arch", ["sm_100", "sm_90", "sm_80", "sm_89"])
+def test_it_compiles_for_each_ranked_card(tmp_path, arch):
+    (tmp_path / "kernel.cu").write_text(cuda_source())
+    flags = ["-std=c++17", f"-arch={arch}", "-Werror=all-warnings", "-Xptxas=-v"]
+    log = run(need("nvcc"), *flags, "-c", "kernel.cu", cwd=tmp_path).stderr
+    frames = re.findall(r"sum_kernel\w*\s+(\d+) bytes stack frame, (\d+) bytes spill", log)
+    assert frames == [("0", "0")] * 5  # short batches; long ones and long inputs at both fp64 rates
+
+
+def test_the_forbidden_word_is_reported_with_its_line(tmp_path):
+    csrc = shutil.copytree(CSRC, tmp_path / "csrc")
+    header = csrc / "cuda/join/queue.cuh"
+    header.write_text("\n\n// DownStreams\n" + header.read_text())
+    with pytest.raises(RuleError, match=r"cuda/join/queue\.cuh:3: .*DownStreams"):
+        generate("H100", csrc)
+
+
+def test_the_command(tmp_path):
+    assert command("--gpu", "L4", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "submission.py").read_bytes() == generate("L4")
+    assert command("--gpu", "L4", "--check", "-o", tmp_path / "submission.py").returncode == 0
+    stale = command("--check", cwd=tmp_path)
+    assert (stale.returncode, "stale" in stale.stderr) == (1, True)
+    assert (tmp_path / "submission.py").read_bytes() == generate("L4")
+    assert "vsum: cannot use" in command("-o", tmp_path / "no/such.py").stderr
+
+
+def test_without_a_gpu_it_imports_and_has_no_fallback():
+    program = """
+import pytest, torch, submission
+with pytest.raises(ValueError, match="vsum: x must be .* on a CUDA device"):
+    submission.custom_kernel((torch.ones(3), torch.empty(1)))
+print("refused")
+"""
+    assert python("-c", program, env={"CUDA_VISIBLE_DEVICES": ""}).stdout == "refused\n"
+
+
+@pytest.mark.skipif(not torch.version.cuda, reason="this torch has no CUDA")
+def test_it_builds_keeps_the_tables_shape_and_reports_a_failed_launch(tmp_path):
+    """torch is told that there is an H100, and CUDA is shown no card."""
+    need("nvcc")
+    program = """
+import torch
+torch.cuda.is_available = lambda: True
+torch.cuda.get_device_capability = lambda *_: (9, 0)
+import submission
+assert submission._SHAPE is None
+print(submission.exact_sum(0, None, 0, None).decode())
+"""
+    env = {"TORCH_EXTENSIONS_DIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
+    assert "CUDA" in python("-c", program, env=env).stdout.splitlines()[-1]
+
+
+@pytest.mark.gpu
+def test_alone_in_an_empty_folder_then_beside_vsum(tmp_path):
+    for file in ("submission.py", "bench/oracle.py"):
+        shutil.copy(ROOT / file, tmp_path)
+    program = """
+import sys, time, pytest, torch, oracle
+began = time.perf_counter()
+from submission import custom_kernel
+print(f"imported in {time.perf_counter() - began:.1f} s")
+for size in [0, 1, 1023, 1024, 1025, 2048, 4096, 100_003, *(1_638_400 << k for k in range(9))]:
+    for binades in (1, 100):
+        x = torch.randn(size + 1, device="cuda")[1:]
+        x *= 2.0 ** torch.randint_like(x, -binades, binades)
+        out = torch.empty(1, device="cuda")
+        result = custom_kernel((x, out))
+        assert result.shape == () and oracle.bits(out) == oracle.expected_bits(x)
+for bad in [(x.cpu(), out), (x.half(), out), (x[::2], out), (x, out.double()), (x, x)]:
+    with pytest.raises(ValueError, match="vsum: (x|out) must"):
+        custom_kernel(bad)
+assert "vsum" not in sys.modules
+"""
+    cache = {"TORCH_EXTENSIONS_DIR": str(tmp_path / "cache")}
+    print(python("-c", program, cwd=tmp_path, env=cache | {"PYTHONPATH": ""}).stdout)
+    beside = """
+import torch, vsum, submission
+x = torch.randn(10**7, device="cuda")
+print(bool(submission.custom_kernel((x, torch.empty(1, device="cuda"))) == vsum.sum(x)))
+"""
+    assert python("-c", beside, cwd=tmp_path, env=cache).stdout.split()[-1] == "True"
+
+
+@pytest.mark.gpu
+def test_the_shape_chosen_at_import_is_one_of_the_candidates(tmp_path):
+    lister = ROOT / "tests/programs/candidates.cu"
+    run(need("nvcc"), "-std=c++17", "-arch=native", f"-I{CSRC}", lister, "-o", tmp_path / "list")
+    candidates = run(tmp_path / "list").stdout.splitlines()
+    assert len(set(candidates)) == len(candidates)
+    program = "import submission; print(submission._SHAPE)"
+    done = python("-c", program, env={"TORCH_EXTENSIONS_DIR": str(tmp_path)})
+    assert done.stdout.splitlines()[-1] in candidates

@@ -1,0 +1,50 @@
+"""Packages compiled ahead of time by Inductor."""
+
+import torch
+from torch._inductor import aoti_compile_and_package, aoti_load_package
+
+import vsum
+from bench.oracle import bits, expected_bits
+from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
+from tests.torch.test_family_compile import assert_all_the_same, family, matrix
+
+
+class EveryForm(torch.nn.Module):
+    """Returns the sum of x in each result type, by each route, beside the rest of the family.
+
+    One package keeps the test short.
+    """
+
+    def forward(self, x, outs, rows):
+        total, part = vsum.Accumulator(x.device), vsum.Accumulator(x.device)
+        total.add(x)
+        total.reset()
+        total.add([x, x])
+        part.add(-x)
+        total.merge(part)
+        return family(rows), (
+            [vsum.sum(x), vsum.sum(x, dtype=torch.float64)],
+            [torch.ops.vsum.sum(x, out) for out in outs],
+            [total.result(dtype) for dtype in RESULT_TYPES],
+            # What programs exported by release 354cf57 call.
+            [torch.ops.vsum._total(x), torch.ops.vsum._total(x, torch.float64)],
+            [torch.ops.vsum._round(total._state, dtype) for dtype in RESULT_TYPES],
+        )
+
+
+def test_every_form_in_a_package(device, tmp_path):
+    outs = [torch.zeros(1, dtype=dtype, device=device) for dtype in RESULT_TYPES]
+    sizes = {0: torch.export.Dim.DYNAMIC}, [None, None], {0: torch.export.Dim.DYNAMIC}
+    program = torch.export.export(
+        EveryForm(), (noise(9, device=device), outs, matrix(3, 5, device)), dynamic_shapes=sizes
+    )
+    path = aoti_compile_and_package(program, package_path=str(tmp_path / "sums.pt2"))
+    package = aoti_load_package(path)
+    for size in (10, 5000):
+        x = hidden_under_giants(noise(size, device=device))
+        right = [(dtype, expected_bits(x, dtype)) for dtype in RESULT_TYPES]
+        rows = matrix(size, 5, device)
+        others, sums = package(x, outs, rows)
+        assert_all_the_same(others, rows)
+        for results in (*sums, outs):
+            assert [(result.dtype, bits(result)) for result in results] == right
