@@ -1,5 +1,7 @@
 #include "api/checks.h"
 
+#include <stdlib.h>
+
 vsum_status vsum_check_pointer(const void *pointer, size_t alignment) {
   return pointer && !((uintptr_t)pointer & (alignment - 1)) ? VSUM_OK : VSUM_ERROR_POINTER;
 }
@@ -70,8 +72,7 @@ vsum_status vsum_check_short_out(const void *out, vsum_dtype dtype) {
 
 /* Sets the job's total, and counts the inputs' elements. */
 static vsum_status check_inputs(const vsum_reduction *reduction, vsum_job *job, int64_t *elements) {
-  const bool products = reduction->function == VSUM_NORM || reduction->function == VSUM_DOT;
-  job->total = products ? VSUM_TOTAL_F32_PRODUCTS : VSUM_TOTAL_F32;
+  job->total = vsum_total_for(job->term, false);
   job->of_totals = false;
   vsum_status status = check_list(reduction->inputs, reduction->count);
   for (int64_t i = 0; i < reduction->count && !status; ++i) {
@@ -81,10 +82,10 @@ static vsum_status check_inputs(const vsum_reduction *reduction, vsum_job *job, 
       return VSUM_ERROR_INPUT_TYPE;
     }
     if (job->of_totals) job->total = input->dtype;
-    if (input->dtype == VSUM_F64) job->total = products ? VSUM_TOTAL_F64_PRODUCTS : VSUM_TOTAL_F64;
+    if (input->dtype == VSUM_F64) job->total = vsum_total_for(job->term, true);
     int64_t count = 0;
     status = check_tensor(input, &count);
-    if (!status && (i == 0 || reduction->function != VSUM_DOT)) *elements += count;
+    if (!status && (i == 0 || vsum_traits_of(job->term).operands == 1)) *elements += count;
     if (*elements > VSUM_MAX_ELEMENTS) status = VSUM_ERROR_TOO_LARGE;
   }
   return status;
@@ -106,6 +107,31 @@ static bool may_write(const vsum_reduction *reduction, const vsum_job *job) {
          (format.kind == VSUM_KIND_IEEE && format.size > 1);
 }
 
+static int64_t common_factor(int64_t a, int64_t b) {
+  while (b) {
+    const int64_t rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
+}
+
+/* Finds a stride of zero, and any two dimensions that reach one element: with strides 4 and 6,
+ * three steps along the first meet two along the second. The tensor stays in memory. */
+static bool overlaps_itself(const vsum_tensor *tensor) {
+  for (int64_t i = 0; tensor->strides && i < tensor->ndim; ++i) {
+    if (tensor->sizes[i] == 1) continue;
+    const int64_t stride = llabs(tensor->strides[i]);
+    if (!stride) return true;
+    for (int64_t j = 0; j < i; ++j) {
+      if (tensor->sizes[j] == 1) continue;
+      const int64_t other = llabs(tensor->strides[j]), common = common_factor(stride, other);
+      if (other / common < tensor->sizes[i] && stride / common < tensor->sizes[j]) return true;
+    }
+  }
+  return false;
+}
+
 /* Counts the job's outputs. */
 static vsum_status check_out(const vsum_reduction *reduction, vsum_job *job) {
   if (!may_write(reduction, job)) return VSUM_ERROR_RESULT_TYPE;
@@ -113,35 +139,37 @@ static vsum_status check_out(const vsum_reduction *reduction, vsum_job *job) {
   vsum_tensor out = {reduction->out, reduction->out_dtype, 0, 0, sizes, reduction->out_strides};
   for (uint64_t kept = reduction->kept; kept; kept &= kept - 1) {
     const int d = __builtin_ctzll(kept);
-    if (job->members != 1 || d >= reduction->inputs->ndim) return VSUM_ERROR_REDUCTION;
+    if (job->layouts != 1 || d >= reduction->inputs->ndim) return VSUM_ERROR_REDUCTION;
     sizes[out.ndim++] = reduction->inputs->sizes[d];
   }
-  return check_tensor(&out, &job->outputs);
+  const vsum_status status = check_tensor(&out, &job->outputs);
+  return !status && job->outputs > 1 && overlaps_itself(&out) ? VSUM_ERROR_SHAPE : status;
 }
 
 vsum_status vsum_check_reduction(const vsum_reduction *reduction, vsum_job *job) {
   if (vsum_check_pointer(reduction, _Alignof(vsum_reduction))) return VSUM_ERROR_POINTER;
-  if (reduction->size != sizeof *reduction || reduction->function < VSUM_SUM ||
-      reduction->function > VSUM_DOT) {
-    return VSUM_ERROR_REDUCTION;
-  }
+  if (reduction->size != sizeof *reduction) return VSUM_ERROR_REDUCTION;
+  const vsum_recipe recipe = vsum_recipe_of(reduction->function);
+  if (!recipe.known) return VSUM_ERROR_REDUCTION;
+  job->term = recipe.term;
   int64_t elements = 0;
   vsum_status status = check_inputs(reduction, job, &elements);
   if (status) return status;
   const vsum_tensor *inputs = reduction->inputs;
-  const bool dot = reduction->function == VSUM_DOT && !job->of_totals;
+  if (job->of_totals) job->term = VSUM_TERM_VALUE;
+  const bool dot = vsum_traits_of(job->term).operands == 2;
   if (dot && (reduction->count != 2 || !have_equal_sizes(inputs, inputs + 1))) {
     return VSUM_ERROR_REDUCTION;
   }
   job->reduction = reduction;
-  job->members = dot ? 1 : reduction->count;
+  job->layouts = dot ? 1 : reduction->count;
   status = check_out(reduction, job);
   if (status) return status;
   if (job->of_totals && (elements != job->outputs || reduction->divisor < 0)) {
     return VSUM_ERROR_REDUCTION;
   }
   const int64_t terms = job->outputs > 1 ? elements / job->outputs : elements;
-  job->ending = (vsum_ending){reduction->function, reduction->out_dtype,
+  job->result = (vsum_result){recipe.ending, reduction->out_dtype,
                               job->of_totals ? reduction->divisor : terms};
   return VSUM_OK;
 }

@@ -25,8 +25,15 @@ vsum_status sum(const Launch &launch, const vsum_tensor *inputs, int64_t count, 
   const vsum_reduction reduction = {sizeof reduction, VSUM_SUM, inputs, count, 0, out, dtype,
                                     nullptr,          0};
   const bool of_totals = count == 1 && vsum_is_total(inputs->dtype);
-  return vsum::reduce(
-      launch, {&reduction, count, 1, of_totals, VSUM_TOTAL_F32, {VSUM_SUM, dtype, 0}}, nullptr);
+  return vsum::reduce(launch,
+                      {&reduction,
+                       VSUM_TERM_VALUE,
+                       count,
+                       1,
+                       of_totals,
+                       VSUM_TOTAL_F32,
+                       {VSUM_ENDING_NONE, dtype, 0}},
+                      nullptr);
 }
 
 vsum_status sum_state(const vsum_state *state, void *out, vsum_dtype dtype, void *stream) {

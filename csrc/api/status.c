@@ -14,8 +14,8 @@ const char *vsum_status_message(vsum_status status) {
       return "vsum: out_dtype is not supported by this call; use VSUM_F32 or VSUM_F64, or in a "
              "vsum_reduction a 16-bit float or a total wide enough for the terms";
     case VSUM_ERROR_SHAPE:
-      return "vsum: a count, ndim or size is negative, or the strides leave the address space; "
-             "pass the input's true shape";
+      return "vsum: a count, ndim or size is negative, or the strides leave the address space or "
+             "make outputs overlap; pass the true shape, and give each output a place of its own";
     case VSUM_ERROR_TOO_LARGE:
       return "vsum: an input, a list or out has more than 2^40 elements; reduce it in pieces";
     case VSUM_ERROR_STATE:

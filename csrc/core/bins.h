@@ -31,12 +31,12 @@ VSUM_INLINE uint64_t vsum_bias_bits(int shift) {
   return (uint64_t)(1023 + 52 + VSUM_UNIT_EXPONENT + shift) << 52 | UINT64_C(1) << 51;
 }
 
-/* The flag that the special bin's bits call for, or 0 if it is finite. */
+/* The flag that a double with these bits calls for. */
 VSUM_INLINE int vsum_special_flag(uint64_t f64_bits) {
   const uint64_t infinity = UINT64_C(0x7ff) << 53; /* with the sign shifted out */
-  if (f64_bits << 1 < infinity) return 0;
-  if (f64_bits << 1 > infinity) return VSUM_NAN;
-  return f64_bits >> 63 ? VSUM_MINUS_INF : VSUM_PLUS_INF;
+  if (f64_bits << 1 < infinity) return VSUM_NO_FLAG;
+  if (f64_bits << 1 > infinity) return VSUM_NAN_FLAG;
+  return f64_bits >> 63 ? VSUM_MINUS_INF_FLAG : VSUM_PLUS_INF_FLAG;
 }
 
 /* The exponent range of some fp32 values: their bits doubled, which drops the sign. `least` is

@@ -123,7 +123,7 @@ VSUM_INLINE uint32_t vsum_narrow(double x, vsum_format format) {
 
 /* An ending, with what can be worked out once for all outputs. */
 typedef struct vsum_test {
-  vsum_function function;
+  vsum_ending ending;
   vsum_format format; /* of the output */
   bool quick;         /* the short cuts apply */
   double sign;        /* -1 if the terms are negated, else 1 */
@@ -133,16 +133,16 @@ typedef struct vsum_test {
 } vsum_test;
 
 /* `times` is the repeats, with the sign. */
-VSUM_INLINE vsum_test vsum_test_for(vsum_ending ending, int64_t times) {
-  const double n = (double)ending.divisor;
-  const vsum_test test = {ending.function,
-                          vsum_format_of(ending.dtype),
+VSUM_INLINE vsum_test vsum_test_for(vsum_result result, int64_t times) {
+  const double n = (double)result.divisor;
+  const vsum_test test = {result.ending,
+                          vsum_format_of(result.dtype),
                           times == 1,
                           times < 0 ? -1.0 : 1.0,
                           fabs((double)times),
                           n,
-                          ending.divisor ? 1 / n : 0,
-                          ending.divisor & (ending.divisor - 1) ? 0x1p-48 : 0};
+                          result.divisor ? 1 / n : 0,
+                          result.divisor & (result.divisor - 1) ? 0x1p-48 : 0};
   return test;
 }
 
@@ -152,9 +152,17 @@ VSUM_INLINE bool vsum_certify_bounds(vsum_bounds sum, vsum_test test, uint64_t *
   double low = vsum_add_down(sum.head, sum.low), high = vsum_add_up(sum.head, sum.high);
   *bits = 0;
   if (!(high - low <= 0x1p1023)) return false; /* something is not finite */
-  if (low == 0 && high == 0) return test.function != VSUM_MEAN || test.n != 0;
-  if (test.function == VSUM_MEAN) sum = vsum_bounds_divide(sum, test.n, test.per_n);
-  if (test.function == VSUM_NORM && !vsum_bounds_root(&sum)) return false;
+  if (low == 0 && high == 0) return test.ending != VSUM_ENDING_DIVIDE || test.n != 0;
+  switch (test.ending) {
+    case VSUM_ENDING_NONE:
+      break;
+    case VSUM_ENDING_DIVIDE:
+      sum = vsum_bounds_divide(sum, test.n, test.per_n);
+      break;
+    case VSUM_ENDING_ROOT:
+      if (!vsum_bounds_root(&sum)) return false;
+      break;
+  }
   const bool f64 = test.format.size == 8;
   low = test.sign * (f64 ? sum.head + sum.low : vsum_add_to_odd(sum.head, sum.low));
   high = test.sign * (f64 ? sum.head + sum.high : vsum_add_to_odd(sum.head, sum.high));
@@ -167,10 +175,10 @@ VSUM_INLINE bool vsum_certify_bounds(vsum_bounds sum, vsum_test test, uint64_t *
 /* A short cut for most sums and norms into fp64, and for means of a power of two of terms, where
  * scaling is exact far from underflow. If it fails, vsum_certify_bounds may not. */
 VSUM_INLINE bool vsum_certify_bounds_quickly(vsum_bounds sum, vsum_test test, uint64_t *bits) {
-  const bool mean = test.function == VSUM_MEAN;
+  const bool mean = test.ending == VSUM_ENDING_DIVIDE;
   *bits = 0;
   if (!test.quick || test.format.size != 8) return false;
-  if (test.function == VSUM_NORM && !vsum_bounds_root(&sum)) return false;
+  if (test.ending == VSUM_ENDING_ROOT && !vsum_bounds_root(&sum)) return false;
   const double low = sum.head + sum.low, result = mean ? low * test.per_n : low;
   *bits = vsum_bits_of(result);
   return !(mean && test.slack != 0) && low - (sum.head + sum.high) == 0 && fabs(result) > 0x1p-900;
@@ -178,11 +186,11 @@ VSUM_INLINE bool vsum_certify_bounds_quickly(vsum_bounds sum, vsum_test test, ui
 
 /* A short cut for most outputs. If it fails, vsum_certify_interval may not. */
 VSUM_INLINE bool vsum_certify_interval_quickly(vsum_interval sum, vsum_test test, uint64_t *bits) {
-  if (test.function == VSUM_MEAN) {
+  if (test.ending == VSUM_ENDING_DIVIDE) {
     const vsum_bounds mean = vsum_scaled(0, sum, test.per_n, test.slack);
     sum.low = mean.low;
     sum.high = mean.high;
-  } else if (test.function == VSUM_NORM) {
+  } else if (test.ending == VSUM_ENDING_ROOT) {
     const double root = sqrt(sum.low); /* one serves both ends, if they are close */
     sum.high = sum.high <= sum.low * (1 + 0x1p-40) ? root * (1 + 0x1p-40) : 0;
     sum.low = root * (1 - 0x1p-51);

@@ -6,15 +6,16 @@
 
 #include <math.h>
 
+#include "core/functions.h"
 #include "core/round.h"
 #include "core/state.h"
 
 /* What becomes of each output's total. */
-typedef struct vsum_ending {
-  vsum_function function;
+typedef struct vsum_result {
+  vsum_ending ending;
   vsum_dtype dtype; /* of the output: a float, or a total to add to */
-  int64_t divisor;  /* of a mean */
-} vsum_ending;
+  int64_t divisor;  /* for VSUM_ENDING_DIVIDE */
+} vsum_result;
 
 /* A total's magnitude is (bits + a fraction) * 2^exponent, and `inexact` says that the fraction is
  * not zero. `bits` is 0 or in [2^123, 2^124): enough to leave a quotient or a root 60 bits. */
@@ -99,22 +100,41 @@ VSUM_INLINE uint64_t vsum_solve(vsum_u128 number, uint64_t factor, bool *inexact
   }
 }
 
-/* For a nonzero head and a positive divisor. Rounding down twice is rounding down once, so the bits
- * that the head has lost cannot change the whole part of a quotient or a root. */
-VSUM_INLINE vsum_leading vsum_leading_of_head(vsum_head head, vsum_ending ending) {
-  int dropped = VSUM_HEAD_BITS - 62;
-  if (ending.function == VSUM_MEAN) dropped = vsum_leading_zeros((uint64_t)ending.divisor) - 1;
-  if (ending.function == VSUM_NORM) dropped = head.exponent & 1;
+/* Applies the ending to a nonzero head. Rounding down twice is rounding down once, so the bits that
+ * the head has lost cannot change the whole part of a quotient or a root. */
+VSUM_INLINE vsum_leading vsum_leading_of_head(vsum_head head, vsum_result result) {
+  int dropped = VSUM_HEAD_BITS - 62; /* so that the whole part is below 2^62 */
+  uint64_t factor = 1;               /* as vsum_solve takes it */
+  switch (result.ending) {
+    case VSUM_ENDING_NONE:
+      break;
+    case VSUM_ENDING_DIVIDE:
+      factor = (uint64_t)result.divisor;
+      dropped = vsum_leading_zeros(factor) - 1;
+      break;
+    case VSUM_ENDING_ROOT:
+      factor = 0;
+      dropped = head.exponent & 1;
+      break;
+  }
   const vsum_u128 number = head.bits >> dropped;
   bool inexact = head.inexact || number << dropped != head.bits;
-  int exponent = head.exponent + dropped;
-  uint64_t whole = (uint64_t)number;
-  if (ending.function == VSUM_MEAN || ending.function == VSUM_NORM) {
-    const bool root = ending.function == VSUM_NORM;
-    whole = vsum_solve(number, root ? 0 : (uint64_t)ending.divisor, &inexact);
-    if (root) exponent /= 2;
-  }
+  const uint64_t whole = factor == 1 ? (uint64_t)number : vsum_solve(number, factor, &inexact);
+  const int exponent = factor ? head.exponent + dropped : (head.exponent + dropped) / 2;
   return vsum_leading_of(whole, inexact, exponent - VSUM_UNIT_EXPONENT, head.negative);
+}
+
+/* Whether the ending makes NaN of a sum with this sign. */
+VSUM_INLINE bool vsum_is_undefined(vsum_result result, bool negative) {
+  switch (result.ending) {
+    case VSUM_ENDING_NONE:
+      break;
+    case VSUM_ENDING_DIVIDE:
+      return !result.divisor;
+    case VSUM_ENDING_ROOT:
+      return negative;
+  }
+  return false;
 }
 
 /* Writes the low bytes of `bits` as a float of this size. */
@@ -126,35 +146,51 @@ VSUM_INLINE void vsum_store_bits(uint64_t bits, void *out, int size) {
   if (size == 2) memcpy(__builtin_assume_aligned(out, 2), &bits16, 2);
 }
 
-/* Rounds a magnitude of any size to an IEEE format. */
-VSUM_INLINE void vsum_store_rounded(vsum_leading leading, void *out, vsum_dtype dtype) {
-  const vsum_format format = vsum_format_of(dtype);
+/* Writes the float that comes of a total with this head and flag, or of its negative. */
+VSUM_INLINE void vsum_round_head(vsum_head head, int flag, bool negated, vsum_result result,
+                                 void *out) {
+  head.negative ^= negated && head.bits;
+  if (negated) flag = vsum_negated_flag(flag);
+  if (vsum_is_undefined(result, flag == VSUM_NO_FLAG ? head.negative : flag == VSUM_MINUS_INF_FLAG))
+    flag = VSUM_NAN_FLAG;
+  vsum_leading leading = {0, 0, false, false};
+  if (flag != VSUM_NO_FLAG) {
+    leading = vsum_leading_of_special(flag);
+  } else if (head.bits) {
+    leading = vsum_leading_of_head(head, result);
+  }
+  const vsum_format format = vsum_format_of(result.dtype);
   const bool vanishes = leading.bits && leading.exponent < -format.bias - format.fraction_bits;
   const uint64_t zero = (uint64_t)leading.negative << (format.exponent_bits + format.fraction_bits);
   vsum_store_bits(vanishes ? zero : vsum_round(leading, format.exponent_bits, format.fraction_bits),
                   out, format.size);
 }
 
-/* All that rounding needs to know of the output of a total with this head and flag. */
-VSUM_INLINE vsum_leading vsum_leading_of_output(vsum_head head, int flag, vsum_ending ending) {
-  const bool negative = flag == VSUM_NO_FLAG ? head.negative : flag == VSUM_MINUS_INF_FLAG;
-  const bool nan = flag == VSUM_NAN_FLAG || (ending.function == VSUM_NORM && negative) ||
-                   (ending.function == VSUM_MEAN && !ending.divisor);
-  const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT, negative, nan};
-  const vsum_leading zero = {0, 0, false, false};
-  if (nan || flag != VSUM_NO_FLAG) return special;
-  return head.bits ? vsum_leading_of_head(head, ending) : zero;
-}
-
-/* Writes one output from its readable total, or adds to it. An output that is a total out of range
- * becomes NaN, since a device cannot return a status. */
-VSUM_INLINE void vsum_finish(vsum_total total, vsum_ending ending, void *out) {
-  if (vsum_is_total(ending.dtype)) {
-    const vsum_total into = vsum_total_at(out, ending.dtype);
+/* The one finish: writes an output from `times` its readable total, or adds that to it. It may
+ * change the total. All its words outside [low, end) are zero, which saves stepping over them.
+ *
+ * An output that is a total out of range becomes NaN, since a device cannot return a status. */
+VSUM_INLINE void vsum_finish_words(vsum_total total, int low, int end, int64_t times,
+                                   vsum_result result, void *out) {
+  if (vsum_is_total(result.dtype)) {
+    const vsum_total into = vsum_total_at(out, result.dtype);
+    if (times != 1) vsum_scale(total, times);
     if (!vsum_is_readable(into)) vsum_set_special(into, VSUM_NAN_FLAG);
     vsum_merge(into, total);
-  } else {
-    vsum_store_rounded(vsum_leading_of_output(vsum_head_of(total), vsum_flag_of(total), ending),
-                       out, ending.dtype);
+    return;
   }
+  const int flag = end > total.limbs ? vsum_flag_of(total) : VSUM_NO_FLAG;
+  const int64_t repeats = times < 0 ? -times : times;
+  /* Repeats come with the terms of one input, and two more limbs hold their 40 bits. */
+  if (repeats != 1 && end > low) end += 2;
+  if (end > total.limbs) end = total.limbs;
+  const vsum_total used = {vsum_word(total, low), total.stride, total.first + low,
+                           end > low ? end - low : 0};
+  if (repeats != 1 && used.limbs)
+    *vsum_word(used, used.limbs - 1) = (int64_t)vsum_multiply_limbs(used, repeats);
+  vsum_round_head(vsum_head_of(used), flag, times < 0, result, out);
+}
+
+VSUM_INLINE void vsum_finish(vsum_total total, vsum_result result, void *out) {
+  vsum_finish_words(total, 0, total.limbs + VSUM_FLAGS, 1, result, out);
 }

@@ -24,25 +24,20 @@ typedef struct vsum_format {
   int first, limbs;                       /* of a total: limb i counts 2^(32 (first + i) - 150) */
 } vsum_format;
 
-enum {
-  VSUM_FLAGS = VSUM_WORDS - VSUM_LIMBS,
-  VSUM_F32_PRODUCT_WORDS = 23,
-  VSUM_F64_WORDS = 71,
-  VSUM_MOST_WORDS = 137 /* of a total of fp64 products */
-};
+enum { VSUM_MOST_WORDS = 137 }; /* in the widest total */
 
-VSUM_INLINE vsum_format vsum_number_format(vsum_kind kind, int size, int exponent_bits,
-                                           int fraction_bits, int bias) {
+VSUM_CONSTEXPR vsum_format vsum_number_format(vsum_kind kind, int size, int exponent_bits,
+                                              int fraction_bits, int bias) {
   const vsum_format format = {kind, size, exponent_bits, fraction_bits, bias, 0, 0};
   return format;
 }
 
-VSUM_INLINE vsum_format vsum_total_format(int first, int words) {
+VSUM_CONSTEXPR vsum_format vsum_total_format(int first, int words) {
   const vsum_format format = {VSUM_KIND_TOTAL, 8 * words, 0, 0, 0, first, words - VSUM_FLAGS};
   return format;
 }
 
-VSUM_INLINE vsum_format vsum_format_of(vsum_dtype dtype) {
+VSUM_CONSTEXPR vsum_format vsum_format_of(vsum_dtype dtype) {
   switch (dtype) {
       /* clang-format off */
     case VSUM_F64:         return vsum_number_format(VSUM_KIND_IEEE,     8, 11, 52, 1023);
@@ -64,12 +59,16 @@ VSUM_INLINE vsum_format vsum_format_of(vsum_dtype dtype) {
     case VSUM_I32:         return vsum_number_format(VSUM_KIND_SIGNED,   4,  0,  0,    0);
     case VSUM_I64:         return vsum_number_format(VSUM_KIND_SIGNED,   8,  0,  0,    0);
     case VSUM_TOTAL_F32:          return vsum_total_format(  0, VSUM_WORDS);
-    case VSUM_TOTAL_F32_PRODUCTS: return vsum_total_format( -5, VSUM_F32_PRODUCT_WORDS);
-    case VSUM_TOTAL_F64:          return vsum_total_format(-29, VSUM_F64_WORDS);
+    case VSUM_TOTAL_F32_PRODUCTS: return vsum_total_format( -5, 23);
+    case VSUM_TOTAL_F64:          return vsum_total_format(-29, 71);
     case VSUM_TOTAL_F64_PRODUCTS: return vsum_total_format(-63, VSUM_MOST_WORDS);
     default:               return vsum_number_format(VSUM_KIND_NONE,     0,  0,  0,    0);
       /* clang-format on */
   }
+}
+
+VSUM_CONSTEXPR int vsum_words_in(vsum_dtype total) {
+  return vsum_format_of(total).limbs + VSUM_FLAGS;
 }
 
 VSUM_INLINE bool vsum_is_total(vsum_dtype dtype) {

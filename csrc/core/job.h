@@ -6,9 +6,10 @@
 
 typedef struct vsum_job {
   const vsum_reduction *reduction;
-  int64_t members;  /* the layouts that it has: 1, or a list's count */
+  vsum_term term;   /* for input that is totals, the value */
+  int64_t layouts;  /* 1, or one for each input of a list */
   int64_t outputs;  /* there is nothing to do if this is 0 */
   bool of_totals;   /* its input is totals, not numbers */
-  vsum_dtype total; /* the narrowest total that holds every member's terms */
-  vsum_ending ending;
+  vsum_dtype total; /* the narrowest total that holds every input's terms */
+  vsum_result result;
 } vsum_job;

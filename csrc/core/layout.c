@@ -58,9 +58,10 @@ static void flip(vsum_layout *layout, vsum_dim *dim, vsum_dtype out_dtype) {
   for (int a = 0; a < VSUM_ARRAYS; ++a) dim->strides[a] = -dim->strides[a];
 }
 
-void vsum_make_layout(const vsum_reduction *reduction, int64_t member, vsum_layout *layout) {
-  const bool dot = reduction->function == VSUM_DOT && reduction->count == 2;
-  const vsum_tensor *first = &reduction->inputs[member], *tensors[] = {first, first + dot};
+void vsum_make_layout(const vsum_reduction *reduction, vsum_term term, int64_t input,
+                      vsum_layout *layout) {
+  const bool dot = vsum_traits_of(term).operands == 2;
+  const vsum_tensor *first = &reduction->inputs[input], *tensors[] = {first, first + dot};
   layout->kept.count = layout->reduced.count = 1;
   layout->kept.ndim = layout->reduced.ndim = 0;
   for (int64_t d = 0; d < first->ndim; ++d) {
@@ -71,16 +72,18 @@ void vsum_make_layout(const vsum_reduction *reduction, int64_t member, vsum_layo
     tensors[VSUM_X] = first + 1;
     tensors[VSUM_Y] = first;
   }
+  layout->term = term;
   layout->operands = 1 + dot;
   for (int a = 0; a < 2; ++a) {
     layout->data[a] = tensors[a]->data;
     layout->dtypes[a] = tensors[a]->dtype;
   }
-  const bool squared = reduction->function == VSUM_NORM && !vsum_is_total(first->dtype);
-  layout->negated = !squared && (first->negated != 0) != (dot && first[1].negated != 0);
+  const bool negated = (first->negated != 0) != (dot && first[1].negated != 0);
+  layout->times = negated && vsum_traits_of(term).has_signs ? -1 : 1;
   layout->out = reduction->out;
 
   /* From the last dimension back, as contiguous strides grow. */
+  int64_t passed = 1; /* the elements in the dimensions so far */
   int out_d = __builtin_popcountll(reduction->kept);
   for (int64_t d = first->ndim - 1; d >= 0 && has_outputs; --d) {
     const bool kept = is_kept(reduction, d);
@@ -89,11 +92,16 @@ void vsum_make_layout(const vsum_reduction *reduction, int64_t member, vsum_layo
     vsum_dim dim = {first->sizes[d], {0, 0, 0}};
     for (int a = 0; a < layout->operands && has_terms; ++a) {
       const int64_t *strides = tensors[a]->strides;
-      dim.strides[a] = strides ? strides[d] : layout->kept.count * layout->reduced.count;
+      dim.strides[a] = strides ? strides[d] : passed;
     }
+    passed *= dim.size;
     if (kept) {
       const int64_t *strides = reduction->out_strides;
       dim.strides[VSUM_OUT] = strides ? strides[out_d] : layout->kept.count;
+    }
+    if (!kept && !dim.strides[VSUM_X] && !dim.strides[VSUM_Y]) {
+      layout->times *= dim.size;
+      continue;
     }
     if (dim.strides[VSUM_X] < 0) flip(layout, &dim, reduction->out_dtype);
     insert_sorted(kept ? &layout->kept : &layout->reduced, dim);
@@ -103,25 +111,6 @@ void vsum_make_layout(const vsum_reduction *reduction, int64_t member, vsum_layo
 }
 
 void vsum_whole_layout(const vsum_tensor *input, vsum_layout *layout) {
-  const vsum_reduction whole = {.function = VSUM_SUM, .inputs = input, .count = 1};
-  vsum_make_layout(&whole, 0, layout);
-}
-
-int64_t vsum_take_repeats(vsum_layout *layout) {
-  vsum_dims *dims = &layout->reduced;
-  int64_t repeats = 1;
-  int left = 0;
-  for (int i = 0; i < dims->ndim; ++i) {
-    if (dims->dims[i].strides[VSUM_X] || dims->dims[i].strides[VSUM_Y]) {
-      dims->dims[left++] = dims->dims[i];
-    } else {
-      repeats *= dims->dims[i].size;
-    }
-  }
-  const int64_t sign = layout->negated ? -1 : 1;
-  if (repeats == 1) return sign;
-  dims->ndim = left;
-  dims->count /= repeats;
-  coalesce(dims, layout->operands);
-  return sign * repeats;
+  const vsum_reduction whole = {.inputs = input, .count = 1};
+  vsum_make_layout(&whole, VSUM_TERM_VALUE, 0, layout);
 }

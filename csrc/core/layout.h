@@ -1,7 +1,7 @@
 /* Which elements form each output, in the fewest dimensions that visit the same ones. */
 #pragma once
 
-#include "core/formats.h"
+#include "core/functions.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,23 +27,23 @@ typedef struct vsum_dims {
 } vsum_dims;
 
 typedef struct vsum_layout {
+  vsum_term term;
   int operands; /* 2 for a dot, whose x is the one that covers more memory; else 1 */
   const char *data[2];
   vsum_dtype dtypes[2];
-  bool negated; /* every term is; never so in a norm */
+  /* What each sum is multiplied by: how often dimensions that were left out repeat the same terms,
+   * and negative if the terms are negated. */
+  int64_t times;
   char *out;
   vsum_dims kept;    /* an index of these is an output */
   vsum_dims reduced; /* and of these, one of its terms */
 } vsum_layout;
 
-/* Both take arguments that have been checked. `member` picks one input of a list. */
-void vsum_make_layout(const vsum_reduction *reduction, int64_t member, vsum_layout *layout);
+/* Both take arguments that have been checked. `input` picks one of a list. */
+void vsum_make_layout(const vsum_reduction *reduction, vsum_term term, int64_t input,
+                      vsum_layout *layout);
 /* For the sum of all of one input, with no `out`. */
 void vsum_whole_layout(const vsum_tensor *input, vsum_layout *layout);
-
-/* Removes the reduced dimensions that only repeat the same terms, and returns how many times they
- * did, negative if the terms are negated. The caller multiplies the total by that. */
-int64_t vsum_take_repeats(vsum_layout *layout);
 
 /* Whether each output's terms lie side by side, as those of any permuted dense tensor do. */
 static inline bool vsum_is_dense(const vsum_layout *layout) {

@@ -81,11 +81,10 @@ VSUM_INLINE vsum_leading vsum_leading_of_digits(const int64_t *digits, uint32_t 
   return vsum_leading_of(high, low, VSUM_LIMB_BITS * (top - 1), negative);
 }
 
-/* For a total that is not finite. */
-VSUM_INLINE vsum_leading vsum_leading_of_special(const int64_t *total) {
-  const bool nan = vsum_is_nan(total);
+/* For a total with this flag set. */
+VSUM_INLINE vsum_leading vsum_leading_of_special(int flag) {
   const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT,
-                                !nan && total[VSUM_MINUS_INF], nan};
+                                flag == VSUM_MINUS_INF_FLAG, flag == VSUM_NAN_FLAG};
   return special;
 }
 

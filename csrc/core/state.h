@@ -39,16 +39,10 @@ VSUM_INLINE int64_t *vsum_word(vsum_total total, int i) {
   return total.words + i * total.stride;
 }
 
-VSUM_INLINE bool vsum_has_flag(vsum_total total, int flag) {
-  return *vsum_word(total, total.limbs + flag) != 0;
-}
-
-/* The one flag that stands for all those that are set. */
 VSUM_INLINE int vsum_flag_of(vsum_total total) {
-  const bool plus = vsum_has_flag(total, VSUM_PLUS_INF_FLAG);
-  const bool minus = vsum_has_flag(total, VSUM_MINUS_INF_FLAG);
-  if (vsum_has_flag(total, VSUM_NAN_FLAG) || (plus && minus)) return VSUM_NAN_FLAG;
-  return plus ? VSUM_PLUS_INF_FLAG : minus ? VSUM_MINUS_INF_FLAG : VSUM_NO_FLAG;
+  return vsum_joint_flag(*vsum_word(total, total.limbs + VSUM_NAN_FLAG),
+                         *vsum_word(total, total.limbs + VSUM_PLUS_INF_FLAG),
+                         *vsum_word(total, total.limbs + VSUM_MINUS_INF_FLAG));
 }
 
 VSUM_INLINE int vsum_negated_flag(int flag) {
@@ -96,11 +90,6 @@ VSUM_INLINE vsum_i128 vsum_multiply_limbs(vsum_total total, int64_t times) {
     carry >>= VSUM_LIMB_BITS;
   }
   return carry + (vsum_i128)*vsum_word(total, total.limbs - 1) * times;
-}
-
-/* The same for limbs whose product is known to fit them, with the top one as an int64. */
-VSUM_INLINE void vsum_multiply_within(vsum_total total, int64_t times) {
-  *vsum_word(total, total.limbs - 1) = (int64_t)vsum_multiply_limbs(total, times);
 }
 
 /* A readable total *= times, which is not zero. It is left normal, so 1 just carries it. */

@@ -11,6 +11,13 @@
 #define VSUM_INLINE static inline
 #endif
 
+/* For a table that C++ also reads while it compiles. */
+#ifdef __cplusplus
+#define VSUM_CONSTEXPR VSUM_INLINE constexpr
+#else
+#define VSUM_CONSTEXPR VSUM_INLINE
+#endif
+
 /* On the device, only a fully unrolled loop keeps an array in registers; a rolled one is short. */
 #ifdef __CUDA_ARCH__
 #define VSUM_UNROLL _Pragma("unroll")
@@ -20,17 +27,16 @@
 #define VSUM_ROLLED
 #endif
 
+/* Three flags follow the limbs of any total. Once one is nonzero, the limbs no longer matter. */
+enum { VSUM_NO_FLAG = -1, VSUM_NAN_FLAG, VSUM_PLUS_INF_FLAG, VSUM_MINUS_INF_FLAG, VSUM_FLAGS };
+
 enum {
   /* Limb i counts multiples of 2^(32 i - 150). Its other 32 bits are room for delayed carries. */
   VSUM_UNIT_EXPONENT = -150,
   VSUM_LIMB_BITS = 32,
   VSUM_LIMBS = 11,
   VSUM_TOP_LIMB = VSUM_LIMBS - 1,
-  /* Three flags follow the limbs. Once one is nonzero, the limbs no longer matter. */
-  VSUM_NAN = VSUM_LIMBS,
-  VSUM_PLUS_INF,
-  VSUM_MINUS_INF,
-  VSUM_WORDS
+  VSUM_WORDS = VSUM_LIMBS + VSUM_FLAGS
 };
 
 /* The part of value * 2^shift that belongs in limb 0, for shift in (-64, 32). A value spans up to
@@ -41,6 +47,8 @@ VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
   return value >> -shift;
 }
 
-VSUM_INLINE bool vsum_is_nan(const int64_t *total) {
-  return total[VSUM_NAN] || (total[VSUM_PLUS_INF] && total[VSUM_MINUS_INF]);
+/* The one flag that stands for all those that are set. */
+VSUM_INLINE int vsum_joint_flag(bool nan, bool plus, bool minus) {
+  if (nan || (plus && minus)) return VSUM_NAN_FLAG;
+  return plus ? VSUM_PLUS_INF_FLAG : minus ? VSUM_MINUS_INF_FLAG : VSUM_NO_FLAG;
 }

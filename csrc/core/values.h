@@ -88,9 +88,6 @@ VSUM_INLINE double vsum_widen(vsum_value value) {
   return value.negative ? -magnitude : magnitude;
 }
 
-/* The flags of a total, counted from the word after its limbs. */
-enum { VSUM_NO_FLAG = -1, VSUM_NAN_FLAG, VSUM_PLUS_INF_FLAG, VSUM_MINUS_INF_FLAG };
-
 /* The flag that x * y sets. */
 VSUM_INLINE int vsum_product_flag(vsum_value x, vsum_value y) {
   if (x.nan || y.nan) return VSUM_NAN_FLAG;

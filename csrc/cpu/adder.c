@@ -83,7 +83,7 @@ void vsum_adder_drain(vsum_adder *adder) {
   if (!adder->binned) return;
   for (size_t i = 0; i < VSUM_BIN_LANES; ++i) {
     const int flag = vsum_special_flag(f64_bits(adder->bins[VSUM_SPECIAL_BIN][i]));
-    if (flag) adder->total[flag] = 1;
+    if (flag != VSUM_NO_FLAG) adder->total[VSUM_LIMBS + flag] = 1;
   }
   for (int bin = 0; bin < VSUM_BINS; ++bin) {
     deposit(adder, adder->bins[bin], VSUM_BIN_LANES, bin * VSUM_BIN_WIDTH);

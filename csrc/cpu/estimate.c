@@ -153,7 +153,7 @@ static void estimate_share(const pass *work, int32_t part, int32_t parts,
                            vsum_estimates *estimates) {
   const int64_t count = work->tile->count, copies = has_copies(work->tile) ? COPIES : 0;
   work->loops->clear(estimates, copies ? VSUM_WIDEST + copies * count : count);
-  for (int64_t member = 0; member < work->tile->plan->job->members; ++member) {
+  for (int64_t member = 0; member < work->tile->plan->job->layouts; ++member) {
     vsum_layout room;
     vsum_terms share;
     vsum_share_member(work->tile, count, member, part, parts, &room, &share);
@@ -184,7 +184,7 @@ static int64_t run_pass(const vsum_tile *tile, bool precise, int16_t *unsure) {
     work.loops->clear(&estimates, tile->count);
     vsum_run_team(tile->threads, parts, add_share_of_terms, &work);
   }
-  const vsum_verdicts verdicts = {plan->job->ending,
+  const vsum_verdicts verdicts = {plan->job->result,
                                   plan->times,
                                   plan->precision,
                                   vsum_output(plan, tile->place),
@@ -195,7 +195,7 @@ static int64_t run_pass(const vsum_tile *tile, bool precise, int16_t *unsure) {
 
 int64_t vsum_estimate_tile(const vsum_tile *tile, int16_t unsure[VSUM_TILE]) {
   const vsum_plan *plan = tile->plan;
-  const bool precise = plan->job->ending.dtype == VSUM_F64;
+  const bool precise = plan->job->result.dtype == VSUM_F64;
   const int64_t count = run_pass(tile, precise, unsure);
   /* Exact totals are slow for columns and short rows. If many need one, try more precision first.
    */

@@ -17,12 +17,6 @@ static inline void vsum_prefetch(const void *address, int64_t bytes_ahead) {
   __builtin_prefetch((const void *)((uintptr_t)address + (uintptr_t)bytes_ahead), 0, 2);
 }
 
-typedef enum vsum_term { VSUM_VALUES, VSUM_SQUARES, VSUM_PRODUCTS } vsum_term;
-
-static inline vsum_term vsum_term_of(vsum_function function) {
-  return function == VSUM_DOT ? VSUM_PRODUCTS : function == VSUM_NORM ? VSUM_SQUARES : VSUM_VALUES;
-}
-
 /* Lines of adjacent elements, of fp64, fp32, bf16 or fp16. Only products read the second array. */
 typedef struct vsum_block {
   vsum_term term;
@@ -43,7 +37,7 @@ typedef struct vsum_estimates {
 
 /* What becomes of a tile's estimates. */
 typedef struct vsum_verdicts {
-  vsum_ending ending;
+  vsum_result result;
   int64_t times;   /* each sum is multiplied by this first */
   int precision;   /* the most significant bits that a term has */
   char *out;       /* the tile's first output */
@@ -84,7 +78,7 @@ typedef struct vsum_loops {
 /* The most significant bits that a term can have. */
 static inline int vsum_precision_of(const vsum_layout *layout, vsum_term term) {
   int bits = 0;
-  for (int a = 0; a < (term == VSUM_VALUES ? 1 : 2); ++a) {
+  for (int a = 0; a < (term == VSUM_TERM_VALUE ? 1 : 2); ++a) {
     const vsum_format format = vsum_format_of(layout->dtypes[a]);
     bits += vsum_is_integer(layout->dtypes[a]) ? 8 * format.size : format.fraction_bits + 1;
   }

@@ -8,8 +8,8 @@ enum {
 };
 
 static int64_t lay_out(const vsum_job *job, int64_t member, vsum_layout *layout) {
-  vsum_make_layout(job->reduction, member, layout);
-  return vsum_take_repeats(layout);
+  vsum_make_layout(job->reduction, job->term, member, layout);
+  return layout->times;
 }
 
 int64_t vsum_share_member(const vsum_tile *tile, int64_t outputs, int64_t member, int32_t part,
@@ -44,7 +44,7 @@ static bool gains_by_estimates(const vsum_plan *plan, const vsum_layout *layout)
   const int64_t run = layout->reduced.dims[0].size;
   /* The adder never reads a tensor twice, and is as fast, unless only it has to widen 16 bits. */
   if (vsum_adder_takes(layout, plan->term) && layout->kept.count == 1 &&
-      (layout->dtypes[VSUM_X] == VSUM_F32 || plan->job->ending.dtype == VSUM_F64 ||
+      (layout->dtypes[VSUM_X] == VSUM_F32 || plan->job->result.dtype == VSUM_F64 ||
        !vsum_is_dense(layout))) {
     return false;
   }
@@ -55,8 +55,8 @@ static bool gains_by_estimates(const vsum_plan *plan, const vsum_layout *layout)
 void vsum_make_plan(const vsum_job *job, vsum_plan *plan) {
   plan->job = job;
   plan->total = vsum_format_of(job->total);
-  plan->term = vsum_term_of(job->ending.function);
-  if (job->members) {
+  plan->term = job->term;
+  if (job->layouts) {
     plan->times = lay_out(job, 0, &plan->layout);
   } else { /* an empty list has one output, with no terms */
     const int64_t none = 0;
@@ -67,9 +67,9 @@ void vsum_make_plan(const vsum_job *job, vsum_plan *plan) {
   plan->terms = plan->layout.reduced.count;
   lengthen_tiles(plan);
   plan->precision = vsum_precision_of(&plan->layout, plan->term);
-  plan->estimates = !job->of_totals && !vsum_is_total(job->ending.dtype) &&
+  plan->estimates = !job->of_totals && !vsum_is_total(job->result.dtype) &&
                     gains_by_estimates(plan, &plan->layout);
-  for (int64_t member = 1; member < job->members; ++member) {
+  for (int64_t member = 1; member < job->layouts; ++member) {
     vsum_layout layout;
     plan->estimates &= lay_out(job, member, &layout) == plan->times;
     plan->estimates &= gains_by_estimates(plan, &layout);

@@ -31,7 +31,7 @@ int64_t vsum_share_member(const vsum_tile *tile, int64_t outputs, int64_t member
 void vsum_make_plan(const vsum_job *job, vsum_plan *plan);
 
 static inline char *vsum_output(const vsum_plan *plan, vsum_place place) {
-  return plan->layout.out + place.offsets[VSUM_OUT] * vsum_format_of(plan->job->ending.dtype).size;
+  return plan->layout.out + place.offsets[VSUM_OUT] * vsum_format_of(plan->job->result.dtype).size;
 }
 
 /* Whether neighbouring outputs are closer in memory than neighbouring terms, as in column sums. */

@@ -61,7 +61,7 @@ static void share_work(void *argument, int32_t unused) {
 
 static bool totals_are_readable(const vsum_plan *plan) {
   const vsum_job *job = plan->job;
-  const bool into_totals = vsum_is_total(job->ending.dtype);
+  const bool into_totals = vsum_is_total(job->result.dtype);
   bool readable = true;
   vsum_cursor cursor;
   vsum_seek(&cursor, &plan->layout.kept, (vsum_place){{0}}, 0);
@@ -72,7 +72,7 @@ static bool totals_are_readable(const vsum_plan *plan) {
     }
     if (into_totals) {
       readable &=
-          vsum_is_readable(vsum_total_at(vsum_output(plan, cursor.place), job->ending.dtype));
+          vsum_is_readable(vsum_total_at(vsum_output(plan, cursor.place), job->result.dtype));
     }
     vsum_advance(&cursor, 1);
   }

@@ -62,7 +62,7 @@ static void add_share_of_terms(vsum_team *team, int32_t part) {
   const listing *group = team->work;
   int64_t words[GROUP_WORDS];
   const listing mine = {group->tile, group->numbers, group->count, words};
-  for (int64_t member = 0; member < group->tile->plan->job->members; ++member) {
+  for (int64_t member = 0; member < group->tile->plan->job->layouts; ++member) {
     if (!total_share(&mine, member, part, team->parts)) continue;
     vsum_lock(team);
     for (int64_t i = 0; i < group->count; ++i) vsum_merge(total_of(group, i), total_of(&mine, i));
@@ -71,8 +71,8 @@ static void add_share_of_terms(vsum_team *team, int32_t part) {
 }
 
 static void finish(const vsum_job *job, vsum_total total, void *out) {
-  if (job->ending.dtype != VSUM_I64) {
-    vsum_finish(total, job->ending, out);
+  if (job->result.dtype != VSUM_I64) {
+    vsum_finish(total, job->result, out);
     return;
   }
   /* Carried limbs are the total in two's complement. 2^0 is bit 22 of limb 4. */
@@ -88,7 +88,7 @@ static void total_group(listing *group) {
     memcpy(group->words, vsum_element(&plan->layout, place_of(group, 0), VSUM_X),
            (size_t)plan->total.size);
     if (plan->times != 1) vsum_scale(total_of(group, 0), plan->times);
-  } else if (parts == 1 && plan->job->members == 1) {
+  } else if (parts == 1 && plan->job->layouts == 1) {
     if (!total_share(group, 0, 0, 1)) clear_totals(group);
   } else {
     clear_totals(group);

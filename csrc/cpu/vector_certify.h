@@ -110,8 +110,8 @@ VECTOR int64_t certify_as(vsum_estimates *estimates, int64_t count, vsum_verdict
   longs doubts = {0};
   for (int64_t i = 0; i < count; i += WIDTH) {
     interval v = interval_of(load_estimate(estimates, i), to.times, grain);
-    if (to.ending.function == VSUM_MEAN) v = quotient_of(v, (double)to.ending.divisor);
-    if (to.ending.function == VSUM_NORM) v = root_of(v);
+    if (to.result.ending == VSUM_ENDING_DIVIDE) v = quotient_of(v, (double)to.result.divisor);
+    if (to.result.ending == VSUM_ENDING_ROOT) v = root_of(v);
     const longs bits = dtype == VSUM_I64   ? round_to_i64(v)
                        : dtype == VSUM_F64 ? round_to_f64(v)
                                            : round_to_narrow(v, format);
@@ -124,7 +124,7 @@ VECTOR int64_t certify_as(vsum_estimates *estimates, int64_t count, vsum_verdict
 }
 
 TARGET static int64_t certify(vsum_estimates *estimates, int64_t count, const vsum_verdicts *to) {
-  switch (to->ending.dtype) {
+  switch (to->result.dtype) {
     case VSUM_F64:
       return certify_as(estimates, count, *to, VSUM_F64);
     case VSUM_F32:

@@ -53,21 +53,21 @@ VECTOR estimate merged(estimate a, estimate b, bool precise) {
  * worth the time for fp16, whose range is short, nor for norms, which hardly ever tie. A
  * subnormal fp16 is a multiple of the last bit of the least normal one. */
 VECTOR double assumed_least(vsum_dtype dtype, vsum_term term) {
-  if (dtype != VSUM_F64 && term == VSUM_SQUARES) return 0x1p-298;
-  return dtype == VSUM_F16 && term == VSUM_VALUES ? 0x1p-14 : INFINITY;
+  if (dtype != VSUM_F64 && term == VSUM_TERM_SQUARE) return 0x1p-298;
+  return dtype == VSUM_F16 && term == VSUM_TERM_VALUE ? 0x1p-14 : INFINITY;
 }
 
 /* Adds the terms at x and y, in the lanes of `mask`. Any product of narrow floats fits a double. */
 VECTOR void add_terms(estimate *e, const char *x, const char *y, longs mask, vsum_dtype dtype,
                       vsum_term term, bool finds_least) {
   const doubles a = where(mask, load_floats(x, dtype));
-  const doubles b = term == VSUM_PRODUCTS ? where(mask, load_floats(y, dtype)) : a;
-  const doubles t = term == VSUM_VALUES ? a : a * b;
+  const doubles b = term == VSUM_TERM_PRODUCT ? where(mask, load_floats(y, dtype)) : a;
+  const doubles t = term == VSUM_TERM_VALUE ? a : a * b;
   /* One less than the bits of zero is a NaN, which `lesser` passes over. */
   doubles nonzero = (doubles)((longs)magnitude(t) - 1);
   if (dtype == VSUM_F64) {
     doubles lost = add_exactly(&e->high, t);
-    if (term != VSUM_VALUES) {
+    if (term != VSUM_TERM_VALUE) {
       add_rounding(&lost, fused(a, b, -t), &e->slack);
       nonzero = nonzero_product(t, a, b);
     }
@@ -80,7 +80,7 @@ VECTOR void add_terms(estimate *e, const char *x, const char *y, longs mask, vsu
 
 VECTOR void prefetch_terms(const vsum_block *block, const char *x, const char *y, vsum_term term) {
   vsum_prefetch(x, block->ahead[VSUM_X]);
-  if (term == VSUM_PRODUCTS) vsum_prefetch(y, block->ahead[VSUM_Y]);
+  if (term == VSUM_TERM_PRODUCT) vsum_prefetch(y, block->ahead[VSUM_Y]);
 }
 
 /* A line's last vector starts early, so as to end with it. These are its lanes that are new. */
@@ -100,7 +100,7 @@ VECTOR estimate row_estimate(const vsum_block *block, int64_t line, vsum_dtype d
   if (end >= 8 * step) { /* two sums, so that neither waits for its last addition */
     estimate other = empty_estimate();
     /* The least bf16 values are found faster before they are widened, four vectors at once. */
-    const bool packed = dtype == VSUM_BF16 && term == VSUM_VALUES;
+    const bool packed = dtype == VSUM_BF16 && term == VSUM_TERM_VALUE;
     packed_halves least = ~(packed_halves){0};
     for (; at + 4 * step <= end; at += 4 * step) {
       if (packed) least = lesser_halves(((packed_halves)load(x + at) & INT16_MAX) - 1, least);
@@ -199,10 +199,10 @@ VECTOR void add_columns_of(vsum_block block, vsum_estimates *to, int64_t first, 
 
 /* Calls loop(..., dtype, term) with constants, so that each of the twelve is compiled for itself.
  */
-#define FOR_TERM(loop, dtype)                                                   \
-  (block->term == VSUM_VALUES    ? loop(*block, to, first, dtype, VSUM_VALUES)  \
-   : block->term == VSUM_SQUARES ? loop(*block, to, first, dtype, VSUM_SQUARES) \
-                                 : loop(*block, to, first, dtype, VSUM_PRODUCTS))
+#define FOR_TERM(loop, dtype)                                                           \
+  (block->term == VSUM_TERM_VALUE    ? loop(*block, to, first, dtype, VSUM_TERM_VALUE)  \
+   : block->term == VSUM_TERM_SQUARE ? loop(*block, to, first, dtype, VSUM_TERM_SQUARE) \
+                                     : loop(*block, to, first, dtype, VSUM_TERM_PRODUCT))
 #define FOR_TYPE_AND_TERM(loop)                            \
   (block->dtype == VSUM_F64    ? FOR_TERM(loop, VSUM_F64)  \
    : block->dtype == VSUM_F32  ? FOR_TERM(loop, VSUM_F32)  \

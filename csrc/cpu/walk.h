@@ -4,7 +4,7 @@
 #include "cpu/cursor.h"
 #include "cpu/loops.h"
 
-/* Terms [begin, end) of the output at `place`. The layout's `negated` is left to the caller. */
+/* Terms [begin, end) of the output at `place`. The layout's `times` is left to the caller. */
 typedef struct vsum_terms {
   const vsum_layout *layout;
   vsum_term term;
@@ -21,5 +21,5 @@ void vsum_walk_floats(vsum_terms terms, vsum_total total);
 void vsum_walk_doubles(vsum_terms terms, vsum_total total);
 
 static inline bool vsum_adder_takes(const vsum_layout *layout, vsum_term term) {
-  return term == VSUM_VALUES && vsum_is_f32_or_half(layout->dtypes[VSUM_X]);
+  return term == VSUM_TERM_VALUE && vsum_is_f32_or_half(layout->dtypes[VSUM_X]);
 }

@@ -77,7 +77,7 @@ static void read_doubles(const vsum_loops *loops, const vsum_terms *terms, int o
 static bool add_as_doubles(const vsum_terms *terms, vsum_total total) {
   const vsum_loops *loops = vsum_current_path()->loops;
   _Alignas(64) double values[2][BLOCK];
-  const int operands = terms->term == VSUM_PRODUCTS ? 2 : 1;
+  const int operands = terms->term == VSUM_TERM_PRODUCT ? 2 : 1;
   int64_t count = 0;
   for (int a = 0; a < operands; ++a) {
     read_doubles(loops, terms, a, values[a]);
@@ -85,8 +85,8 @@ static bool add_as_doubles(const vsum_terms *terms, vsum_total total) {
   }
   /* A product that a double would round is two doubles. */
   const bool halves =
-      terms->term != VSUM_VALUES && vsum_precision_of(terms->layout, terms->term) > 53;
-  if (terms->term != VSUM_VALUES) {
+      terms->term != VSUM_TERM_VALUE && vsum_precision_of(terms->layout, terms->term) > 53;
+  if (terms->term != VSUM_TERM_VALUE) {
     loops->multiply(values[VSUM_X], values[operands - 1], count, halves ? values[1] : NULL);
   }
   const double sizes[] = {loops->measure(values[0], count),
@@ -112,8 +112,8 @@ static void add_as_integers(const vsum_terms *terms, vsum_total total) {
     const int64_t *at = cursor.place.offsets;
     const vsum_value x =
         value_at(layout->data[VSUM_X] + at[VSUM_X] * formats[VSUM_X].size, formats[VSUM_X]);
-    vsum_value y = terms->term == VSUM_SQUARES ? x : (vsum_value){.magnitude = 1};
-    if (terms->term == VSUM_PRODUCTS)
+    vsum_value y = terms->term == VSUM_TERM_SQUARE ? x : (vsum_value){.magnitude = 1};
+    if (terms->term == VSUM_TERM_PRODUCT)
       y = value_at(layout->data[VSUM_Y] + at[VSUM_Y] * formats[VSUM_Y].size, formats[VSUM_Y]);
     const int flag = vsum_product_flag(x, y);
     if (flag != VSUM_NO_FLAG) {
@@ -129,7 +129,7 @@ static void add_as_integers(const vsum_terms *terms, vsum_total total) {
 
 void vsum_walk_doubles(vsum_terms terms, vsum_total total) {
   /* Nothing changes a NaN. */
-  for (vsum_terms block = terms; block.begin < terms.end && !vsum_has_flag(total, VSUM_NAN_FLAG);
+  for (vsum_terms block = terms; block.begin < terms.end && vsum_flag_of(total) != VSUM_NAN_FLAG;
        block.begin = block.end) {
     block.end = vsum_min(block.begin + BLOCK, terms.end);
     if (!add_as_doubles(&block, total)) add_as_integers(&block, total);

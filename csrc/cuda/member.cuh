@@ -10,8 +10,8 @@ namespace vsum {
 
 enum class Engine { kF32, kWide, kGroups };
 
-inline bool is_for_f32(vsum_function function, vsum_dtype dtype) {
-  return (function == VSUM_SUM || function == VSUM_MEAN) && vsum_is_f32_or_half(dtype);
+inline bool is_for_f32(vsum_term term, vsum_dtype dtype) {
+  return term == VSUM_TERM_VALUE && vsum_is_f32_or_half(dtype);
 }
 
 // A kept dimension that only repeats the input comes last. Moved to its place in the output, it has
@@ -33,12 +33,12 @@ struct Member {
 
   // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): it fills what is used
   Member(const vsum_job &job, int64_t i) {
-    vsum_make_layout(job.reduction, i, &layout);
-    times = vsum_take_repeats(&layout);
-    const bool rounds = job.members == 1 && !vsum_is_total(job.ending.dtype);
+    vsum_make_layout(job.reduction, job.term, i, &layout);
+    times = layout.times;
+    const bool rounds = job.layouts == 1 && !vsum_is_total(job.result.dtype);
     if (job.outputs != 1) {
       order_repeated_outputs(&layout.kept);
-    } else if (is_for_f32(job.ending.function, layout.dtypes[VSUM_X])) {
+    } else if (is_for_f32(job.term, layout.dtypes[VSUM_X])) {
       engine = Engine::kF32;
     } else if (wide_takes(layout) && !(rounds && groups_round_sooner(layout))) {
       engine = Engine::kWide;
@@ -49,8 +49,8 @@ struct Member {
     return engine != Engine::kGroups && std::abs(times) == 1 && vsum_is_dense(&layout);
   }
 
-  vsum_status run(const Launch &launch, vsum_dtype total, vsum_ending ending, void *scratch) const {
-    const Sink sink = {layout.out, ending, times};
+  vsum_status run(const Launch &launch, vsum_dtype total, vsum_result result, void *scratch) const {
+    const Sink sink = {layout.out, result, times};
     switch (engine) {
       case Engine::kF32:
         return f32_sum(launch, layout, sink);
@@ -59,7 +59,7 @@ struct Member {
       case Engine::kGroups:
         break;
     }
-    return groups_reduce(launch, {layout, total, ending, times}, scratch);
+    return groups_reduce(launch, {layout, total, result, times}, scratch);
   }
 };
 

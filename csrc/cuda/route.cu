@@ -24,20 +24,20 @@ vsum_status prepare(Launch *launch) {
 }
 
 size_t scratch_size(const Launch &launch, const vsum_job &job) {
-  if (!job.outputs || job.of_totals || job.members != 1) return 0;
+  if (!job.outputs || job.of_totals || job.layouts != 1) return 0;
   const Member member(job, 0);
   return member.engine == Engine::kGroups
-             ? groups_scratch_size(launch, {member.layout, job.total, job.ending, member.times})
+             ? groups_scratch_size(launch, {member.layout, job.total, job.result, member.times})
              : 0;
 }
 
 vsum_status reduce(const Launch &launch, const vsum_job &job, void *scratch) {
   if (!job.outputs) return VSUM_OK;
-  if (job.members != 1) return ListSum(launch, job).run();
-  if (!job.of_totals) return Member(job, 0).run(launch, job.total, job.ending, scratch);
+  if (job.layouts != 1) return ListSum(launch, job).run();
+  if (!job.of_totals) return Member(job, 0).run(launch, job.total, job.result, scratch);
   vsum_layout layout;
-  vsum_make_layout(job.reduction, 0, &layout);
-  return finish_totals(launch.stream, layout, job.ending, false);
+  vsum_make_layout(job.reduction, job.term, 0, &layout);
+  return finish_totals(launch.stream, layout, job.result, false);
 }
 
 }  // namespace vsum

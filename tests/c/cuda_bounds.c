@@ -269,7 +269,7 @@ static void test_repeats_in_rows(void) {
 /* Only millions of terms for one thread would part the bounds so far. */
 static void test_a_root_of_wide_bounds(void) {
   const double tie = 1 + 0x1p-24, square = tie * tie;
-  const vsum_test test = vsum_test_for((vsum_ending){VSUM_NORM, VSUM_F32, 0}, 1);
+  const vsum_test test = vsum_test_for((vsum_result){VSUM_ENDING_ROOT, VSUM_F32, 0}, 1);
   uint64_t bits = 0;
   CHECK(!vsum_certify_interval_quickly((vsum_interval){square - 0x1p-36, square + 0x1p-36}, test,
                                        &bits));

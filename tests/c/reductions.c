@@ -471,6 +471,14 @@ void test_refused_reductions(void) {
   }
   CHECK(reduce(NULL) == VSUM_ERROR_POINTER);
 
+  /* Outputs that overlap. In the last, three steps down meet two across. */
+  const int64_t grid[] = {4, 3}, overlapping[][2] = {{0, 1}, {3, 0}, {1, 1}, {2, 1}, {2, -3}};
+  const vsum_tensor scalar = {data, VSUM_F32, 0, 2, grid, (const int64_t[]){0, 0}};
+  for (int i = 0; i < 5; ++i) {
+    CHECK(reduce(&(vsum_reduction){sizeof good, VSUM_SUM, &scalar, 1, 3, out + 32, VSUM_F32,
+                                   overlapping[i], 0}) == VSUM_ERROR_SHAPE);
+  }
+
   char after[sizeof zeros];
   download(after, out, sizeof after);
   CHECK(memcmp(after, zeros, sizeof zeros) == 0);

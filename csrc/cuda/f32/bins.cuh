@@ -14,7 +14,7 @@ struct BinStorage {
   double bins[VSUM_BINS][kThreads];   // thread last: no bank conflicts
   alignas(16) unsigned used[kWarps];  // bit b is set if the warp may have added to bin b
   int64_t units[VSUM_BINS];           // each bin's total for the block
-  unsigned specials;                  // bit i is set for flag i of the total
+  unsigned specials;                  // bit i is set if word i of the total is a set flag
 };
 
 class Bins {
@@ -131,8 +131,9 @@ class Bins {
       double poison = 0;  // it rounds, but is NaN or infinite exactly when the true sum is
 #pragma unroll
       for (int i = 0; i < kPerLane; ++i) poison += bins[i * kWarp];
-      const unsigned specials = warp_or(1 << vsum_special_flag(__double_as_longlong(poison)));
-      if (lane_ == 0) storage_.specials = specials & ~1U;
+      const int flag = vsum_special_flag(__double_as_longlong(poison));
+      const unsigned specials = warp_or(flag == VSUM_NO_FLAG ? 0 : 1U << (VSUM_LIMBS + flag));
+      if (lane_ == 0) storage_.specials = specials;
     }
     return static_cast<int64_t>(warp_sum(units));
   }

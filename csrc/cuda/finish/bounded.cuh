@@ -10,7 +10,7 @@ namespace vsum {
 // For a total with a lane for each digit. Returns whether it wrote the output. A whole warp calls
 // this.
 __device__ __forceinline__ bool round_by_bounds(vsum_total total, const Sink &sink, int lane) {
-  const vsum_test test = vsum_test_for(sink.ending, sink.times);
+  const vsum_test test = vsum_test_for(sink.result, sink.times);
   if (!test.quick || test.format.size > 4 || !vsum_is_finite(total)) return false;
   const int exponent = VSUM_LIMB_BITS * (total.first + lane) + VSUM_UNIT_EXPONENT;
   const double part = lane <= total.limbs ? static_cast<double>(vsum_digit_at(total, lane)) *

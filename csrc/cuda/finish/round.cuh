@@ -18,7 +18,9 @@ __device__ __forceinline__ void round_words(int64_t word, int lane, Store store)
   words[lane] = finite ? digit : word;
   __syncwarp();
   if (lane != 0) return;
-  store(finite ? vsum_leading_of_digits(words, nonzero) : vsum_leading_of_special(words));
+  const int64_t *flags = words + VSUM_LIMBS;
+  store(finite ? vsum_leading_of_digits(words, nonzero)
+               : vsum_leading_of_special(vsum_joint_flag(flags[0], flags[1], flags[2])));
 }
 
 }  // namespace vsum

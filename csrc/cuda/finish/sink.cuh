@@ -6,43 +6,33 @@
 
 namespace vsum {
 
-// The same total without the zero limbs at its ends, which one thread is slow to step over, but for
-// up to `room` at the top. It has no flags. A whole warp calls this.
-__device__ __forceinline__ vsum_total trimmed(vsum_total total, int room, int lane) {
-  unsigned end = 0, from_top = 1;
-#pragma unroll 1
-  for (int i = lane; i < total.limbs; i += kWarp) {
-    if (!total.words[i]) continue;
-    end = min(i + 1 + room, total.limbs);
-    from_top = max(from_top, static_cast<unsigned>(total.limbs - i));
-  }
-  const int first = total.limbs - static_cast<int>(warp_max(from_top));
-  end = warp_max(end);
-  return {total.words + first, 1, total.first + first, end ? static_cast<int>(end) - first : 1};
-}
-
 struct Sink {
   void *out;
-  vsum_ending ending;
+  vsum_result result;
   int64_t times;  // a factor for the total: -1 negates it, and an expanded dimension repeats it
 
   // Takes a readable total in shared memory, and may change it. A whole warp calls this.
   __device__ __forceinline__ void take(vsum_total total, int lane) const {
-    if (!vsum_is_total(ending.dtype)) {
-      // A factor other than -1 comes with one input's terms, and two more limbs hold its 40 bits.
-      const vsum_total limbs = trimmed(total, times != 1 ? 2 : 0, lane);
+    if (!vsum_is_total(result.dtype)) {
+      // One thread is slow to step over zero words, so the warp finds the ends of the others.
+      const int count = total.limbs + VSUM_FLAGS;
+      unsigned end = 0, from_top = 0;
+#pragma unroll 1
+      for (int i = lane; i < count; i += kWarp) {
+        if (!total.words[i]) continue;
+        end = i + 1;
+        from_top = max(from_top, static_cast<unsigned>(count - i));
+      }
+      const int low = count - static_cast<int>(warp_max(from_top));
+      end = warp_max(end);
       __syncwarp();
-      if (lane != 0) return;
-      if (times != 1) vsum_multiply_within(limbs, times);
-      const int flag = times < 0 ? vsum_negated_flag(vsum_flag_of(total)) : vsum_flag_of(total);
-      vsum_store_rounded(vsum_leading_of_output(vsum_head_of(limbs), flag, ending), out,
-                         ending.dtype);
+      if (lane == 0) vsum_finish_words(total, low, static_cast<int>(end), times, result, out);
       return;
     }
     if (times != 1 && lane == 0) vsum_scale(total, times);
     // The carry is serial, so it runs in shared memory.
     __shared__ int64_t words[VSUM_MOST_WORDS];
-    const vsum_total sum = fetch(words, out, ending.dtype, lane);
+    const vsum_total sum = fetch(words, out, result.dtype, lane);
     if (lane == 0) vsum_merge(sum, total);
     __syncwarp();
 #pragma unroll 1
@@ -75,8 +65,9 @@ struct F32Sink {
 
   explicit F32Sink(Sink general)
       : sink(general),
-        plain(general.ending.function == VSUM_SUM && (general.times == 1 || general.times == -1) &&
-              (general.ending.dtype == VSUM_F32 || general.ending.dtype == VSUM_F64)) {}
+        plain(general.result.ending == VSUM_ENDING_NONE &&
+              (general.times == 1 || general.times == -1) &&
+              (general.result.dtype == VSUM_F32 || general.result.dtype == VSUM_F64)) {}
 
   __device__ __forceinline__ void take_words(int64_t word, int lane) const {
     if (__builtin_expect(plain, 1)) {
@@ -99,7 +90,7 @@ struct F32Sink {
  private:
   __device__ __forceinline__ void store(vsum_leading leading) const {
     leading.negative ^= sink.times < 0;
-    if (sink.ending.dtype == VSUM_F32) {
+    if (sink.result.dtype == VSUM_F32) {
       vsum_store_bits(vsum_round_f32(leading), sink.out, sizeof(float));
     } else {
       vsum_store_bits(vsum_round(leading, 11, 52), sink.out, sizeof(double));

@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kWarp) totals_kernel(const __grid_constant__ T
     for (int w = lane; totals.clear && w < total.limbs + VSUM_FLAGS; w += kWarp) from[w] = 0;
     Sink sink = totals.sink;
     sink.out =
-        static_cast<char *>(sink.out) + at.of[VSUM_OUT] * vsum_format_of(sink.ending.dtype).size;
+        static_cast<char *>(sink.out) + at.of[VSUM_OUT] * vsum_format_of(sink.result.dtype).size;
     sink.take(total, lane);
     __syncwarp();
   }
@@ -33,11 +33,11 @@ __global__ void __launch_bounds__(kWarp) totals_kernel(const __grid_constant__ T
 
 }  // namespace
 
-vsum_status finish_totals(void *stream, const vsum_layout &layout, vsum_ending ending, bool clear) {
+vsum_status finish_totals(void *stream, const vsum_layout &layout, vsum_result result, bool clear) {
   Totals totals = {const_cast<char *>(layout.data[VSUM_X]),
                    layout.dtypes[VSUM_X],
                    clear,
-                   {layout.out, ending, layout.negated ? -1 : 1},
+                   {layout.out, result, layout.times},
                    {},
                    {}};
   totals.walk = make_walk(layout.kept, &totals.axes);

@@ -19,7 +19,7 @@ union alignas(16) ExactMemory {
 };
 
 struct Exact {
-  vsum_ending ending;
+  vsum_result result;
   vsum_test test;
   int64_t times;     // as in Sink
   vsum_dtype dtype;  // of every operand, or 0 if they differ
@@ -29,13 +29,6 @@ struct Exact {
   bool alone;         // a team is one thread, which needs no cells; `times` is 1 or -1
   bool in_registers;  // and it can try ExactTerms::sum_in_registers first
 };
-
-__device__ __forceinline__ void write_output(const Exact &exact, vsum_head head, int flag,
-                                             char *out) {
-  vsum_leading leading = vsum_leading_of_output(head, flag, exact.ending);
-  leading.negative ^= exact.times < 0;
-  vsum_store_rounded(leading, out, exact.ending.dtype);
-}
 
 template <int kOperands>
 __device__ __forceinline__ void redo_alone(const Groups &groups, const Exact &exact,
@@ -51,7 +44,7 @@ __device__ __forceinline__ void redo_alone(const Groups &groups, const Exact &ex
   int flag = VSUM_NO_FLAG;
   const vsum_head head =
       head_of_few_terms(terms, memory->spans, exact.first, groups.words - VSUM_FLAGS, &flag);
-  write_output(exact, head, flag, out);
+  vsum_round_head(head, flag, exact.times < 0, exact.result, out);
 }
 
 template <int kOperands>
@@ -113,29 +106,13 @@ class ExactGroup {
     atomicMin(&lowest[place], low);
     atomicMax(&highest[place], high);
     __syncthreads();
-    if (first_word == 0)
-      finish({reinterpret_cast<int64_t *>(copies), row_ / 2, exact_.first, words - VSUM_FLAGS},
-             lowest[place], highest[place], groups_.out_at(output));
+    if (first_word != 0) return;
+    vsum_finish_words(
+        {reinterpret_cast<int64_t *>(copies), row_ / 2, exact_.first, words - VSUM_FLAGS},
+        lowest[place], highest[place] + 1, exact_.times, exact_.result, groups_.out_at(output));
   }
 
  private:
-  // The words outside [low, high] are zero.
-  __device__ __forceinline__ void finish(vsum_total total, int low, int high, char *out) const {
-    if (vsum_is_total(exact_.ending.dtype)) {
-      if (exact_.times != 1) vsum_scale(total, exact_.times);
-      vsum_finish(total, exact_.ending, out);
-      return;
-    }
-    const int flag = high < total.limbs ? VSUM_NO_FLAG : vsum_flag_of(total);
-    const bool repeats = llabs(exact_.times) != 1 && high >= 0;
-    // Two more limbs hold the 40 bits of the repeats.
-    const int end = min(high + (repeats ? 3 : 1), total.limbs);
-    const vsum_total limbs = {vsum_word(total, low), total.stride, total.first + low,
-                              max(end - low, 0)};
-    if (repeats && flag == VSUM_NO_FLAG) vsum_multiply_within(limbs, llabs(exact_.times));
-    write_output(exact_, vsum_head_of(limbs), flag, out);
-  }
-
   // Places that start in the same bank take different copies.
   __device__ __forceinline__ Cells my_cells() const {
     const Teams teams = groups_.teams;

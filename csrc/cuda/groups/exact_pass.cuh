@@ -17,7 +17,7 @@ inline int most_small_turns(const vsum_layout &layout) {
 class ExactPass {
  public:
   ExactPass(const Launch &launch, const GroupJob &job)
-      : launch_(launch), job_(job), redo_(!vsum_is_total(job.ending.dtype)) {
+      : launch_(launch), job_(job), redo_(!vsum_is_total(job.result.dtype)) {
     const vsum_layout &layout = job.layout;
     vsum_dims reduced = layout.reduced;
     describe(job, &groups_);
@@ -39,7 +39,7 @@ class ExactPass {
       if (small_) return;
     }
     // Squares cannot cancel and narrow values span few limbs, so these are read only once or twice.
-    const bool quick = job.ending.function == VSUM_NORM || job.total == VSUM_TOTAL_F32;
+    const bool quick = layout.term == VSUM_TERM_SQUARE || job.total == VSUM_TOTAL_F32;
     alone_ = may_be_alone && layout.reduced.count <= kMostTermsAlone * (quick ? 2 : 1);
     // Along rows, a team is wide enough to read whole sectors.
     const int reading_bits = lies_across(layout) ? 0 : std::min(bits_for(slots), 2);
@@ -115,8 +115,8 @@ class ExactPass {
     const vsum_dtype dtype =
         layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] ? layout.dtypes[VSUM_X] : 0;
     static_assert(2 * kMostTermsAlone <= VSUM_BATCH_TERMS, "a window takes them all");
-    return {job_.ending,
-            vsum_test_for(job_.ending, job_.times),
+    return {job_.result,
+            vsum_test_for(job_.result, job_.times),
             job_.times,
             dtype,
             vsum_format_of(job_.total).first,

@@ -50,8 +50,7 @@ class Span {
   }
 
   __device__ __forceinline__ int flag() const {
-    int64_t flags[VSUM_FLAGS] = {flags_ & 1, flags_ & 2, flags_ & 4};
-    return vsum_flag_of({flags, 1, 0, 0});
+    return vsum_joint_flag(flags_ & 1, flags_ & 2, flags_ & 4);
   }
 
   // The span has the total's digits above this one.

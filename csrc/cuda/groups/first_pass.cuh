@@ -15,13 +15,13 @@ class FirstPass {
         size_(vsum_format_of(layout_.dtypes[VSUM_X]).size),
         // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the job has been checked
         per_vector_(static_cast<int>(sizeof(uint4)) / size_),
-        certify_{vsum_test_for(job.ending, job.times), {}, nullptr, 1} {
+        certify_{vsum_test_for(job.result, job.times), {}, nullptr, 1} {
     const vsum_dtype dtype = layout_.dtypes[VSUM_X];
     // An interval is too coarse for an fp64 result.
     const bool typed = has_own_kernels(dtype) && dtype == layout_.dtypes[VSUM_Y] &&
-                       (dtype == VSUM_F64 || job.ending.dtype != VSUM_F64);
+                       (dtype == VSUM_F64 || job.result.dtype != VSUM_F64);
     const Mode mode = typed && layout_.reduced.count ? typed_mode() : scalar_mode();
-    kernel_ = !typed ? untyped_kernel(job.ending.dtype == VSUM_I64, layout_.operands, mode)
+    kernel_ = !typed ? untyped_kernel(job.result.dtype == VSUM_I64, layout_.operands, mode)
               : layout_.operands == 1 ? typed_kernel(dtype, mode)
                                       : typed_dot_kernel(dtype, mode);
     describe(job, &groups_);

@@ -11,14 +11,14 @@ bool groups_round_sooner(const vsum_layout &layout) {
 }
 
 size_t groups_scratch_size(const Launch &launch, const GroupJob &job) {
-  if (job.ending.dtype == VSUM_I64) return FirstPass(launch, job).scratch_size();
+  if (job.result.dtype == VSUM_I64) return FirstPass(launch, job).scratch_size();
   const ExactPass exact(launch, job);
   return exact.scratch_size() +
          (exact.needs_first_pass() ? FirstPass(launch, job).scratch_size() : 0);
 }
 
 vsum_status groups_reduce(const Launch &launch, const GroupJob &job, void *scratch) {
-  if (job.ending.dtype == VSUM_I64) return FirstPass(launch, job).run(scratch, nullptr);
+  if (job.result.dtype == VSUM_I64) return FirstPass(launch, job).run(scratch, nullptr);
   ExactPass exact(launch, job);
   const size_t joined_size = exact.scratch_size();
   auto *joined = static_cast<unsigned long long *>(joined_size ? scratch : nullptr);

@@ -80,9 +80,9 @@ inline void describe(const GroupJob &job, Groups *groups) {
     groups->data[a] = layout.data[a];
     groups->formats[a] = vsum_format_of(layout.dtypes[a]);
   }
-  groups->squared = job.ending.function == VSUM_NORM;
+  groups->squared = layout.term == VSUM_TERM_SQUARE;
   groups->out = layout.out;
-  groups->out_size = vsum_format_of(job.ending.dtype).size;
+  groups->out_size = vsum_format_of(job.result.dtype).size;
   groups->words = vsum_format_of(job.total).limbs + VSUM_FLAGS;
   groups->axes.count = 0;
   groups->kept = make_walk(layout.kept, &groups->axes);

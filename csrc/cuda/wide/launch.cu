@@ -15,9 +15,9 @@ vsum_status run(const Launch &launch, const Source &source, int kib_per_sm, Sink
 
 // Squares of any type, or else fp64 values. make(type) returns the source.
 template <class Make>
-vsum_status run_one_input(const Launch &launch, vsum_dtype dtype, int kib_per_sm, Sink sink,
-                          Make make) {
-  if (sink.ending.function != VSUM_NORM) return run<false>(launch, make(F64{}), kib_per_sm, sink);
+vsum_status run_one_input(const Launch &launch, vsum_term term, vsum_dtype dtype, int kib_per_sm,
+                          Sink sink, Make make) {
+  if (term == VSUM_TERM_VALUE) return run<false>(launch, make(F64{}), kib_per_sm, sink);
   return with_type(dtype,
                    [&](auto type) { return run<true>(launch, make(type), kib_per_sm, sink); });
 }
@@ -41,12 +41,13 @@ vsum_status wide_sum(const Launch &launch, const vsum_layout &layout, Sink sink)
     });
   }
   const bool halves = vsum_format_of(layout.dtypes[VSUM_X]).size == 2;
-  return run_one_input(launch, layout.dtypes[VSUM_X], halves ? kBusyKibPerSm : kib_per_sm, sink,
+  return run_one_input(launch, layout.term, layout.dtypes[VSUM_X],
+                       halves ? kBusyKibPerSm : kib_per_sm, sink,
                        [&](auto type) { return Dense<decltype(type), 2>(x, count); });
 }
 
-vsum_status wide_sum(const Launch &launch, const Members &members, Sink sink) {
-  return run_one_input(launch, members.dtype, kBusyKibPerSm, sink,
+vsum_status wide_sum(const Launch &launch, vsum_term term, const Members &members, Sink sink) {
+  return run_one_input(launch, term, members.dtype, kBusyKibPerSm, sink,
                        [&](auto type) { return List<decltype(type), 4>(members); });
 }
 

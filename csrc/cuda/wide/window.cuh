@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "core/functions.h"
 #include "core/window.h"
 #include "cuda/join/cells.cuh"
 #include "cuda/sources/types.cuh"
@@ -47,12 +48,9 @@ class Window {
   static constexpr int kLevels = kF64 ? 3 + kProducts : Type::kPrecision > 11 ? 3 : 2;
 
  public:
-  static constexpr vsum_dtype kTotal = !kF64       ? VSUM_TOTAL_F32_PRODUCTS
-                                       : kProducts ? VSUM_TOTAL_F64_PRODUCTS
-                                                   : VSUM_TOTAL_F64;
-  static constexpr int kWords = !kF64       ? VSUM_F32_PRODUCT_WORDS
-                                : kProducts ? VSUM_MOST_WORDS
-                                            : VSUM_F64_WORDS;
+  static constexpr vsum_dtype kTotal =
+      vsum_total_for(kProducts ? VSUM_TERM_PRODUCT : VSUM_TERM_VALUE, kF64);
+  static constexpr int kWords = vsum_words_in(kTotal);
 
   __device__ __forceinline__ explicit Window(Cells cells) : cells_(cells) {}
 
