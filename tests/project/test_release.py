@@ -1,4 +1,4 @@
-"""Programs written against release 354cf57 keep working. Its fixtures are never regenerated."""
+"""Programs written against a release keep working. Its fixtures are never regenerated."""
 
 import inspect
 import pickle
@@ -8,24 +8,35 @@ import torch
 from torch.export.passes import move_to_device_pass
 
 import vsum
-from bench.oracle import bits, expected_bits
+from bench.oracle import bits, expected, expected_bits
 from tests.support.c_programs import linked_to
 from tests.support.commands import ROOT, need, python, run
+from tests.support.functions import assert_same_bits, norm_of_list
 from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
 from vsum._paths import LIBRARY
 
-FIXTURES = ROOT / "tests/fixtures/354cf57"
+FIXTURES = ROOT / "tests/fixtures"
+
+# Each release's pickled accumulator holds a great power of two, -3, and its type's least value.
+PICKLED = {"354cf57": (torch.float32, 2.0**100), "d56a4e4": (torch.float64, 2.0**1000)}
 
 
-def assert_is_the_pickled_total(accumulator, device):
+@pytest.fixture(params=PICKLED)
+def release(request):
+    return FIXTURES / request.param
+
+
+def assert_is_the_pickled_total(accumulator, release, device):
+    dtype, power = PICKLED[release.name]
     assert (type(accumulator), accumulator.device.type) == (vsum.Accumulator, device)
-    assert accumulator.result().item() == 2.0**100
-    accumulator.add(torch.tensor([-(2.0**100), 3]))
+    assert (accumulator.dtype, accumulator.result().item()) == (dtype, power)
+    accumulator.add(torch.tensor([-power, 3], dtype=dtype))
     assert bits(accumulator.result()) == 1
 
 
-def test_the_pickle():
-    assert_is_the_pickled_total(pickle.loads((FIXTURES / "accumulator.pkl").read_bytes()), "cpu")
+def test_the_pickle(release):
+    accumulator = pickle.loads((release / "accumulator.pkl").read_bytes())
+    assert_is_the_pickled_total(accumulator, release, "cpu")
 
 
 @pytest.mark.parametrize(
@@ -39,25 +50,55 @@ def test_the_pickle():
         pytest.param("cuda:0", "cuda", marks=pytest.mark.gpu),
     ],
 )
-def test_the_cuda_pickle_goes_where_a_tensor_would(map_location, device):
+def test_the_cuda_pickle_goes_where_a_tensor_would(release, map_location, device):
     with torch.serialization.safe_globals([vsum.Accumulator]):
-        accumulator = torch.load(FIXTURES / "accumulator-cuda.pt", map_location=map_location)
-    assert_is_the_pickled_total(accumulator, device)
+        accumulator = torch.load(release / "accumulator-cuda.pt", map_location=map_location)
+    assert_is_the_pickled_total(accumulator, release, device)
 
 
-def test_the_exported_program(device):
-    program = torch.export.load(FIXTURES / "every-op.pt2")
-    program = move_to_device_pass(program, device)
+def check_the_program_of_354cf57(module, device):
     x = hidden_under_giants(noise(500, device=device))
     once, twice = ([expected_bits(values, t) for t in RESULT_TYPES] for values in (x, x.repeat(2)))
+    outs = [x.new_zeros(1, dtype=dtype) for dtype in RESULT_TYPES]
+    results = module(x, *outs, *(x.new_zeros(14, dtype=torch.int64) for _ in range(2)))
+    assert [bits(t) for t in (*outs, *results)] == [*once, once[0], *once, *twice]
+
+
+def check_the_program_of_d56a4e4(module, device):
+    x, y = noise(120).view(4, 30), noise(120, torch.float64, seed=1).view(4, 30) / 3
+    outs = [torch.zeros(1, dtype=dtype, device=device) for dtype in (torch.bfloat16, torch.float64)]
+    states = [torch.zeros(words, dtype=torch.int64, device=device) for words in (14, 71)]
+    results = module(x.to(device), y.to(device), *outs, *states)
+    right = [
+        expected("sum", x, dtype=torch.bfloat16)[None],
+        expected("sum", y)[None],
+        expected("sum", x),
+        expected("sum", x, dtype=torch.float64),
+        expected("sum", x),
+        expected("sum", torch.cat([x, y])),
+        expected("sum", x, dim=1, dtype=torch.bfloat16),
+        expected("sum", x > 0, dim=0),
+        expected("sum", torch.complex(x, -x), dtype=torch.float64),
+        expected("mean", y, dim=0, keepdim=True),
+        expected("vector_norm", x, dim=-1, dtype=torch.float16),
+        expected("dot", x, y, dim=1),
+        norm_of_list([x, y]),
+        expected("mean", x, dim=0),
+        norm_of_list([x, x]),
+    ]
+    for i, pair in enumerate(zip((*outs, *results), right, strict=True)):
+        assert_same_bits(*pair, f"result {i}")
+
+
+def test_the_exported_program(release, device):
+    check = {"354cf57": check_the_program_of_354cf57, "d56a4e4": check_the_program_of_d56a4e4}
+    program = move_to_device_pass(torch.export.load(release / "every-op.pt2"), device)
     for form in (program, program.run_decompositions()):
-        outs = [x.new_zeros(1, dtype=dtype) for dtype in RESULT_TYPES]
-        results = form.module()(x, *outs, *(x.new_zeros(14, dtype=torch.int64) for _ in range(2)))
-        assert [bits(t) for t in (*outs, *results)] == [*once, once[0], *once, *twice]
+        check[release.name](form.module(), device)
 
 
-def test_the_schemas():
-    for schema in (FIXTURES / "schemas.txt").read_text().splitlines():
+def test_the_schemas(release):
+    for schema in (release / "schemas.txt").read_text().splitlines():
         name = schema.removeprefix("vsum::").partition("(")[0]
         assert str(getattr(torch.ops.vsum, name).default._schema) == schema
 
@@ -68,11 +109,28 @@ def test_the_old_sum_keeps_its_derivative_and_vmap_rule(device):
     assert (gradients.tolist(), totals.tolist()) == ([[1] * 3] * 2, [1, 7])
 
 
+def released_get_total_norm(
+    tensors, norm_type=..., error_if_nonfinite=..., foreach=..., *, group=...
+): ...
+
+
+def released_clip_grad_norm_(
+    parameters, max_norm, norm_type=..., error_if_nonfinite=..., foreach=..., *, group=...
+): ...
+
+
 @pytest.mark.parametrize(
     ("function", "released"),
     [
-        (vsum.sum, lambda x, *, dtype=...: None),
-        (vsum.Accumulator, lambda device=...: None),
+        (vsum.sum, lambda x, dim=..., keepdim=..., *, dtype=...: None),
+        (vsum.mean, lambda x, dim=..., keepdim=..., *, dtype=...: None),
+        (vsum.vector_norm, lambda x, ord=..., dim=..., keepdim=..., *, dtype=...: None),
+        (vsum.dot, lambda x, y, *, dim=..., keepdim=..., dtype=...: None),
+        (vsum.get_total_norm, released_get_total_norm),
+        (vsum.clip_grad_norm_, released_clip_grad_norm_),
+        (vsum.get_include, lambda: None),
+        (vsum.get_library_dir, lambda: None),
+        (vsum.Accumulator, lambda device=..., *, dtype=...: None),
         (vsum.Accumulator.add, lambda self, batch: None),
         (vsum.Accumulator.merge, lambda self, other: None),
         (vsum.Accumulator.all_reduce, lambda self, group=...: None),
@@ -97,7 +155,8 @@ def test_the_old_defaults():
     accumulator.add(x)
     assert (vsum.sum(x).dtype, accumulator.result().dtype) == (torch.float32, torch.float32)
     assert (accumulator.device, accumulator.state_dict()["version"]) == (torch.device("cpu"), 1)
-    assert {"Accumulator", "sum"} <= set(vsum.__all__)
+    functions = {"sum", "mean", "vector_norm", "dot", "get_total_norm", "clip_grad_norm_"}
+    assert {"Accumulator", "get_include", "get_library_dir", *functions} <= set(vsum.__all__)
 
 
 def test_the_generators_flags(tmp_path):
@@ -114,14 +173,14 @@ for flags in sys.argv[1:]:
     assert cards == {"submission.py": "H100", "b.py": "B200", "a.py": "A100", "h.py": "H100"}
 
 
-def test_the_c_program(tmp_path):
-    run(need("gcc"), "-std=c11", FIXTURES / "program.c", *linked_to(LIBRARY), cwd=tmp_path)
+def test_the_c_program(release, tmp_path):
+    run(need("gcc"), "-std=c11", release / "program.c", *linked_to(LIBRARY), cwd=tmp_path)
     assert run(tmp_path / "a.out").stdout == "cpu passed\n"
     assert "libvsum.so.1 " in run("ldd", tmp_path / "a.out").stdout
 
 
 @pytest.mark.gpu
-def test_the_c_program_on_cuda(tmp_path):
+def test_the_c_program_on_cuda(release, tmp_path):
     linking = [f"-L{LIBRARY.parent}", f"-l:{LIBRARY.name}", f"-Xlinker=-rpath={LIBRARY.parent}"]
-    run(need("nvcc"), "-DWITH_CUDA", FIXTURES / "program.c", *linking, cwd=tmp_path)
+    run(need("nvcc"), "-DWITH_CUDA", release / "program.c", *linking, cwd=tmp_path)
     assert run(tmp_path / "a.out").stdout == "cpu passed\ncuda passed\n"
