@@ -31,6 +31,11 @@ def device(request):
     return request.param
 
 
+@pytest.fixture
+def tensor(device):
+    return lambda values, dtype=torch.float32: torch.tensor(values, dtype=dtype).to(device)
+
+
 # name: (loads, whether fp64 is taken to be fast or slow)
 CUDA_ENGINES = {"cuda-2-loads": (2, 1), "cuda-4-loads": (4, 1), "cuda-slow-fp64": (4, -1)}
 

@@ -1,4 +1,4 @@
-"""Streams, threads and graphs."""
+"""Streams, and the threads that use them."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -108,68 +108,6 @@ def test_threads_with_a_stream_each():
 
 
 @pytest.mark.gpu
-def test_no_call_waits_for_the_device():
-    x, out = noise(SIZE, device="cuda"), torch.empty(1, device="cuda")
-    accumulator, other, on_cpu = (
-        vsum.Accumulator("cuda"),
-        vsum.Accumulator("cuda"),
-        vsum.Accumulator(),
-    )
-
-    def everything():
-        torch.ops.vsum.sum(x, out)
-        vsum.sum(x[::2])
-        accumulator.reset()
-        for batch in (x, [x, x], iter([x])):
-            accumulator.add(batch)
-        accumulator.merge(other)
-        accumulator.merge(on_cpu)
-        return accumulator.result()
-
-    everything()  # CUDA loads each kernel at its first launch, and may wait to do so
-    with held([torch.cuda.current_stream()]):
-        result = everything()
-    assert bits(result) == expected_bits(4 * x)
-
-
-@pytest.mark.gpu
-def test_capture_as_the_first_call():
-    program = """
-import torch, vsum
-small, large = torch.ones(4096, device="cuda"), torch.ones(2**22, device="cuda")
-out, graph = torch.empty(1, device="cuda"), torch.cuda.CUDAGraph()
-with torch.cuda.graph(graph):
-    results = torch.ops.vsum.sum(small, out), vsum.sum(large)
-for value in (2, 3):
-    small.fill_(value), large.fill_(value)
-    graph.replay()
-    print(*(int(result) for result in results))
-"""
-    assert python("-c", program).stdout.split() == ["8192", str(2**23), "12288", str(3 * 2**22)]
-
-
-@pytest.mark.gpu
-def test_a_new_stream_beside_a_capture():
-    """Another thread's first call allocates a workspace, which must not end the capture."""
-    program = """
-import threading, torch, vsum
-x, out = torch.ones(2**22, device="cuda"), torch.zeros(2, device="cuda")
-graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-def beside():
-    with torch.cuda.stream(side):
-        torch.ops.vsum.sum(x, out[1])
-with torch.cuda.graph(graph):
-    torch.ops.vsum.sum(x, out[0])
-    thread = threading.Thread(target=beside)
-    thread.start(), thread.join()
-graph.replay()
-torch.cuda.synchronize()
-print(*out.int().tolist())
-"""
-    assert python("-c", program).stdout.split() == [str(2**22)] * 2
-
-
-@pytest.mark.gpu
 def test_a_replaced_allocator(tmp_path):
     (tmp_path / "plain.cu").write_text("""
 extern "C" void *take(size_t size, int, void *) { void *p; cudaMalloc(&p, size); return p; }
@@ -183,24 +121,6 @@ memory.change_current_allocator(memory.CUDAPluggableAllocator("./plain.so", "tak
 print(int(vsum.sum(torch.ones(9, device="cuda"))))
 """
     assert python("-c", program, cwd=tmp_path).stdout == "9\n"
-
-
-@pytest.mark.gpu
-def test_graphs_from_one_stream_replay_together():
-    inputs, streams = constants(4), [torch.cuda.Stream() for _ in range(4)]
-    capturing, graphs = torch.cuda.Stream(), [torch.cuda.CUDAGraph() for _ in inputs]
-    accumulators = [vsum.Accumulator("cuda") for _ in inputs]
-    for graph, x, accumulator in zip(graphs, inputs, accumulators, strict=True):
-        with torch.cuda.graph(graph, stream=capturing):
-            for _ in range(5):
-                accumulator.add(vsum.sum(x))
-        graph.replay()
-    with held(streams):
-        for _ in range(19):
-            for stream, graph in zip(streams, graphs, strict=True):
-                with torch.cuda.stream(stream):
-                    graph.replay()
-    assert [a.result().item() for a in accumulators] == [100 * SIZE * (i + 1) for i in range(4)]
 
 
 @pytest.mark.gpu

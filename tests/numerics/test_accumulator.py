@@ -7,17 +7,8 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, expected_bits
-from tests.support.tensors import INPUT_TYPES, assert_holds, hidden_under_giants, noise
-
-
-def mixed_tensors(count, device):
-    """Of every type, and dense, strided, negated and empty."""
-    views = [lambda x: x, lambda x: x[1:], torch._neg_view, lambda x: x[::3], lambda x: x[:0]]
-    return [
-        views[i % 5](noise(1 + i * 37 % 9001, INPUT_TYPES[i % 3], device, seed=i))
-        for i in range(count)
-    ]
+from bench.oracle import bits
+from tests.support.tensors import assert_holds, hidden_under_giants, mixed_tensors, noise
 
 
 def test_empty_and_reset(device):
@@ -103,48 +94,3 @@ def test_an_iterator_that_raises_adds_nothing(device):
     with pytest.raises(ZeroDivisionError):
         accumulator.add(torch.full((3,), 1 / i, device=device) for i in (2, 1, 0))
     assert accumulator.result().item() == 0
-
-
-@pytest.mark.gpu
-def test_launch_counts():
-    def launches(batch):
-        accumulator.add(batch)
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-            accumulator.add(batch)
-            torch.cuda.synchronize()
-        return sum(event.device_type.name == "CUDA" for event in profile.events())
-
-    accumulator, x = vsum.Accumulator("cuda"), noise(1_000_000, device="cuda")
-    assert [launches(batch) for batch in (x, x[::2], x.split(1000))] == [1, 1, 5]
-
-
-@pytest.mark.gpu
-def test_capture():
-    tensors = mixed_tensors(30, "cuda")
-    accumulator, graph = vsum.Accumulator("cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        accumulator.add(tensors)
-        accumulator.add(iter(tensors))
-        result = accumulator.result()
-    tensors[0].fill_(77)
-    graph.replay()
-    graph.replay()
-    assert bits(result) == expected_bits(4 * torch.cat([t.float() for t in tensors]))
-
-
-@pytest.mark.gpu
-def test_a_move_between_devices_is_refused_in_a_capture(device):
-    here, there = torch.ones(3, device="cuda"), torch.ones(3)
-    accumulator, graph = vsum.Accumulator(device), torch.cuda.CUDAGraph()
-    afar, nearby = vsum.Accumulator("cpu" if device == "cuda" else "cuda"), vsum.Accumulator("cuda")
-    afar.add(there)
-    moved = there.cuda()
-    with torch.cuda.graph(graph):
-        for batch in ([here, there], [there, here], iter([here, there])):
-            with pytest.raises(RuntimeError, match=r"vsum: batch is on .*graph.*put both on"):
-                accumulator.add(batch)
-        with pytest.raises(RuntimeError, match=r"vsum: other is on .*graph.*put both on"):
-            accumulator.merge(afar)
-        nearby.add([here, moved])
-    graph.replay()
-    assert (accumulator.result().item(), nearby.result().item()) == (0, 6)

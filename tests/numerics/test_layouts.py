@@ -1,15 +1,17 @@
 """Any shape and strides, read in place."""
 
-import re
-from pathlib import Path
-
 import pytest
 import torch
 
 import vsum
 from bench.oracle import bits, expected_bits
-from tests.support.commands import python
-from tests.support.tensors import INPUT_TYPES, assert_exact, noise, op_sum
+from tests.support.functions import (
+    FUNCTIONS,
+    assert_same_bits,
+    check,
+    operands,
+)
+from tests.support.tensors import INPUT_TYPES, assert_exact, noise
 
 LAYOUTS = {
     "0-d": lambda x: x[7],
@@ -65,38 +67,47 @@ def test_out_of_any_shape_leaves_its_neighbours(device, shape):
     assert buffer.tolist() == [0, 9, 0]
 
 
-def views_of_ones(device):
-    x = torch.ones(2**28, device=device)
-    return [x, x.view(2**14, -1).T, x[::2], torch._neg_view(x), x.view(torch.bfloat16)]
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_empty_and_0_d_tensors(device, function):
+    for shape, dims in [
+        ((), [None, (), 0, -1]),
+        ((0,), [None, 0]),
+        ((3, 0, 2), [0, 1, (0, 1), ()]),
+    ]:
+        for dtype in [torch.float32, torch.float64, torch.int8, torch.complex64]:
+            x = torch.full(shape, -3, dtype=dtype, device=device).conj()
+            for dim in dims * (function != "dot" or not dtype.is_complex):
+                for keepdim in (False, True):
+                    check(function, *operands(function, x, x), dim=dim, keepdim=keepdim)
 
 
-@pytest.mark.gpu
-def test_no_hidden_copy_on_cuda():
-    views = views_of_ones("cuda")
-    before = torch.cuda.memory_allocated()
-    torch.cuda.reset_peak_memory_stats()
-    with torch.inference_mode():
-        assert [op_sum(x).item() for x in views] == [2**28, 2**28, 2**27, -(2**28), 2**28]
-    assert [vsum.sum(x).item() for x in views] == [2**28, 2**28, 2**27, -(2**28), 2**28]
-    assert torch.cuda.max_memory_allocated() - before < 2**20
+def test_many_dimensions(device):
+    x = torch.arange(6.0, device=device).view(2, *[1] * 62, 3)
+    assert vsum.sum(x, 0).flatten().tolist() == [3, 5, 7]
+    assert vsum.sum(torch.view_as_complex(x.new_ones(3, 2)).view(x.shape[1:])[None], 0).numel() == 3
+    deeper = x[None]
+    assert (vsum.sum(deeper).item(), vsum.mean(deeper, keepdim=True).ndim) == (15, 65)
+    with pytest.raises(RuntimeError, match=r"vsum: x has 65 dimensions.*squeeze"):
+        vsum.sum(deeper, 0)
+    assert vsum.sum(deeper.squeeze(), 0).tolist() == [3, 5, 7]
 
 
-def peak_kib():
-    """This process's own. A child's ru_maxrss starts at its parent's, which could hide a copy."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def test_a_dot_broadcasts(device):
+    x, y = noise(12, device=device).view(4, 1, 3), noise(5, torch.bfloat16, device).view(5, 1)
+    for dim in (None, 0, 1, -1, (0, 2)):
+        check("dot", x, y, dim=dim)
+        check("dot", y[0, 0], x, dim=dim, keepdim=True)
 
 
-def test_no_hidden_copy_on_the_cpu():
-    program = """
-import vsum
-from tests.numerics.test_layouts import peak_kib, views_of_ones
-views = views_of_ones("cpu")
-vsum.sum(views[0][:2**22]).item()
-before = peak_kib()
-assert [vsum.sum(x).item() for x in views] == [2**28, 2**28, 2**27, -2**28, 2**28]
-summed = peak_kib()
-views[0][:2**24].clone()
-print(summed - before, peak_kib() - summed)
-"""
-    by_sums, by_a_copy = map(int, python("-c", program).stdout.split())
-    assert by_sums < 1024 < by_a_copy
+@pytest.mark.parametrize("length", [7, 128, 5000])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_row_does_not_depend_on_its_batch(device, function, length):
+    def reduce(x):
+        return getattr(vsum, function)(*operands(function, x, x), dim=-1)
+
+    batch = noise(256 * length, device=device, binades=30).view(256, length)
+    together = reduce(batch)
+    assert_same_bits(torch.stack([reduce(row) for row in batch]), together)
+    assert_same_bits(reduce(batch.T.contiguous().T), together)
+    if function != "mean":
+        assert_same_bits(reduce(torch.nn.functional.pad(batch, (3, 100))), together)

@@ -1,13 +1,25 @@
-"""Properties over generated inputs, aimed at ties, bin edges, carries and overflow."""
+"""Properties over generated inputs: aimed at ties, bin edges and carries, or of any layout."""
 
 import math
+import random
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import vsum
-from bench.oracle import bits, round_total
+from bench.oracle import bits, expected, round_total
+from tests.support.cases import KINDS, draw_shape, run_case
+from tests.support.functions import (
+    COMPLEX_TYPES,
+    FLOATS,
+    FUNCTIONS,
+    REAL_TYPES,
+    Data,
+    assert_same_bits,
+    name_of,
+)
 from tests.support.tensors import (
     INPUT_TYPES,
     RESULT_TYPES,
@@ -151,3 +163,71 @@ def test_negation_flips_the_sign(engine, x):
     plus, minus = vsum.sum(x.to(engine)), vsum.sum(-x.to(engine))
     unsigned = plus.isnan() or plus == 0
     assert bits(minus) == bits(plus) ^ (0 if unsigned else 1 << 31)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (function, dtype)
+        for function in FUNCTIONS
+        for dtype in REAL_TYPES + COMPLEX_TYPES * (function != "dot")
+    ],
+    ids=name_of,
+)
+def test_any_layout_and_dimensions(device, function, dtype):
+    pick = random.Random(f"{function} {dtype}")
+    for kind in KINDS * (8 if dtype in FLOATS else 1):
+        run_case(
+            pick, device, function, dtype, kind, *draw_shape(pick), ["dense", "turned", "gaps"]
+        )
+
+
+# With n standing for the size that grows. On CUDA there are about a million elements.
+LARGE = {
+    "whole": lambda n: ([1024 * n + 5], [0]),
+    "few long rows": lambda n: ([3, 341 * n + 1], [1]),
+    "few long columns": lambda n: ([205 * n + 3, 5], [0]),
+    "rows": lambda n: ([n // 4 + 1, 4096], [1]),
+    "columns": lambda n: ([4 * n + 1, 260], [0]),
+    "many short rows": lambda n: ([32 * n + 1, 24], [1]),
+    "many short columns": lambda n: ([9, 32 * n + 4], [0]),
+    "channels": lambda n: ([n // 16, 6, 52, 52], [0, 2, 3]),
+    "a middle dimension": lambda n: ([7, n + 1, 136], [1]),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=name_of)
+@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("work", LARGE)
+def test_work_split_over_threads_and_blocks(device, work, function, dtype):
+    pick = random.Random(f"{work} {function} {dtype}")
+    shape, dims = LARGE[work](1024 if device == "cuda" else 96)
+    run_case(pick, device, function, dtype, "mixed", shape, dims, ["dense"])
+    run_case(pick, device, function, dtype, pick.choice(KINDS), shape, dims, ["dense", "gaps"])
+
+
+@pytest.mark.parametrize("kind", ["normal", "heavy", "jumps", "tiny", "cancelling", "ties"])
+def test_float64_sums_agree_with_fsum(device, kind):
+    data = Data(random.Random(kind), "sum", torch.float64, torch.float64)
+    data.top -= 30  # fsum raises an error if it overflows on the way
+    for length in (7, 1000, 50_001):
+        rows = data.rows(kind, (4, length))
+        right = torch.tensor([math.fsum(row) + 0.0 for row in rows.tolist()], dtype=torch.float64)
+        assert_same_bits(vsum.sum(rows.to(device), 1), right)
+        assert bits(vsum.sum(rows[0].to(device))) == bits(right[0])
+
+
+@pytest.mark.parametrize("result_type", FLOATS, ids=name_of)
+@pytest.mark.parametrize("function", FUNCTIONS[:3])
+def test_the_data_holds_ties(function, result_type):
+    """In a tie, the least possible term decides between two results."""
+    data = Data(random.Random(0), function, torch.float64, result_type)
+    decided = 0
+    for _ in range(20):
+        row = data.rows("ties", (1, 33))[0]
+        nudged = row.clone()
+        nudged[row.abs().argmin()] = 2.0**-1000
+        decided += bits(expected(function, row, dtype=result_type)) != bits(
+            expected(function, nudged, dtype=result_type)
+        )
+    assert decided >= 2

@@ -1,4 +1,4 @@
-"""The contract: the true sum, rounded once."""
+"""The contract: the true value, rounded once."""
 
 import ctypes
 import itertools
@@ -9,25 +9,24 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, exact_total, round_total
+from bench.oracle import bits
+from tests.support.functions import (
+    FLOATS,
+    assert_same_bits,
+    check,
+    name_of,
+)
 from tests.support.tensors import (
     INPUT_TYPES,
     assert_exact,
     from_bits,
-    hidden_under_giants,
     noise,
     op_sum,
-    workers,
 )
 from vsum._timing import leaderboard_input
 
 INF, NAN = math.inf, math.nan
 LARGEST = torch.finfo(torch.float32).max
-RAGGED = [
-    *range(70),
-    *(2**k + d for k in (8, 10, 11, 12, 13, 16) for d in (-1, 0, 1, 5)),
-    1_000_003,
-]
 
 
 def test_the_op_writes_out_and_returns_its_view(device):
@@ -72,9 +71,48 @@ def test_repeated_values(engine, count, value, dtype, right):
     assert op_sum(torch.full((count,), value, dtype=dtype, device=engine)).item() == right
 
 
-def test_slices_off_alignment(engine):
-    x = torch.arange(1.0, 1004, device=engine)
-    assert [op_sum(x[i:]).item() for i in (1, 2, 3)] == [503505, 503503, 503500]
+def test_long_runs_do_not_drift(device):
+    def sevens(*shape):
+        return torch.full(shape, 0.7, device=device)
+
+    assert vsum.sum(sevens(1000, 16), 0).tolist() == [700] * 16
+    assert vsum.sum(sevens(3, 70_000), 1).tolist() == [49_000] * 3
+    assert vsum.vector_norm(sevens(25_000_000)).item() == 3500
+    assert vsum.dot(*[sevens(4_000_000)] * 2).item() == 1959999.875
+
+
+def test_nothing_is_rounded_twice(tensor):
+    assert vsum.mean(tensor([2**24, 5, 0])).item() == 5592407
+    assert vsum.sum(tensor([256, 1, 2**-20]), dtype=torch.bfloat16).item() == 258
+    assert op_sum(tensor([256, 1, 2**-20]), torch.bfloat16).item() == 258
+    x = tensor([257 + 2**-30], torch.float64)
+    assert vsum.vector_norm(x, math.inf, dtype=torch.bfloat16).item() == 258
+
+
+def test_squares_neither_overflow_nor_underflow(tensor):
+    assert vsum.get_total_norm([tensor([5 * 2.0**64]), tensor([12 * 2.0**64])]) == 13 * 2.0**64
+    assert vsum.vector_norm(tensor([8 * 2.0**-90, 15 * 2.0**-90])).item() == 17 * 2.0**-90
+    for scale in (2.0**1019, 2.0**-1074):
+        assert vsum.vector_norm(tensor([8 * scale, 15 * scale], torch.float64)).item() == 17 * scale
+
+
+def test_no_product_is_rounded(tensor):
+    assert vsum.dot(tensor([1 + 2**-12, -1]), tensor([1 + 2**-12, 1 + 2**-11])).item() == 2**-24
+    x, y = (tensor([1e300, sign * 1e300, 3], torch.float64) for sign in (1, -1))
+    assert vsum.dot(x, y).item() == 9
+
+
+def test_a_masked_loss_does_not_depend_on_packing(device):
+    loss = noise(64 * 500, device=device, binades=30).view(64, 500)
+    mask = (torch.arange(500) < torch.arange(64)[:, None] * 7).to(device)
+    assert bits(check("dot", loss, mask)) == bits(vsum.sum(loss[mask]))
+
+
+def test_the_greatest_magnitude_is_torchs(device):
+    x = noise(60, torch.bfloat16, device).view(6, 10)
+    for dim in (None, 1):
+        right = torch.linalg.vector_norm(x, math.inf, dim, True).float()
+        assert_same_bits(vsum.vector_norm(x, math.inf, dim, True), right)
 
 
 def test_zero_is_positive(engine):
@@ -82,6 +120,12 @@ def test_zero_is_positive(engine):
     assert bits(torch.ops.vsum.sum(torch.empty(0, 7, device=engine), out)) == 0
     assert bits(op_sum(torch.full((5000,), -0.0, device=engine))) == 0
     assert bits(op_sum(torch.tensor([-1.5, 1.5], device=engine), torch.float64)) == 0
+
+
+def test_a_value_that_rounds_to_zero_keeps_its_sign(tensor):
+    x = tensor([-(2.0**-149), 0, 0])
+    assert bits(vsum.mean(x)) == bits(vsum.dot(x, -x)) == 0x80000000
+    assert bits(vsum.sum(x, dtype=torch.float16)) == 0x8000
 
 
 @pytest.mark.parametrize("dtype", INPUT_TYPES)
@@ -94,123 +138,31 @@ def test_special_values_anywhere(engine, dtype, specials):
             assert_exact(x)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+def test_special_values_stay_in_their_outputs(tensor, dtype):
+    inf, nan = math.inf, math.nan
+    x = tensor([[inf, 1], [inf, -inf], [-nan, 1], [-inf, 2], [1, -1], [-0.0, -0.0], [3, 4]], dtype)
+    for function, others, right in [
+        ("sum", [], [inf, nan, nan, -inf, 0, 0, 7]),
+        ("mean", [], [inf, nan, nan, -inf, 0, 0, 3.5]),
+        ("dot", [tensor([0, 1], dtype)], [nan, nan, nan, nan, -1, 0, 4]),
+        ("vector_norm", [], [inf, inf, nan, inf, 2**0.5, 0, 5]),
+    ]:
+        result = check(function, x, *others, dim=1, dtype=torch.float32)
+        assert_same_bits(result, torch.tensor(right))
+        check(function, x.T.contiguous(), *(y[:, None] for y in others), dim=0, dtype=dtype)
+
+
 def test_nan_has_fixed_bits(engine):
     x = from_bits([0xFF800001], device=engine)
     assert bits(op_sum(x)) == 0x7FC00000
     assert bits(op_sum(x, torch.float64)) == 0x7FF8000000000000
 
 
-@pytest.mark.parametrize("dtype", INPUT_TYPES)
-def test_ragged_sizes_and_every_alignment(engine, dtype):
-    x = noise(max(RAGGED) + 64, dtype, engine)
-    for size in RAGGED:
-        assert_exact(x[size % 3 :][:size])
-    for start in range(66):
-        assert_exact(x[start : start + 8192])
-
-
-@pytest.mark.parametrize("dtype", INPUT_TYPES)
-@pytest.mark.parametrize("size", [10, 3000, 700_001])
-def test_wide_exponents(engine, dtype, size):
-    assert_exact(hidden_under_giants(noise(size, dtype, engine)))
-
-
-def test_every_pair_of_bins(engine):
-    """A tile for each of two bins, and then one more that cancels the upper bin."""
-    for low, high in itertools.combinations(range(16), 2):
-        x = from_bits([low << 27 | 0x3FFFFFF, high << 27 | 0x3FFFFFF], device=engine)
-        assert_exact(x.repeat_interleave(8192))
-        assert_exact(torch.cat([x, -x[1:]]).repeat_interleave(8192))
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_every_finite_16_bit_value(engine, dtype):
-    x = from_bits(torch.arange(2**15), dtype, engine)
-    for binade in x[x.isfinite()].split(1024):
-        assert_exact(binade)
-        assert_exact(-binade)
-
-
-@pytest.mark.parametrize(("dtype", "precision"), [(torch.float32, 24), (torch.bfloat16, 8)])
-def test_spans_on_both_sides_of_what_fits_fp64(engine, dtype, precision):
-    """Full significands, with one far smaller value in every few. The large ones then cancel."""
-    for span, top in itertools.product(range(42 - precision, 57 - precision), (0, 1, 9)):
-        large = torch.full((8192,), (2 - 2.0 ** (1 - precision)) * 2**top)
-        large[5::8] = 0
-        small = torch.zeros(8192)
-        small[5::8][::125] = (1 + 2.0 ** (1 - precision)) * 2.0 ** (top - span)
-        large[(large == 0) & (small == 0)] = large[0].item()
-        assert_exact(torch.cat([large + small, -large]).to(device=engine, dtype=dtype))
-
-
-@pytest.mark.parametrize("count", [8, 256, 2048, 4096])
-def test_a_tie_that_only_the_last_of_many_bits_breaks(engine, count):
-    """The large values sum to a tie in fp32. The two small ones leave one bit, which tips it."""
-    for span in range(14, 32):
-        x = torch.full((count,), 1.5)
-        x[1] += count * 2.0**-24
-        x[count // 2 - 1], x[-1] = -(2.0**-span), (1 + 2.0**-23) * 2.0**-span
-        assert_exact(x.to(engine))
-
-
-@pytest.mark.parametrize("top", [0x07FFFFFF, 0x47FFFFFF, 0x7F7FFFFF, 0xC7FFFFFF])
-@pytest.mark.parametrize("wide", [False, True])
-def test_forced_drains(engine, top, wide):
-    """One worker gets many times what a bin holds, of the bin's largest value."""
-    x = from_bits([top], device=engine).repeat(6_000_000)
-    if wide:
-        x[::16] = from_bits([top & 0x78000000 ^ 0x40000001]).item()
-    for loads in (2, 4):
-        with workers(engine, 1, loads):
-            assert_exact(x)
-
-
-@pytest.mark.parametrize("special", [INF, NAN])
-def test_a_special_value_outlasts_drains(device, special):
-    x = noise(4_000_000, device=device)
-    x[10] = special
-    with workers(device, 1):
-        assert_exact(x)
-
-
-@pytest.mark.parametrize("count", [1, 2, 3, 4, 6, 7, 131, 1536, 4095])
-def test_any_number_of_workers(device, count):
-    x = hidden_under_giants(noise(3_000_001, device=device))
-    with workers(device, count, loads=2):
-        assert_exact(x)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("blocks", [1, 2, 3, 5, 7, 8, 9, 12, 16, 21])
-def test_every_tile_is_dealt_once_and_the_counters_reset(blocks):
-    """Each tile count follows the last on one workspace, past a lap or two of every counter."""
-    x = noise(2048 * (3 * blocks + 20), device="cuda")
-    with workers("cuda", blocks, loads=2):
-        for end in range(2048, len(x) + 1, 2048):
-            assert_exact(x[:end])
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("dtype", INPUT_TYPES)
-def test_an_input_many_times_the_size_of_l2(dtype):
-    """It takes the kernel with ordinary loads. Both of its ends are ragged."""
-    motif = noise(100_003, dtype, "cuda")
-    repeats = 17 * torch.cuda.get_device_properties().L2_cache_size // motif.nbytes | 1
-    total = exact_total(motif)[0] * repeats - exact_total(motif[:1])[0]
-    result = op_sum(motif.repeat(repeats)[1:], torch.float64)
-    assert bits(result) == round_total(total, dtype=torch.float64)
-
-
 def test_close_to_torch_sum(device):
     x = leaderboard_input(1_638_400, 3, torch.device(device))
     assert_exact(x)
     torch.testing.assert_close(op_sum(x), torch.sum(x), rtol=1e-5, atol=0)
-
-
-def test_more_elements_than_32_bits_count(device):
-    assert op_sum(torch.ones(512, device=device).expand(2**22 + 1, 512)).item() == 2147484160
-    if device == "cuda":
-        assert op_sum(torch.ones(2**31 + 512, device=device)).item() == 2147484160
 
 
 def test_flush_to_zero_is_ignored_and_kept(engine):

@@ -1,4 +1,4 @@
-"""Every function and type, the comparison with the oracle, and data aimed at the engines' seams."""
+"""Every function and type, calls that use them all, the comparison with the oracle, and data."""
 
 import math
 
@@ -6,7 +6,7 @@ import torch
 
 import vsum
 from bench.oracle import FORMATS, expected
-from tests.support.tensors import INTEGERS
+from tests.support.tensors import INTEGERS, noise
 
 FUNCTIONS = ["sum", "mean", "vector_norm", "dot"]
 FLOATS = [torch.float64, torch.float32, torch.bfloat16, torch.float16]  # the result types too
@@ -57,6 +57,54 @@ def norm_of_list(tensors):
     wide = any(t.dtype == torch.float64 for t in real)
     joined = torch.cat([t.detach().cpu().double().flatten() for t in real])
     return expected("vector_norm", joined, dtype=torch.float64 if wide else torch.float32)
+
+
+def call(function, x, dim):
+    return getattr(vsum, function)(*operands(function, x, x), dim=dim)
+
+
+def shapes_of(x):
+    """Views of 2^21 elements, each with the dimensions to reduce."""
+    return [
+        (x, None),
+        (x.view(2, -1), 1),
+        (x.view(-1, 4), 0),
+        (x.view(-1, 1024), 1),
+        (x.view(-1, 1024), 0),
+        (x.view(-1, 128)[:, 1:], 1),
+        (x.view(32, 16, -1), (0, 2)),
+    ]
+
+
+def both_forms(x):
+    return vsum.sum(x), torch.ops.vsum.sum(x, x.new_empty(1, dtype=torch.float32))
+
+
+def every_function(x):
+    """Every function of a matrix, and every kind of argument."""
+    total = vsum.Accumulator(x.device, dtype=torch.float64)
+    total.add([x.detach(), x.detach().double()])
+    return (
+        vsum.sum(x, 1),
+        vsum.sum(x, (), True, dtype=torch.bfloat16),
+        vsum.sum(x > 0, 0),
+        vsum.mean(x),
+        vsum.mean(x.double(), (0,), True),
+        vsum.vector_norm(x, dim=-1),
+        vsum.dot(x, x[0] > 0, dim=1, dtype=torch.float64),
+        vsum.dot(x, x),
+        vsum.get_total_norm([x, x[0]]),
+        total.result(),
+    )
+
+
+def assert_all_the_same(results, x):
+    for result, right in zip(results, every_function(x), strict=True):
+        assert_same_bits(result, right)
+
+
+def matrix(rows, columns, device):
+    return noise(rows * columns, device=device, binades=60).view(rows, columns)
 
 
 class Data:

@@ -55,6 +55,15 @@ def hidden_under_giants(x, seed=0):
     return torch.cat([x, giants, -giants])[torch.randperm(3 * len(x), generator=generator)]
 
 
+def mixed_tensors(count, device):
+    """Of every type, and dense, strided, negated and empty."""
+    views = [lambda x: x, lambda x: x[1:], torch._neg_view, lambda x: x[::3], lambda x: x[:0]]
+    return [
+        views[i % 5](noise(1 + i * 37 % 9001, INPUT_TYPES[i % 3], device, seed=i))
+        for i in range(count)
+    ]
+
+
 @contextlib.contextmanager
 def workers(device, count, loads=0):
     """Splits the work over this many CPU threads or CUDA blocks."""

@@ -5,12 +5,12 @@ from torch._inductor import aoti_compile_and_package, aoti_load_package
 
 import vsum
 from bench.oracle import bits, expected_bits
+from tests.support.functions import assert_all_the_same, every_function, matrix
 from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
-from tests.torch.test_family_compile import assert_all_the_same, family, matrix
 
 
 class EveryForm(torch.nn.Module):
-    """Returns the sum of x in each result type, by each route, beside the rest of the family.
+    """Returns the sum of x in each result type, by each route, beside every other function.
 
     One package keeps the test short.
     """
@@ -22,7 +22,7 @@ class EveryForm(torch.nn.Module):
         total.add([x, x])
         part.add(-x)
         total.merge(part)
-        return family(rows), (
+        return every_function(rows), (
             [vsum.sum(x), vsum.sum(x, dtype=torch.float64)],
             [torch.ops.vsum.sum(x, out) for out in outs],
             [total.result(dtype) for dtype in RESULT_TYPES],

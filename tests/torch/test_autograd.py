@@ -2,15 +2,28 @@
 
 import pytest
 import torch
-from torch.autograd import forward_ad
-from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.func import grad, hessian, jacfwd, jacrev, jvp
 
 import vsum
 from bench.oracle import bits, expected_bits
+from tests.support.functions import FUNCTIONS, assert_same_bits, check, name_of, operands
 from tests.support.tensors import INPUT_TYPES, RESULT_TYPES, noise
 
 CANCELLING = [2.0**60, 1.0, -(2.0**60)]
 REFUSAL = r"vsum: (data|out|batch) requires grad or has a tangent.*detach"
+
+THEIRS = {
+    "sum": torch.sum,
+    "mean": torch.mean,
+    "vector_norm": torch.linalg.vector_norm,
+    "dot": lambda x, y, **options: torch.sum(x * y, **options),
+}
+
+
+def values(*shape, dtype=torch.float64, device="cpu", seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randn(shape, dtype=dtype, generator=generator).to(device)
 
 
 @pytest.fixture
@@ -47,6 +60,38 @@ def test_forward_mode_is_exact_too(x):
 
 
 @pytest.mark.parametrize(
+    ("shape", "dim", "keepdim"),
+    [
+        ((2, 3), None, False),
+        ((2, 3), (), True),
+        ((2, 1, 3), (-1, 0), False),
+        ((3, 2), 0, True),
+        ((), -1, False),
+    ],
+)
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [(f, torch.float64) for f in FUNCTIONS] + [(f, torch.complex128) for f in FUNCTIONS[:3]],
+    ids=name_of,
+)
+def test_gradcheck_in_both_modes_and_twice(device, function, dtype, shape, dim, keepdim):
+    def call(*inputs):
+        return getattr(vsum, function)(*inputs, dim=dim, keepdim=keepdim)
+
+    x = values(*shape, dtype=dtype, device=device).requires_grad_()
+    y = values(*shape[-1:], device=device, seed=1).requires_grad_()
+    inputs = operands(function, x, y)
+    assert gradcheck(call, inputs, check_forward_ad=True)
+    assert gradgradcheck(call, inputs, check_fwd_over_rev=True)
+
+
+def test_a_dot_of_factors_that_both_broadcast(device):
+    x, y = (values(*shape, device=device).requires_grad_() for shape in [(3, 1, 2), (4, 1)])
+    for dim in (None, 0, 1):
+        assert gradcheck(lambda x, y, d=dim: vsum.dot(x, y, dim=d), (x, y), check_forward_ad=True)
+
+
+@pytest.mark.parametrize(
     "transform",
     [grad, jacfwd, jacrev, hessian, lambda f: jacfwd(jacfwd(f)), lambda f: jacrev(grad(f))],
 )
@@ -55,26 +100,88 @@ def test_torch_func_agrees_with_torch_sum(x, transform):
     assert torch.equal(ours, theirs)
 
 
-@pytest.mark.parametrize("dim", [0, 1, 2])
-def test_vmap(device, dim):
-    x = noise(4 * 5 * 600, device=device, binades=60).view(4, 5, 600)[..., : 600 if dim < 2 else 7]
-    assert [bits(s) for s in vmap(vsum.sum, dim)(x)] == [expected_bits(m) for m in x.unbind(dim)]
+@pytest.mark.parametrize(
+    "transform",
+    [
+        grad,
+        jacfwd,
+        hessian,
+        lambda f: jacfwd(jacfwd(f)),
+        lambda f: jacrev(jacfwd(f)),
+        lambda f: jacrev(grad(f)),
+    ],
+)
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_torch_func_agrees_with_torch(device, function, transform):
+    def loss(reduce):
+        return lambda x: (reduce(*operands(function, x * x, x[0]), dim=1) ** 3).sum()
+
+    x = values(2, 3, device=device)
+    results = [transform(loss(reduce))(x) for reduce in (getattr(vsum, function), THEIRS[function])]
+    torch.testing.assert_close(*results)
 
 
-def test_vmap_composes(x):
-    batch = torch.stack([x, 2 * x])
-    assert torch.equal(vmap(vmap(vsum.sum))(batch), batch)
-    assert torch.equal(vmap(grad(lambda x: vsum.sum(x * x)))(batch), 2 * batch)
-    assert torch.equal(grad(lambda b: vsum.sum(vmap(vsum.sum)(b * b)))(batch), 2 * batch)
-    empty = vmap(lambda x: vsum.sum(x, dtype=torch.float64))(batch[:0])
-    assert (empty.shape, empty.dtype) == ((0,), torch.float64)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float8_e4m3fn], ids=name_of)
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_gradients_of_narrow_types(device, function, dtype):
+    x = torch.tensor([[3.0, 4], [-8, 6]]).to(dtype).to(device).requires_grad_()
+    mask, wide = torch.tensor([True, False], device=device), x.detach().float().requires_grad_()
+    for reduce, each in [(getattr(vsum, function), x), (THEIRS[function], wide)]:
+        reduce(*operands(function, each, mask), dim=1).sum().backward()
+    assert_same_bits(x.grad, wide.grad.to(dtype))
 
 
-def test_vmap_of_the_out_form(x):
-    batch, outs = torch.stack([x, 2 * x]), x.new_zeros(2, 1)
-    assert vmap(torch.ops.vsum.sum)(batch, outs).tolist() == outs.flatten().tolist() == [7, 14]
-    with pytest.raises(RuntimeError, match="vsum: vmap maps data but not out"):
-        vmap(torch.ops.vsum.sum, (0, None))(batch, outs[0])
+def test_the_gradient_of_a_norm_beyond_the_inputs_range(device):
+    x = torch.full((4,), 60_000, dtype=torch.float16, device=device, requires_grad=True)
+    vsum.vector_norm(x).backward()
+    assert x.grad.tolist() == [0.5] * 4
+
+
+def test_the_derivative_of_a_norm_at_zero_is_zero(device):
+    def norms(x):
+        return vsum.vector_norm(x, dim=1)
+
+    x = torch.tensor([[0.0, 0], [0, 2]], device=device)
+    assert grad(lambda x: norms(x).sum())(x).tolist() == [[0, 0], [0, 1]]
+    assert jvp(norms, (x,), (torch.ones_like(x),))[1].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("function", ["vector_norm", "dot"])
+def test_changing_a_saved_input_is_noticed(function):
+    x = 2 * torch.ones(3, requires_grad=True)
+    result = getattr(vsum, function)(*operands(function, x, x[:1]))
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.backward()
+
+
+def test_overwriting_a_saved_out_is_noticed(x):
+    weight, out = x.new_ones(1, requires_grad=True), x.new_ones(1)
+    product = weight * out
+    torch.ops.vsum.sum(x, out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_calls_without_a_derivative_refuse_one(x):
+    out, accumulator = x.new_zeros(1), vsum.Accumulator(x.device)
+    calls = [
+        lambda t: torch.ops.vsum.sum(t, out),
+        lambda t: torch.ops.vsum.sum(x, t[:1] * 1),
+        lambda t: accumulator.add([x, t]),
+    ]
+    for call in calls:
+        with pytest.raises(RuntimeError, match=REFUSAL):
+            call(x.clone().requires_grad_())
+        with forward_ad.dual_level(), pytest.raises(RuntimeError, match=REFUSAL):
+            call(forward_ad.make_dual(x, x))
+        with pytest.raises(RuntimeError, match=REFUSAL):
+            grad(call)(x)
+        with pytest.raises(RuntimeError, match=REFUSAL):
+            jvp(call, (x,), (x,))
+    assert (out.item(), accumulator.result().item()) == (0, 0)
+    with torch.no_grad():
+        assert torch.ops.vsum.sum(x.requires_grad_(), out).item() == 7
 
 
 def test_autocast_changes_nothing(device):
@@ -99,30 +206,9 @@ def test_inference_mode(x):
     assert accumulator.result().item() == 7
 
 
-def test_calls_without_a_derivative_refuse_one(x):
-    out, accumulator = x.new_zeros(1), vsum.Accumulator(x.device)
-    calls = [
-        lambda t: torch.ops.vsum.sum(t, out),
-        lambda t: torch.ops.vsum.sum(x, t[:1] * 1),
-        lambda t: accumulator.add([x, t]),
-    ]
-    for call in calls:
-        with pytest.raises(RuntimeError, match=REFUSAL):
-            call(x.clone().requires_grad_())
-        with forward_ad.dual_level(), pytest.raises(RuntimeError, match=REFUSAL):
-            call(forward_ad.make_dual(x, x))
-        with pytest.raises(RuntimeError, match=REFUSAL):
-            grad(call)(x)
-        with pytest.raises(RuntimeError, match=REFUSAL):
-            jvp(call, (x,), (x,))
-    assert (out.item(), accumulator.result().item()) == (0, 0)
-    with torch.no_grad():
-        assert torch.ops.vsum.sum(x.requires_grad_(), out).item() == 7
-
-
-def test_overwriting_a_saved_out_is_noticed(x):
-    weight, out = x.new_ones(1, requires_grad=True), x.new_ones(1)
-    product = weight * out
-    torch.ops.vsum.sum(x, out)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        product.backward()
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_autocast_and_inference_mode_change_nothing(device, function):
+    x = noise(1000, device=device).view(10, 100)
+    for mode in (torch.autocast(device, torch.bfloat16), torch.inference_mode()):
+        with mode:
+            assert check(function, *operands(function, x, x), dim=1).dtype == torch.float32

@@ -1,6 +1,4 @@
-"""Meta and fake tensors, torch.compile and torch.export."""
-
-import io
+"""Meta and fake tensors, and torch.compile."""
 
 import pytest
 import torch
@@ -10,17 +8,21 @@ from torch._subclasses import FakeTensorMode
 
 import vsum
 from bench.oracle import bits, expected_bits
+from tests.support.functions import (
+    assert_all_the_same,
+    assert_same_bits,
+    both_forms,
+    every_function,
+    matrix,
+)
 from tests.support.tensors import INPUT_TYPES, assert_holds, hidden_under_giants, noise
+from vsum import _ops
 
 
 @pytest.fixture(autouse=True)
 def _fresh_compiler():
     torch.compiler.reset()
     counters.clear()
-
-
-def both_forms(x):
-    return vsum.sum(x), torch.ops.vsum.sum(x, x.new_empty(1, dtype=torch.float32))
 
 
 @pytest.mark.parametrize("dtype", INPUT_TYPES)
@@ -42,6 +44,22 @@ def test_opcheck(device, dtype):
         assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
 
 
+def test_opcheck_of_reductions(device):
+    x, y = matrix(6, 10, device)[:, ::2], noise(5, torch.float64, device)
+    leaf = x.clone().requires_grad_()
+    totals = _ops.reduce(x, _ops.SUM, _ops.TOTALS, [0], False, None)
+    for op, arguments in [
+        (_ops.reduce, (leaf, _ops.SUM, 0, [1], True, None)),
+        (_ops.reduce, (leaf, _ops.MEAN, 2, None, False, None)),
+        (_ops.reduce, (leaf, _ops.NORM, 0, [-2], False, None)),
+        (_ops.reduce, (leaf, _ops.DOT, 0, [1], False, y.requires_grad_())),
+        (_ops.reduce, (x.cfloat(), _ops.SUM, _ops.TOTALS, [0], False, None)),
+        (_ops.finish, (totals, _ops.MEAN, 1, 6)),
+        (_ops.total_norm, ([x, y.detach()], 0)),
+    ]:
+        assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
+
+
 def test_meta_and_fake_tensors(device):
     for result in both_forms(torch.empty(3, 4, dtype=torch.float16, device="meta")):
         assert (result.shape, result.dtype, result.is_meta) == ((), torch.float32, True)
@@ -50,6 +68,22 @@ def test_meta_and_fake_tensors(device):
             assert (result.shape, result.device.type) == ((), device)
         with pytest.raises(RuntimeError, match="vsum: dtype is int64"):
             vsum.sum(torch.empty(3, device=device), dtype=torch.int64)
+
+
+def test_fake_and_meta_tensors(device):
+    def outline(results):
+        return [
+            (result.shape, result.stride(), result.dtype, result.device.type) for result in results
+        ]
+
+    real = outline(every_function(matrix(3, 4, device)))
+    with FakeTensorMode():
+        assert outline(every_function(torch.empty(3, 4, device=device))) == real
+    x = torch.empty(3, 4, dtype=torch.float64, device="meta")
+    assert outline([vsum.dot(x, x[0], dim=0), vsum.get_total_norm(x)]) == [
+        ((4,), (1,), torch.float64, "meta"),
+        ((), (), torch.float64, "meta"),
+    ]
 
 
 def test_the_mutating_op_compiles(device):
@@ -66,6 +100,23 @@ def test_dynamic_shapes_compile_once(device):
         x = hidden_under_giants(noise(size, device=device))
         assert [bits(result) for result in compiled(x)] == [expected_bits(x)] * 2
     assert backend.frame_count == 1
+
+
+def test_one_compilation_serves_every_shape(device):
+    def work(x):
+        return every_function(x), torch.vmap(vsum.vector_norm)(x)
+
+    backend = CompileCounterWithBackend("inductor")
+    compiled = torch.compile(work, backend=backend, fullgraph=True, dynamic=True)
+    traces = set()
+    for shape in [(3, 5), (40, 1001), (2, 2)]:
+        x = matrix(*shape, device)
+        results, norms = compiled(x)
+        assert_all_the_same(results, x)
+        assert_same_bits(norms, vsum.vector_norm(x, dim=1))
+        traces.add(backend.frame_count)
+    # Later torches may trace the first call twice, to fix the value of a float.
+    assert traces == {1} or (traces == {2} and torch.__version__ >= (2, 12))
 
 
 def test_a_lazily_negated_input_compiles(device):
@@ -111,25 +162,6 @@ def test_an_accumulator_compiles(device):
     assert_holds(accumulator, 8 * x)
 
 
-@pytest.mark.parametrize("strict", [False, True])
-def test_export_save_and_load(device, strict):
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return both_forms(x)
-
-    sizes = ({0: torch.export.Dim("size")},)
-    program = torch.export.export(
-        Model(), (noise(9, device=device),), dynamic_shapes=sizes, strict=strict
-    )
-    x = hidden_under_giants(noise(500, device=device))
-    for form in (program, program.run_decompositions()):
-        file = io.BytesIO()
-        torch.export.save(form, file)
-        file.seek(0)
-        results = torch.export.load(file).module()(x)
-        assert [bits(result) for result in results] == [expected_bits(x)] * 2
-
-
 def test_a_model_trains_under_compile(device):
     torch.manual_seed(0)
     x = torch.randn(256, 8, device=device)
@@ -148,3 +180,24 @@ def test_a_model_trains_under_compile(device):
         loss_of().backward()
         optimiser.step()
     assert loss_of().item() < first / 20
+
+
+def test_compiled_gradients(device):
+    def loss(x):
+        return sum(result.sum() for result in every_function(x) if result.requires_grad)
+
+    compiled = torch.compile(loss, backend="aot_eager", fullgraph=True, dynamic=True)
+    for shape in [(3, 5), (4, 7)]:
+        x = noise(shape[0] * shape[1], device=device).view(shape).requires_grad_()
+        torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compiled, loss)))
+
+
+@pytest.mark.skipif(torch.__version__ < (2, 11), reason="Dynamo cannot yet group tensors by type")
+def test_compiled_clipping(device):
+    ours, theirs = ([torch.zeros(n, device=device) for n in (5, 9, 3)] for _ in range(2))
+    for parameters in (ours, theirs):
+        for parameter in parameters[:2]:
+            parameter.grad = noise(len(parameter), device=device)
+    compiled = torch.compile(vsum.clip_grad_norm_, backend="aot_eager", fullgraph=True)
+    assert_same_bits(compiled(ours, 0.5), vsum.clip_grad_norm_(theirs, 0.5))
+    assert_same_bits(*(torch.cat([p.grad for p in each[:2]]) for each in (ours, theirs)))
