@@ -2,6 +2,7 @@
 #include "cuda/error_text.h"
 #include "cuda/hooks.h"
 #include "vsum.h"
+#include "vsum_clip.h"
 #include "vsum_pool.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -49,6 +50,10 @@ vsum_status vsum_private_cuda_release(const vsum_lease *lease, void *stream) {
 }
 
 vsum_status vsum_private_cuda_zero(void *workspace, void *stream) {
+  return VSUM_ERROR_NO_CUDA;
+}
+
+vsum_status vsum_private_cuda_clip(const vsum_clip *clip, void *stream) {
   return VSUM_ERROR_NO_CUDA;
 }
 

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "dtypes.h"
+#include "vsum_clip.h"
 
 namespace vsum {
 
@@ -16,6 +17,7 @@ struct Backend {
   // at::empty, less its two trips through the dispatcher.
   at::Tensor (*empty)(at::IntArrayRef sizes, at::ScalarType type);
   void (*reduce)(at::Device device, const vsum_reduction &reduction);
+  void (*clip)(at::Device device, const vsum_clip &job);
   // Held while a state that threads may share is read or written.
   std::mutex &(*state_mutex)(at::Device device);
   // Both are states of one type on this device.

@@ -48,6 +48,13 @@ void reduce(at::Device, const vsum_reduction &reduction) {
   TORCH_CHECK(!failed, "vsum: torch's thread pool failed");
 }
 
+void clip(at::Device, const vsum_clip &job) {
+  bool failed = false;
+  const vsum_threads threads = {at::get_num_threads(), run_tasks, &failed};
+  vsum_private_cpu_clip(&job, &threads);
+  TORCH_CHECK(!failed, "vsum: torch's thread pool failed");
+}
+
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
   std::memmove(to.mutable_data_ptr(), from.const_data_ptr(), to.nbytes());
 }
@@ -58,6 +65,6 @@ bool is_capturing(at::Device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, state_mutex, copy_state, is_capturing};
+const Backend kBackend = {empty, reduce, clip, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cpu

@@ -107,6 +107,10 @@ void reduce(at::Device device, const vsum_reduction &reduction) {
   });
 }
 
+void clip(at::Device device, const vsum_clip &job) {
+  check(vsum_private_cuda_clip(&job, current_stream(device)));
+}
+
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
   to.copy_(from);
 }
@@ -122,6 +126,6 @@ bool is_capturing(at::Device device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, state_mutex, copy_state, is_capturing};
+const Backend kBackend = {empty, reduce, clip, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cuda

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from . import _checks, _scaling
+from . import _checks, _ops
 from ._total_norm import as_list, as_torch_returns_it, holds_dtensors, total_norm
 
 
@@ -24,7 +24,8 @@ def clip_grad_norm_(
     """Scale the gradients in place by `min(max_norm / (norm + 1e-6), 1)`, and return their norm.
 
     It replaces `torch.nn.utils.clip_grad_norm_`. The norm and the other arguments are those of
-    `vsum.get_total_norm`; the scaling is torch's ordinary arithmetic.
+    `vsum.get_total_norm`. Each element becomes its product with the factor, rounded once. A call
+    that is refused changes no gradient.
     """
     is_generator = isinstance(parameters, types.GeneratorType)
     parameters = as_list(parameters, "parameters")
@@ -37,8 +38,12 @@ def clip_grad_norm_(
     gradients = [each for each in [p.grad for p in parameters] if each is not None]
     sharded = holds_dtensors(gradients, "parameters")
     norm = total_norm(gradients, sharded, norm_type, error_if_nonfinite, group)
-    if gradients:
+    shards = gradients
+    if sharded:
         with torch.no_grad():
-            shards = [_checks.local_part(each) for each in gradients] if sharded else gradients
-            _scaling.scale(shards, norm, max_norm)
+            shards = [_checks.local_part(each) for each in gradients]
+    if shards and torch.compiler.is_compiling():  # a number would be compiled anew for each value
+        _ops.clip(shards, norm, 1.0, norm.new_ones((), dtype=torch.float64) * max_norm)
+    elif shards:
+        _ops.clip(shards, norm, max_norm, None)
     return as_torch_returns_it(norm, gradients) if sharded else norm

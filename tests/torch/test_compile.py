@@ -192,7 +192,6 @@ def test_compiled_gradients(device):
         torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compiled, loss)))
 
 
-@pytest.mark.skipif(torch.__version__ < (2, 11), reason="Dynamo cannot yet group tensors by type")
 def test_compiled_clipping(device):
     ours, theirs = ([torch.zeros(n, device=device) for n in (5, 9, 3)] for _ in range(2))
     for parameters in (ours, theirs):

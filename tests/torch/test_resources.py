@@ -139,7 +139,7 @@ def test_a_list_takes_few_launches(dtype):
     for parameter in parameters:
         parameter.grad = torch.ones_like(parameter)
     assert launches(lambda: vsum.get_total_norm(parameters)) == 1
-    assert launches(lambda: vsum.clip_grad_norm_(parameters, 1.0)) <= 12
+    assert launches(lambda: vsum.clip_grad_norm_(parameters, 1.0)) == 2
 
 
 @pytest.mark.gpu

@@ -49,14 +49,18 @@ struct List {
     return first_tiles[members.size];
   }
 
-  __device__ __forceinline__ Loaded load(unsigned tile) const {
+  __device__ __forceinline__ int member_of(unsigned tile) const {
     int low = 0;
     for (int high = members.size; high - low > 1;) {
       const int middle = (low + high) / 2;
       (first_tiles[middle] <= tile ? low : high) = middle;
     }
-    return Member(members.entries[low].data, members.entries[low].count)
-        .load(tile - first_tiles[low]);
+    return low;
+  }
+
+  __device__ __forceinline__ Loaded load(unsigned tile) const {
+    const int i = member_of(tile);
+    return Member(members.entries[i].data, members.entries[i].count).load(tile - first_tiles[i]);
   }
 };
 
