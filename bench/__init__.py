@@ -1,1 +1,1 @@
-"""The races: `python -m bench --help` and `python -m bench.family --help`."""
+"""The race and the counts: `python -m bench`, `bench.family` and `bench.count` take `--help`."""

@@ -1,71 +1,108 @@
-"""Who races: each contender is a function from (x, out) to a 0-d result."""
+"""Who races, and what each calls. torch's call is what a user would write for vsum's result."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-import vsum  # noqa: F401 (it registers the op)
+import vsum
+from vsum._loader import library
+from vsum._paths import LIBRARY
+from vsum._timing import Result, parameters_with
 
-from . import entries, native
+from . import abi, native
+from .case import Case
+from .entries import Kernel
+from .row import BARE, COMPILED, CUB, EARLIER, FLOOR, SLOW_FP64, SUBMISSION, TORCH, VSUM
 
-OP = "vsum op"
-SUBMISSION = "submission.py"
-TORCH = "torch.sum"
-FLOOR = "read floor"
+OTHERS = "others"  # among a case's rivals: the files that were given, and the fp64 reference
 
-
-@dataclass(frozen=True)
-class Contender:
-    name: str  # contenders that share a name are shapes of one, and the fastest stands for it
-    kernel: entries.Kernel
-    exact: bool = False  # then any wrong bit is a failure
+Call = Callable[[], Tensor]
 
 
-def _baselines() -> list[Contender]:
-    library = native.build("baselines")
-
-    def cub(function: Callable[..., int], data: tuple[Tensor, Tensor]) -> Tensor:
-        return native.cub(function, *data)
-
-    def floor(shape: tuple[int, ...], data: tuple[Tensor, Tensor]) -> Tensor:
-        return native.call(library.read_floor, data[0], data[0].nbytes, data[1], *shape)
-
-    shapes = product((512, 1024), (1, 2), (True, False))  # threads, loads, evict-first
-    return [
-        Contender("CUB fp32", partial(cub, library.cub_f32)),
-        Contender("CUB fp64", partial(cub, library.cub_f64)),
-        *(Contender(FLOOR, partial(floor, shape)) for shape in shapes),
-    ]
+def _out(x: Tensor) -> Tensor:
+    dtype = torch.promote_types(x.dtype, torch.float32)
+    return torch.full((1,), math.nan, dtype=dtype, device=x.device)
 
 
-def gather(files: list[Path], device: torch.device) -> tuple[list[Contender], dict[str, str]]:
-    """The contenders that can run, and why each of the others cannot."""
-    contenders = [
-        Contender(OP, lambda data: torch.ops.vsum.sum(*data), exact=True),
-        Contender(TORCH, lambda data: torch.sum(data[0], dtype=torch.float32)),
-        Contender("fp64 reference", lambda data: data[0].double().sum().float()),
-    ]
-    named = {SUBMISSION: entries.ROOT / SUBMISSION} if device.type == "cuda" else {}
-    for file in files:
-        clash = file.name == SUBMISSION or file.name in named
-        named[str(file.resolve()) if clash else file.name] = file
-    failures = {}
-    with ThreadPoolExecutor() as pool:
-        trials = {name: pool.submit(entries.trial, path, device) for name, path in named.items()}
-        if device.type == "cuda":
-            contenders += _baselines()
-    for name, path in named.items():
-        try:
-            if reason := trials[name].result():
-                failures[name] = reason
+def _torch_dot(case: Case, x: Tensor, y: Tensor) -> Call:
+    dim, dtype = case.dim, case.result_type
+    if dim is None and x.dtype == y.dtype == dtype and (x.ndim == 1 or x.is_contiguous()):
+        return partial(torch.dot, x.flatten(), y.flatten())
+    return lambda: (x * y).sum(dim, dtype=dtype)
+
+
+def vsum_and_torch(case: Case, tensors: list[Tensor]) -> tuple[Call, Call]:
+    x, ours = tensors[0], getattr(vsum, case.function)
+    if case.takes_a_list:
+        arguments: tuple[object, ...] = (tensors,)
+        if case.function == "clip_grad_norm_":
+            limit = vsum.get_total_norm(tensors).item() * (0.5 if case.clips else 2)
+            arguments = (parameters_with(tensors), limit)
+        return partial(ours, *arguments), partial(
+            getattr(torch.nn.utils, case.function), *arguments
+        )
+    if case.clock == "leaderboard":
+        return partial(torch.ops.vsum.sum, x, _out(x)), partial(torch.sum, x, dtype=torch.float32)
+    if case.function == "dot":
+        eager = _torch_dot(case, *tensors)
+    else:
+        home = torch.linalg if case.function == "vector_norm" else torch
+        eager = partial(getattr(home, case.function), x, dim=case.dim, dtype=case.result_type)
+    return partial(ours, *tensors, dim=case.dim, dtype=case.result), eager
+
+
+def with_fp64(rate: int, call: Callable[[], Result]) -> Result:
+    """Calls with the card's fp64 taken to be fast (1) or slow (-1)."""
+    library.vsum_private_cuda_force_fp64(rate)
+    try:
+        return call()
+    finally:
+        library.vsum_private_cuda_force_fp64(0)
+
+
+@dataclass
+class Field:
+    """Everyone who may race."""
+
+    earlier: abi.Build | None
+    slow_fp64: bool
+    skipped: set[str]  # rivals that stay out, even of the cases that name them
+    entries: dict[str, Kernel] = field(default_factory=dict)  # files in the leaderboard's format
+
+    def calls(self, case: Case, tensors: list[Tensor]) -> Iterator[tuple[str, Call]]:
+        """vsum comes first. Calls that share a name are shapes of one, and the fastest counts."""
+        x = tensors[0]
+        ours, eager = vsum_and_torch(case, tensors)
+        yield VSUM, ours
+        if self.slow_fp64 and x.is_cuda:
+            yield SLOW_FP64, partial(with_fp64, -1, ours)
+        if self.earlier and case.function in abi.FUNCTIONS:
+            out = _out(x) if case.clock == "leaderboard" else None
+            yield EARLIER, self.earlier.prepare(case, tensors, out)
+            if case.clock in ("leaderboard", "wall"):  # where the binding's host time may count
+                out = None if out is None else _out(x)
+                yield BARE, abi.Build(LIBRARY).prepare(case, tensors, out)
+        yield TORCH, eager
+
+        rivals = set(case.rivals) - self.skipped
+        if COMPILED in rivals:
+            torch.compiler.reset()  # or every case would count as a recompilation of one function
+            yield COMPILED, torch.compile(lambda: eager(), dynamic=False, fullgraph=True)
+        if OTHERS in rivals:
+            yield "fp64 reference", lambda: x.double().sum().float()
+        for name, kernel in self.entries.items():
+            if (SUBMISSION if name == SUBMISSION else OTHERS) in rivals:
+                yield name, partial(kernel, (x, _out(x)))
+        if CUB in rivals and x.is_cuda:
+            if x.dtype == torch.float64:
+                yield CUB, partial(native.cub, "cub_doubles", x, _out(x))
             else:
-                contenders.append(Contender(name, entries.load(path), exact=name == SUBMISSION))
-        except Exception as error:  # whatever one file does, the others still race
-            failures[name] = repr(error)
-    return contenders, failures
+                yield "CUB fp32", partial(native.cub, "cub_f32", x, _out(x))
+                yield "CUB fp64", partial(native.cub, "cub_f64", x, _out(x))
+        if FLOOR in rivals and x.is_cuda:
+            for shape in native.FLOOR_SHAPES:
+                yield FLOOR, partial(native.read_floor, shape, x, _out(x))

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -37,7 +38,7 @@ def load(path: Path) -> Kernel:
     return kernel
 
 
-def trial(path: Path, device: torch.device) -> str | None:
+def _trial(path: Path, device: torch.device) -> str | None:
     """Why the file cannot race, or None. Its own process takes any crash or hang."""
     command = [sys.executable, "-m", "bench.entries", str(path.resolve()), device.type]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
@@ -52,6 +53,25 @@ def trial(path: Path, device: torch.device) -> str | None:
     lines = done.stderr.strip().splitlines()
     errors = [line for line in lines if "error" in line.lower() and not line.startswith(" ")]
     return (errors or lines or [f"exit status {done.returncode}"])[-1][:300]
+
+
+def gather(
+    files: dict[str, Path], device: torch.device, meanwhile: Callable[[], object]
+) -> tuple[dict[str, Kernel], dict[str, str]]:
+    """The files that can race, and why each of the others cannot. They all build at once."""
+    with ThreadPoolExecutor() as pool:
+        trials = {name: pool.submit(_trial, path, device) for name, path in files.items()}
+        meanwhile()
+    kernels, failures = {}, {}
+    for name, path in files.items():
+        try:
+            if reason := trials[name].result():
+                failures[name] = reason
+            else:
+                kernels[name] = load(path)
+        except Exception as error:  # whatever one file does, the others still race
+            failures[name] = repr(error)
+    return kernels, failures
 
 
 def _try(path: Path, device: str) -> None:

@@ -3,17 +3,21 @@
 import ctypes
 from collections.abc import Callable
 from functools import cache
+from itertools import product
 
 import torch
 from torch import Tensor
-from torch.utils import cpp_extension
 
 from .entries import BUILD, ROOT
+
+FLOOR_SHAPES = list(product((512, 1024), (1, 2), (True, False)))  # threads, loads, evict-first
 
 
 @cache
 def build(name: str) -> ctypes.CDLL:
     """The library of bench/NAME.cu, for the card at hand."""
+    from torch.utils import cpp_extension  # slow to import, and many races build nothing
+
     folder = BUILD / name
     folder.mkdir(parents=True, exist_ok=True)
     return ctypes.CDLL(
@@ -28,7 +32,7 @@ def build(name: str) -> ctypes.CDLL:
     )
 
 
-def call(function: Callable[..., int], x: Tensor, size: int, out: Tensor, *rest: int) -> Tensor:
+def _call(function: Callable[..., int], x: Tensor, size: int, out: Tensor, *rest: int) -> Tensor:
     if error := function(*map(ctypes.c_int64, (x.data_ptr(), size, out.data_ptr(), *rest))):
         raise RuntimeError(f"CUDA error {error}")
     return out.view(())
@@ -39,5 +43,12 @@ def _scratch() -> Tensor:
     return torch.empty(2**20, dtype=torch.uint8, device="cuda")
 
 
-def cub(function: Callable[..., int], x: Tensor, out: Tensor) -> Tensor:
-    return call(function, x, x.numel(), out, _scratch().data_ptr(), len(_scratch()))
+def cub(function: str, x: Tensor, out: Tensor) -> Tensor:
+    scratch = _scratch()
+    return _call(
+        getattr(build("cub"), function), x, x.numel(), out, scratch.data_ptr(), len(scratch)
+    )
+
+
+def read_floor(shape: tuple[int, ...], x: Tensor, out: Tensor) -> Tensor:
+    return _call(build("floor").read_floor, x, x.nbytes, out, *shape)

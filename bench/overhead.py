@@ -8,7 +8,8 @@ import torch
 import vsum
 from vsum._timing import Stopwatch
 
-from .contenders import SUBMISSION, Contender
+from .contenders import Field
+from .row import SUBMISSION
 
 Calls = dict[str, Callable[[], object]]
 
@@ -27,14 +28,15 @@ def _time_on_the_host(calls: Calls, device: torch.device) -> dict[str, float]:
     return {name: us / REPEATS for name, us in times.items()}
 
 
-def _host_time(size: int, field: list[Contender]) -> dict[str, float]:
+def _host_time(size: int, field: Field) -> dict[str, float]:
     x, out = torch.randn(size, device="cuda"), torch.empty(1, device="cuda")
     calls: Calls = {
         "vsum op": lambda: torch.ops.vsum.sum(x, out),
         "vsum.sum": lambda: vsum.sum(x),
         "torch.sum": lambda: torch.sum(x),
-        **{c.name: partial(c.kernel, (x, out)) for c in field if c.name == SUBMISSION},
     }
+    if SUBMISSION in field.entries:
+        calls[SUBMISSION] = partial(field.entries[SUBMISSION], (x, out))
     return _time_on_the_host(calls, x.device)
 
 
@@ -68,7 +70,7 @@ def _small_tensors() -> dict[str, float]:
     return Stopwatch(tensors[0].device, "wall").medians(calls, RUNS)
 
 
-def measure(field: list[Contender]) -> dict[str, dict[str, float]]:
+def measure(field: Field) -> dict[str, dict[str, float]]:
     return {
         **{f"host time of a call, {n:,} elements": _host_time(n, field) for n in (1024, 1638400)},
         "host time of a call, 32 × 32 elements": _host_time_of_the_family(),

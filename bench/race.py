@@ -1,132 +1,128 @@
-"""Times the contenders in turn on one case, and checks what they return."""
+"""Checks the contenders on one case, then times them in turn."""
 
 import math
 import statistics
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
 from vsum._timing import Stopwatch
 
-from . import oracle
-from .cases import LEADERBOARD, Case
-from .command import first_line
-from .contenders import FLOOR, Contender
+from . import checks, inputs
+from .case import Case
+from .contenders import Call, Field
+from .row import EXACT, FLOOR, VSUM, Row
 
-TURNS = 5  # each contender's runs are spread over the race, so that drift falls on all alike
+# The leaderboard runs one contender alone, so under its clock a turn is many runs. There are still
+# several turns, so that drift falls on all alike. Under the other clocks a turn is one run.
+LEADERBOARD_TURNS = 5
+LEAST_TURNS = 3
 
-
-@dataclass
-class Row:
-    contender: str
-    data: str
-    size: int
-    device: str
-    threads: int | None
-    us: float | None = None  # the median, or in ranked mode the mean
-    spread_us: float | None = None  # the interquartile range
-    gb_per_s: float | None = None
-    floor_ratio: float | None = None
-    ulps: int | None = None  # from the exactly rounded sum; in ranked mode, on the first input
-    failure: str | None = None
+_stopwatch = cache(Stopwatch)
 
 
 @dataclass
 class _Lane:
-    contender: Contender
-    row: Row
+    name: str
+    call: Call
     times: list[float] = field(default_factory=list)
-    stopped: bool = False  # by an exception; a wrong value is reported, and still timed
-
-    def fail(self, reason: str) -> None:
-        self.row.failure = self.row.failure or reason
 
 
-def _ulps(bits: int, exact_bits: int) -> int:
-    places = [-(b & 0x7FFFFFFF) if b >> 31 else b for b in (bits, exact_bits)]
-    return abs(places[0] - places[1])
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0] or repr(error)
 
 
-def _check(lane: _Lane, result: Tensor, reference: float | None) -> None:
-    if result.shape != ():
-        raise ValueError(f"the result has shape {tuple(result.shape)}, not ()")
-    if reference is not None and not abs(result.item() - reference) <= 1e-8 + 1e-5 * abs(reference):
-        lane.fail(f"{result.item()} is not close to {reference}")
+class _Race:
+    def __init__(self, row: Row, case: Case, field: Field, seed: int) -> None:
+        self.row, self.case, self.seed = row, case, seed
+        self.leaderboard = case.clock == "leaderboard"
+        self.tensors = inputs.make(case, seed)
+        # Clipping writes to its input, and a stranger's file may.
+        written = self.leaderboard or (case.function == "clip_grad_norm_" and case.clips)
+        self.saved = [each.clone() for each in self.tensors] if written else []
+        self.expected = checks.expected(case, self.tensors, seed)
+        self.vsums: Tensor | None = None
+        self.lanes = [_Lane(*each) for each in field.calls(case, self.tensors)]
+        self.watch = _stopwatch(case.device, case.clock)
+        row.nbytes = sum(each.nbytes for each in self.tensors)
+        row.checked = len(self.expected)
 
+    def restore(self) -> None:
+        if self.saved:
+            torch._foreach_copy_(self.tensors, self.saved)
 
-def _reference(case: Case, x: Tensor) -> float | None:
-    """The leaderboard's reference, where its tolerance applies. Elsewhere the ulps speak."""
-    return x.sum(dtype=torch.float64).float().item() if case.data == LEADERBOARD else None
+    def note(self, lane: _Lane, fault: str | None) -> None:
+        if fault:
+            self.row.failures.setdefault(lane.name, fault)
 
+    def check(self, lane: _Lane) -> None:
+        self.restore()
+        reference = checks.reference(self.case, self.tensors[0])
+        result = lane.call()
+        if lane.name == VSUM:
+            self.vsums = result.clone()
+        if lane.name in EXACT:
+            self.note(lane, checks.against_oracle(result, self.expected))
+            if lane.name != VSUM and self.vsums is not None:
+                self.note(lane, checks.against_vsum(result, self.vsums))
+        if self.leaderboard and lane.name != FLOOR:
+            self.note(lane, checks.against_reference(result, reference))
+            self.row.ulps[lane.name] = checks.ulps(result, self.expected[()])
 
-def _first_run(lane: _Lane, x: Tensor, reference: float | None, exact_bits: int) -> None:
-    # A copy with the same strides, in case the contender writes to its input.
-    own = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device).copy_(x)
-    result = lane.contender.kernel((own, torch.full((1,), math.nan, device=x.device)))
-    if lane.row.contender == FLOOR:
-        return
-    _check(lane, result, reference)
-    lane.row.ulps = _ulps(oracle.bits(result.float()), exact_bits)
-    if lane.contender.exact and lane.row.ulps:
-        lane.fail("not the exactly rounded sum")
+    def turn(self, runs: int, lane: _Lane) -> None:
+        self.restore()
+        if self.leaderboard:
+            self.watch(lane.call)  # or its host code would be cold from another's turn
+        for _ in range(runs):
+            if self.case.ranked:
+                x = self.tensors[0]
+                x.copy_(inputs.make(self.case, self.seed + len(lane.times) + 1)[0])
+                reference = checks.reference(self.case, x)
+            us, result = self.watch(lane.call)
+            lane.times.append(us)
+            if self.case.ranked and lane.name != FLOOR:
+                self.note(lane, checks.against_reference(result, reference))
 
-
-def _turn(lane: _Lane, case: Case, x: Tensor, runs: int, ranked: bool, watch: Stopwatch) -> None:
-    out = torch.empty(1, device=x.device)
-    # The leaderboard runs one contender alone, so its host code is never cold from another's turn.
-    watch(partial(lane.contender.kernel, (x, out)))
-    for _ in range(runs):
-        reference = None
-        if ranked:
-            x = case.make(seed=len(lane.times) + 1)
-            reference = _reference(case, x)
-        time, result = watch(partial(lane.contender.kernel, (x, out)))
-        lane.times.append(time)
-        if ranked and lane.row.contender != FLOOR:
-            _check(lane, result, reference)
-
-
-def _summarise(lanes: list[_Lane], nbytes: int, ranked: bool) -> list[Row]:
-    best: dict[str, Row] = {}
-    for lane in lanes:
-        row = lane.row
-        if lane.times:
-            row.us = (statistics.fmean if ranked else statistics.median)(lane.times)
-            quartiles = statistics.quantiles(lane.times * 2, method="inclusive")
-            row.spread_us = quartiles[2] - quartiles[0]
-            row.gb_per_s = nbytes / row.us / 1e3
-        if row.contender not in best or (row.us or math.inf) < (best[row.contender].us or math.inf):
-            best[row.contender] = row
-    floor = best[FLOOR].us if FLOOR in best else None
-    for row in best.values():
-        row.floor_ratio = row.us / floor if row.us and floor else None
-    return sorted(best.values(), key=lambda row: row.us or math.inf)
-
-
-def race(case: Case, contenders: list[Contender], runs: int, ranked: bool) -> list[Row]:
-    lanes = [
-        _Lane(contender, Row(contender.name, case.data, case.size, case.device.type, case.threads))
-        for contender in contenders
-        if case.only is None or contender.name in case.only
-    ]
-    x = case.make(seed=0)
-    watch = Stopwatch(case.device, "leaderboard")
-    turn = partial(_turn, case=case, x=x, ranked=ranked, watch=watch)
-    # Everyone is checked before anyone is timed, since a timed run may write to x.
-    steps = [
-        partial(_first_run, x=x, reference=_reference(case, x), exact_bits=oracle.expected_bits(x)),
-        *(partial(turn, runs=len(range(first, runs, TURNS))) for first in range(TURNS)),
-    ]
-    threads = torch.get_num_threads()
-    torch.set_num_threads(case.threads or threads)
-    for step in steps:
-        for lane in (lane for lane in lanes if not lane.stopped):
+    def each_lane(self, step: Callable[[_Lane], None], shift: int = 0) -> None:
+        """vsum's builds move up by `shift` places, so that none always follows the same call."""
+        exact = [lane for lane in self.lanes if lane.name in EXACT]
+        first = shift % max(len(exact), 1)
+        others = [lane for lane in self.lanes if lane.name not in EXACT]
+        for lane in exact[first:] + exact[:first] + others:
             try:
                 step(lane)
             except Exception as error:  # whatever one contender does, the others still race
-                lane.fail(first_line(error))
-                lane.stopped = True
+                self.note(lane, _first_line(error))
+                self.lanes.remove(lane)
+
+    def run(self, runs: int, seconds: float) -> None:
+        self.each_lane(self.check)
+        turns = min(LEADERBOARD_TURNS, runs) if self.leaderboard else runs
+        deadline = time.perf_counter() + seconds
+        for turn in range(turns):
+            if turn >= LEAST_TURNS and time.perf_counter() > deadline:
+                break
+            self.each_lane(partial(self.turn, len(range(turn, runs, turns))), shift=turn)
+        for lane in self.lanes:
+            us = (statistics.fmean if self.case.ranked else statistics.median)(lane.times)
+            if us < self.row.us.get(lane.name, math.inf):
+                low, _, high = statistics.quantiles(lane.times * 2, method="inclusive")
+                self.row.us[lane.name], self.row.spread_us[lane.name] = us, high - low
+
+
+def race(section: str, case: Case, field: Field, seed: int, runs: int, seconds: float) -> Row:
+    """A wrong value is reported and still timed. Whatever one case does, the others still race."""
+    row = Row(section, case.name, case.label, case.kind)
+    began, threads = time.perf_counter(), torch.get_num_threads()
+    torch.set_num_threads(case.threads or threads)
+    try:
+        _Race(row, case, field, seed).run(runs, seconds)
+    except Exception as error:
+        row.failures.setdefault(VSUM, f"the case did not run: {_first_line(error)}")
     torch.set_num_threads(threads)
-    return _summarise(lanes, x.numel() * x.element_size(), ranked)
+    row.seconds = time.perf_counter() - began
+    return row

@@ -1,90 +1,73 @@
-"""The race's results as a table and a plot."""
+"""The results as text: a line for each case, and a summary."""
 
-from pathlib import Path
+from collections.abc import Callable
+from statistics import geometric_mean
 
-import matplotlib as mpl
-from matplotlib.figure import Figure
+from .row import EARLIER, FLOOR, SLOW_FP64, TORCH, VSUM, Row
 
-from .cases import ERROR_DATA, LEADERBOARD
-from .contenders import FLOOR, OP, SUBMISSION
-from .race import Row
-
-OURS = {OP: ("#d62728", "o"), SUBMISSION: ("#ff9d00", "x")}
+SLOWER = (
+    1.02  # the summary lists every case that takes more than this times the earlier build's time
+)
 
 
-def cell(value: float | None, form: str, width: int) -> str:
+def _cell(value: float | None, form: str, width: int) -> str:
     return ("-" if value is None else format(value, form)).rjust(width)
 
 
-def table(rows: list[Row]) -> str:
-    """The rows of one case."""
-    first = rows[0]
-    threads = f", threads: {first.threads}" if first.threads else ""
-    lines = [
-        f"{first.data}, {first.size:,} elements, {first.device}{threads}",
-        f"  {'contender':<18}{'µs':>10}{'spread':>9}{'GB/s':>8}{'× floor':>9}{'ulps':>12}",
-    ]
-    for row in rows:
+def heading(earlier: bool) -> str:
+    columns = f"{'vsum µs':>9}{'torch µs':>9}{'ratio':>6}" + f"{'earlier':>8}" * earlier
+    return f"{columns}  case (a ratio is the other's time over vsum's)"
+
+
+def line(row: Row) -> str:
+    others = [] if row.ulps else [name for name in row.us if name not in (VSUM, TORCH, EARLIER)]
+    notes = [f"{name} {row.us[name]:.1f} µs" for name in others]
+    notes += [f"{name} FAILED: {reason}" for name, reason in row.failures.items()]
+    if not row.checked and not row.failures:
+        notes.append("too long to check")
+    cells = [_cell(row.us.get(name), ".1f", 9) for name in (VSUM, TORCH)]
+    cells.append(_cell(row.ratio(), ".2f", 6))
+    if EARLIER in row.us or EARLIER in row.failures:
+        cells.append(_cell(row.ratio_to_earlier(), ".3f", 8))
+    return f"{''.join(cells)}  {'; '.join([row.name, *notes])}"
+
+
+def table(row: Row) -> str:
+    """Every contender of one case, fastest first."""
+    columns = f"{'µs':>10}{'spread':>9}{'GB/s':>8}{'× floor':>9}{'× earlier':>10}{'ulps':>12}"
+    lines = [f"    {'contender':<18}{columns}"]
+    for name, us in sorted(row.us.items(), key=lambda item: item[1]):
         lines.append(
-            f"  {row.contender:<18}{cell(row.us, '.2f', 10)}{cell(row.spread_us, '.2f', 9)}"
-            f"{cell(row.gb_per_s, '.1f', 8)}{cell(row.floor_ratio, '.3f', 9)}"
-            f"{cell(row.ulps, 'd', 12)}{f'  FAILED: {row.failure}' if row.failure else ''}"
+            f"    {name:<18}{us:>10.2f}{row.spread_us[name]:>9.2f}{row.gb_per_s(name):>8.1f}"
+            f"{_cell(row.ratio(name, FLOOR), '.3f', 9)}{_cell(row.ratio(name, EARLIER), '.4f', 10)}"
+            f"{_cell(row.ulps.get(name), 'd', 12)}"
         )
-    return "\n".join(lines)
+    return "\n".join(lines) + "\n"
 
 
-def _styles(names: list[str]) -> dict[str, tuple[str, str]]:
-    colours = [mpl.colors.to_hex(mpl.colormaps["tab10"](i)) for i in (0, 2, 4, 5, 6, 7, 8, 9)]
-    colours.append("navy")
-    others = [name for name in names if name not in OURS and name != FLOOR]
-    styles = {name: (colours[i % 9], "s^vDP<>*p"[i % 9]) for i, name in enumerate(others)}
-    return OURS | {FLOOR: ("black", "")} | styles
+def _span(title: str, rows: list[Row], ratio: Callable[[Row], float | None]) -> list[str]:
+    if not (ratios := sorted(each for row in rows if (each := ratio(row)))):
+        return []
+    mean, span = geometric_mean(ratios), f"{ratios[0]:.3f} to {ratios[-1]:.3f}"
+    return [f"{title}: geometric mean {mean:.3f} over {len(ratios)}, from {span}"]
 
 
-def plot(rows: list[Row], title: str, path: Path) -> None:
-    """Speed by size; then speed against error, at the largest size, for three kinds of data."""
-    rows = [row for row in rows if row.us]
-    styles = _styles(sorted({row.contender for row in rows}))
-    largest = max(row.size for row in rows)
-    figure = Figure(figsize=(11, 7.5), layout="constrained")
-    figure.suptitle(title)
-    axes = figure.subplot_mosaic([["sizes"] * 3, list(ERROR_DATA)], height_ratios=[3, 2])
-
-    by_size = axes["sizes"]
-    # Sizes that only time the launch would squeeze the rest into a corner.
-    shown = [row for row in rows if row.data == LEADERBOARD and row.size * 1000 >= largest]
-    for name, (colour, marker) in styles.items():
-        line = sorted((row.size, row.gb_per_s or 0) for row in shown if row.contender == name)
-        if line:
-            by_size.plot(
-                *zip(*line, strict=True),
-                color=colour,
-                marker=marker,
-                linestyle="--" if name == FLOOR else "-",
-                linewidth=2 if name in OURS else 1,
-                zorder=3 if name in OURS else 2,
-                label=name,
-            )
-    sizes = sorted({row.size for row in shown})
-    by_size.set(xscale="log", xlabel="elements", ylabel="GB/s", ylim=(0, None))
-    by_size.set_xticks(sizes, [f"{size:,}" for size in sizes])
-    by_size.minorticks_off()
-    by_size.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-
-    for data in ERROR_DATA:
-        points = [r for r in rows if (r.data, r.size) == (data, largest) and r.ulps is not None]
-        for row in points:
-            colour, marker = styles[row.contender]
-            axes[data].scatter(row.ulps or 0, row.gb_per_s or 0, color=colour, marker=marker)
-        axes[data].set_xscale("symlog", linthresh=1)
-        axes[data].locator_params(axis="x", numticks=6)
-        axes[data].set(
-            title=f"{data} data",
-            xlabel="error (ulps)",
-            ylabel="GB/s",
-            xlim=(-0.5, 3 * max([3, *(row.ulps or 0 for row in points)])),
-            ylim=by_size.get_ylim(),
-        )
-    for each in axes.values():
-        each.grid(alpha=0.3)
-    figure.savefig(path, dpi=100)
+def summary(rows: list[Row]) -> str:
+    """Each section against torch; then against the earlier build; then every failure."""
+    lines, earlier = [], []
+    for section in dict.fromkeys(row.section for row in rows):
+        own = [row for row in rows if row.section == section]
+        lines += _span(section, own, Row.ratio)
+        lines += _span("  with slow fp64", own, lambda row: row.ratio(TORCH, SLOW_FP64))
+        for kind in dict.fromkeys(row.kind for row in own if row.kind):
+            lines += _span(f"  {kind}", [row for row in own if row.kind == kind], Row.ratio)
+        worst = sorted(filter(Row.ratio, own), key=lambda row: row.ratio() or 0)
+        lines += map(line, worst[: 3 + len(worst) // 40])
+        earlier += _span(f"{section}, against the earlier build", own, Row.ratio_to_earlier)
+    if earlier:
+        slower = [row for row in rows if (row.ratio_to_earlier() or 1) * SLOWER < 1]
+        slower.sort(key=lambda row: row.ratio_to_earlier() or 0)
+        count = f"{len(slower)} cases are more than {SLOWER - 1:.0%} slower than the earlier build"
+        lines += ["", *earlier, count, *map(line, slower)]
+    failed = [line(row) for row in rows if row.failures]
+    return "\n".join([*lines, "", f"{len(failed)} of {len(rows)} cases had a failure", *failed])

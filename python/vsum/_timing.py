@@ -70,6 +70,8 @@ class Stopwatch:
         self._clock = clock if device.type == "cuda" else None
         if self._clock in ("leaderboard", "cold"):
             self._filler = torch.empty(2**25, dtype=torch.int64, device=device)  # 256 MiB
+        if self._clock:
+            self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
         self(lambda: None)  # the first fill and events are slow, and no contender's fault
 
     def __call__(self, call: Callable[[], Result]) -> tuple[float, Result]:
@@ -85,11 +87,12 @@ class Stopwatch:
         return (time.perf_counter() - began) * 1e6, result
 
     def _between_events(self, call: Callable[[], Result]) -> tuple[float, Result]:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda.synchronize()
+        start, end = self._events
         if self._clock == "warm":
             call()
-        if self._clock != "leaderboard":
+        if self._clock == "leaderboard":
+            torch.cuda.synchronize()  # work that is still queued would hide host time
+        else:
             torch.cuda._sleep(400_000)  # clocks: about 200 µs
         if self._clock != "warm":
             self._filler.fill_(42)

@@ -1,8 +1,8 @@
-"""The tables of cases."""
+"""The family race's cases, by section."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from random import Random
@@ -15,14 +15,14 @@ from torch import float32 as fp32
 from torch import float64 as fp64
 
 from . import draws
-from .calls import COMPILED, CUB
-from .case import Case, Gradients, Reduction
+from .case import Case, Model
+from .row import COMPILED, CUB
 
 FULL_MIB = 200
 FLOATS = [fp32, bf16, fp16, fp64]
 HARD_VALUES = ["200 binades", "full range", "cancelling"]
 
-Sum, Mean, Norm, Dot = (partial(Reduction, name) for name in ("sum", "mean", "vector_norm", "dot"))
+Sum, Mean, Norm, Dot = (partial(Case, name) for name in ("sum", "mean", "vector_norm", "dot"))
 
 
 @dataclass(frozen=True)
@@ -150,13 +150,78 @@ def _norms(full: Size, rng: Random) -> Iterator[Case]:
         yield Dot(half(dtype, -1, 4096), 1, values)
 
 
+def _bandwidth(full: Size, rng: Random) -> Iterator[Case]:
+    """Work in which instructions, and not memory, are nearest to being the limit."""
+    for dtype in fp32, bf16, fp16:
+        yield Norm(full(dtype), kind="whole norms")
+    for dtype, length in product([fp32, bf16], [1024, 4096, 32_768, 131_072]):
+        yield from (f(full(dtype, -1, length), 1, kind="long rows") for f in (Sum, Mean, Norm))
+    for length, function in product([1024, 4096, 32_768], [Sum, Mean, Norm]):
+        yield function(full(fp64, -1, length), 1, kind="fp64 rows")
+    pairs = [(fp32, torch.bool), (bf16, torch.bool), (fp32, bf16), (bf16, fp32), (fp32, fp16)]
+    for (x, y), dim in product(pairs, [None, 1]):
+        share = full * (x.itemsize / (x.itemsize + y.itemsize))
+        yield Dot(share(x, -1, 4096), dim, y_type=y, kind="dots of two types")
+    for dtype, width in product([fp32, bf16], [1001, 1002, 4097, 50_257]):
+        yield Sum(full(dtype, -1, width), 0, kind="unaligned columns")
+
+
+def _in_each_direction(
+    full: Size, functions: list[partial[Case]], dtype: torch.dtype, values: str, kind: str
+) -> Iterator[Case]:
+    """Whole, along rows of 4,096, and along the columns of the same matrix."""
+    for function, dim in product(functions, [None, 1, 0]):
+        size = full * (0.5 if function is Dot else 1)
+        yield function(size(dtype, -1, 4096), dim, values, kind=kind)
+
+
+def _ordinary(full: Size, rng: Random) -> Iterator[Case]:
+    each_way, kind = partial(_in_each_direction, full), "NaNs and infinities"
+    for values in "few NaNs", "many NaNs", "few infinities", "many infinities", "masked logits":
+        yield from each_way([Sum, Norm, Dot], fp32, values, kind)
+    for dtype, values in (bf16, "few NaNs"), (bf16, "masked logits"), (fp16, "many infinities"):
+        yield from each_way([Sum, Norm, Dot], dtype, values, kind)
+    for dtype, values in (fp32, "a NaN"), (fp32, "all NaNs"), (fp64, "many NaNs"):
+        yield from each_way([Sum, Norm], dtype, values, kind)
+
+    sharpness = ["sharp softmax", "sharper softmax"]
+    for dtype, values, function, dim in product([fp32, bf16], sharpness, [Sum, Norm], [None, 1]):
+        yield function(full(dtype, -1, 4096), dim, values, kind="probabilities")
+
+    for dtype, result in (fp32, None), (bf16, None), (bf16, bf16):
+        columns = [(Sum, n, "normal") for n in (2, 4, 8)] + [(Sum, 4, "ReLU")]
+        columns += [(Mean, n, "replicas") for n in (2, 3, 4, 8)] + [(Mean, 8, "mostly zeros")]
+        for function, n, values in columns:
+            yield function(full(dtype, n, -1), 0, values, result=result, kind="short columns")
+
+    yield from each_way([Sum, Mean], fp32, "centred", "centred data")
+    yield from each_way([Mean], bf16, "centred", "centred data")
+    yield Mean(full(fp32, -1, 768), 1, "centred", kind="centred data")
+    for values in "ReLU", "constant", "zeros", "small integers", "large mean":
+        yield from each_way([Sum, Norm], fp32, values, "plain values")
+
+    for dtype, length in product([torch.uint8, torch.int32, torch.int64], [128, 4096]):
+        yield Mean(full(dtype, -1, length), 1, "small integers", kind="integers")
+    for values in "small integers", "full range":
+        yield from each_way([Sum], torch.int64, values, "integers")
+
+    for dtype, (mib, length) in product([fp32, bf16], [(4, 1024), (6, 768), (8, 4096)]):
+        x = (full * (mib / FULL_MIB))(dtype, -1, length)
+        yield from (function(x, 1, kind="a model's rows") for function in (Sum, Mean, Norm))
+        yield Mean(x, 1, clock="warm", kind="a model's rows")
+
+
 def _gradients(full: Size, rng: Random) -> Iterator[Case]:
     scale = math.sqrt(full.mib / FULL_MIB)
-    functions = ["get_total_norm", "clip_grad_norm_"]
-    for function in functions:
-        yield Gradients(function, "GPT-2 shapes", fp32, scale, label=f"{function}, GPT-2")
-    for dtype, function in product([fp32, bf16], [*functions, "vector_norm"]):
-        yield Gradients(function, "real backward pass", dtype, scale)
+    gpt2, real = Model("GPT-2 shapes", scale), Model("real backward pass", scale)
+    for model, dtype in (gpt2, fp32), (real, fp32), (real, bf16):
+        of_list = partial(Case, x=full(dtype), model=model, clock="wall")
+        for function in "get_total_norm", "clip_grad_norm_":
+            yield of_list(function, label=f"{function}, GPT-2" if model is gpt2 else None)
+        label = "the same, clipping nothing" if model is gpt2 else None
+        yield of_list("clip_grad_norm_", clips=False, label=label)
+        if model is real:
+            yield Norm(full(dtype), model=model)
 
 
 def _cpu(full: Size, rng: Random) -> Iterator[Case]:
@@ -166,6 +231,13 @@ def _cpu(full: Size, rng: Random) -> Iterator[Case]:
         yield from (Sum(full(dtype, length, -1), 0) for length in (64, 4096))
     yield Norm(full(fp32))
     yield Norm(full(fp32, -1, 4096), 1)
+
+
+def _ordinary_cpu(full: Size, rng: Random) -> Iterator[Case]:
+    """To save time, 16-bit types come only in short columns."""
+    for case in _ordinary(full, rng):
+        if case.clock == "cold" and (case.x.itemsize != 2 or case.kind == "short columns"):
+            yield case
 
 
 def _random(full: Size, rng: Random) -> Iterator[Case]:
@@ -185,11 +257,16 @@ SECTIONS: dict[str, Callable[[Size, Random], Iterator[Case]]] = {
     "redo": _redo,
     "fp64": _fp64,
     "norms": _norms,
+    "bandwidth": _bandwidth,
+    "ordinary": _ordinary,
     "gradients": _gradients,
     "random": _random,
     "cpu": _cpu,
+    "ordinary-cpu": _ordinary_cpu,
 }
 
 
 def cases(section: str, mib: float, seed: int) -> Iterator[Case]:
-    return SECTIONS[section](Size(mib), Random(f"{section} {seed}"))
+    threads = torch.get_num_threads() if section.endswith("cpu") else None
+    for case in SECTIONS[section](Size(mib), Random(f"{section} {seed}")):
+        yield replace(case, threads=threads)

@@ -1,15 +1,11 @@
-// The race's native baselines: CUB's reductions, and the read floor. Each returns a cudaError_t.
-#include <cub/device/device_reduce.cuh>
+// The read floor: a kernel that loads its input and adds nothing. Returns a cudaError_t.
+#include <cuda_runtime.h>
+
+#include <cstdint>
 
 #include "cuda/ptx.cuh"
 
 namespace {
-
-struct Plus {
-  __host__ __device__ double operator()(double a, double b) const {
-    return a + b;
-  }
-};
 
 // Loads every whole vector and reduces nothing. The store keeps the loads alive.
 template <int kLoads, bool kEvictFirst>
@@ -35,12 +31,4 @@ extern "C" int read_floor(const uint4 *data, int64_t bytes, unsigned *out, int t
                                   : (loads == 1 ? read_kernel<1, false> : read_kernel<2, false>);
   kernel<<<blocks, threads>>>(data, vectors, out);
   return cudaGetLastError();
-}
-
-extern "C" int cub_f32(const float *data, int count, float *out, void *scratch, size_t bytes) {
-  return cub::DeviceReduce::Sum(scratch, bytes, data, out, count);
-}
-
-extern "C" int cub_f64(const float *data, int count, float *out, void *scratch, size_t bytes) {
-  return cub::DeviceReduce::Reduce(scratch, bytes, data, out, count, Plus{}, 0.0);
 }

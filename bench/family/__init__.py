@@ -1,1 +1,0 @@
-"""The whole family raced against torch: `python -m bench.family --help`."""
