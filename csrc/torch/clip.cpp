@@ -1,4 +1,4 @@
-// The operator that scales gradients by their norm. It checks them all before it changes any.
+// The operators that scale gradients by their norm. They check every gradient before any changes.
 #include <ATen/MemoryOverlap.h>
 #include <torch/library.h>
 
@@ -72,6 +72,17 @@ void clip(at::TensorList gradients, const at::Tensor &norm, double max_norm,
   }
 }
 
+// Scaled copies, for tracers that cannot follow a change in place.
+std::vector<at::Tensor> clipped(at::TensorList gradients, const at::Tensor &norm,
+                                const at::Tensor &max_norm) {
+  check_gradients(gradients, norm);
+  const at::AutoDispatchBelowADInplaceOrView below;
+  std::vector<at::Tensor> copies;
+  for (const at::Tensor &gradient : gradients) copies.push_back(gradient.clone());
+  clip(copies, norm, 0, max_norm);
+  return copies;
+}
+
 // Autograd must notice if it had saved a gradient. The host cannot know whether any has changed.
 void clip_and_bump(c10::DispatchKeySet keys, at::TensorList gradients, const at::Tensor &norm,
                    double max_norm, const std::optional<at::Tensor> &traced_max_norm) {
@@ -90,6 +101,9 @@ TORCH_LIBRARY_FRAGMENT(vsum, m) {
   using Key = c10::DispatchKey;
   m.def("_clip(Tensor(a!)[] gradients, Tensor norm, float max_norm, Tensor? traced_max_norm) -> ()",
         {at::Tag::pt2_compliant_tag, at::Tag::flexible_layout});
+  m.def("_clipped(Tensor[] gradients, Tensor norm, Tensor max_norm) -> Tensor[]",
+        {at::Tag::pt2_compliant_tag, at::Tag::needs_exact_strides});
+  m.impl("_clipped", Key::CompositeExplicitAutograd, TORCH_FN(clipped));
   m.impl("_clip", Key::CompositeExplicitAutograd, TORCH_FN(clip));
   m.impl("_clip", Key::ADInplaceOrView, TORCH_FN(clip_and_bump));
   for (const Key key : {Key::Autograd, Key::Negative, Key::Conjugate})

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from . import _checks, _ops
+from . import _checks, _scaling
 from ._total_norm import as_list, as_torch_returns_it, holds_dtensors, total_norm
 
 
@@ -42,8 +42,6 @@ def clip_grad_norm_(
     if sharded:
         with torch.no_grad():
             shards = [_checks.local_part(each) for each in gradients]
-    if shards and torch.compiler.is_compiling():  # a number would be compiled anew for each value
-        _ops.clip(shards, norm, 1.0, norm.new_ones((), dtype=torch.float64) * max_norm)
-    elif shards:
-        _ops.clip(shards, norm, max_norm, None)
+    if shards:
+        _scaling.scale(shards, norm, max_norm)
     return as_torch_returns_it(norm, gradients) if sharded else norm

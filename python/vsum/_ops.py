@@ -36,6 +36,7 @@ sum_as: Callable[..., Tensor] = _ops._sum_as.default
 reduce: Callable[[Tensor, int, int, Dims, bool, Tensor | None], Tensor] = _ops._reduce.default
 total_norm: Callable[[Sequence[Tensor], int], Tensor] = _ops._total_norm.default
 clip: Callable[[Sequence[Tensor], Tensor, float, Tensor | None], None] = _ops._clip.default
+clipped: Callable[[Sequence[Tensor], Tensor, Tensor], list[Tensor]] = _ops._clipped.default
 finish: Callable[[Tensor, int, int, int], Tensor] = _ops._finish.default
 add: Callable[[Tensor, Sequence[Tensor]], None] = _ops._add.default
 merge: Callable[[Tensor, Tensor], None] = _ops._merge.default

@@ -276,6 +276,27 @@ def test_a_new_max_norm_is_not_compiled_anew(device, backend):
     assert counter.frame_count <= 2
 
 
+@pytest.mark.parametrize("kind", ["views of one buffer", "complex"])
+def test_compiled_by_inductor(device, kind):
+    torch.compiler.reset()
+    x = noise(64, device=device)
+    gradients = [x.view(torch.complex64).clone()] if kind == "complex" else x.split([5, 27, 32])
+    check_clipping(gradients, 0.3, torch.compile(vsum.clip_grad_norm_, fullgraph=True))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_functionalized_and_traced(device):
+    def clip(x):
+        parameter = torch.zeros_like(x)
+        parameter.grad = x.clone()
+        vsum.clip_grad_norm_(parameter, 0.3)
+        return parameter.grad
+
+    x = noise(9, torch.float16, device)
+    for function in (torch.func.functionalize(clip), torch.jit.trace(clip, torch.ones_like(x))):
+        assert_same_values(function(x), product(x, torchs_factor(norm_of_list([x]), 0.3)))
+
+
 @pytest.mark.parametrize("decomposed", [False, True])
 def test_an_exported_program(device, decomposed):
     class Clip(torch.nn.Module):
