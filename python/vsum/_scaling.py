@@ -40,7 +40,7 @@ def scale(gradients: list[Tensor], norm: Tensor, max_norm: float) -> None:
     """Multiply plain tensors in place by `min(max_norm / (norm + 1e-6), 1)`."""
     if torch.compiler.is_compiling():
         torch.ops.vsum._clip_compiled(gradients, norm, _traced(max_norm, norm))
-    elif torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
+    elif torch._C._is_tracing() or torch._C._are_functorch_transforms_active():
         _scale_through_copies(gradients, norm, _traced(max_norm, norm))
     else:
         _ops.clip(gradients, norm, max_norm, None)
