@@ -24,7 +24,7 @@ set_target_properties(vsum PROPERTIES
 target_include_directories(vsum PRIVATE csrc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
 target_link_libraries(vsum PRIVATE m)
 
-set(warnings -Wall -Wextra -Wshadow $<$<BOOL:${VSUM_WERROR}>:-Werror>)
+set(warnings -Wall -Wextra -Wshadow -Werror=switch $<$<BOOL:${VSUM_WERROR}>:-Werror>)
 # These follow CFLAGS, and so undo its fast math. At the link, that would add start-up code that
 # flushes subnormals for the whole process.
 set(exact_math -fno-fast-math -fno-unsafe-math-optimizations -ffp-contract=off)

@@ -12,196 +12,6 @@ import torch
 from torch.utils.cpp_extension import load_inline
 
 CUDA_SOURCE = r"""
-// ==== csrc/core/total.h ====
-/* The fixed-point total of fp32 values, for host and device: VSUM_WORDS 64-bit integers. */
-
-#include <assert.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-#ifdef __CUDACC__
-#define VSUM_INLINE static __host__ __device__ __forceinline__
-#else
-#define VSUM_INLINE static inline
-#endif
-
-/* On the device, only a fully unrolled loop keeps an array in registers; a rolled one is short. */
-#ifdef __CUDA_ARCH__
-#define VSUM_UNROLL _Pragma("unroll")
-#define VSUM_ROLLED _Pragma("unroll 1")
-#else
-#define VSUM_UNROLL
-#define VSUM_ROLLED
-#endif
-
-enum {
-  /* Limb i counts multiples of 2^(32 i - 150). Its other 32 bits are room for delayed carries. */
-  VSUM_UNIT_EXPONENT = -150,
-  VSUM_LIMB_BITS = 32,
-  VSUM_LIMBS = 11,
-  VSUM_TOP_LIMB = VSUM_LIMBS - 1,
-  /* Three flags follow the limbs. Once one is nonzero, the limbs no longer matter. */
-  VSUM_NAN = VSUM_LIMBS,
-  VSUM_PLUS_INF,
-  VSUM_MINUS_INF,
-  VSUM_WORDS
-};
-
-/* The part of value * 2^shift that belongs in limb 0, for shift in (-64, 32). A value spans up to
- * three limbs; the highest of them takes the sign. The part is below 2^32 in magnitude. */
-VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
-  if (shift >= 0) return (uint32_t)((uint32_t)value << shift);
-  if (shift > -VSUM_LIMB_BITS) return (uint32_t)(value >> -shift);
-  return value >> -shift;
-}
-
-VSUM_INLINE bool vsum_is_nan(const int64_t *total) {
-  return total[VSUM_NAN] || (total[VSUM_PLUS_INF] && total[VSUM_MINUS_INF]);
-}
-
-// ==== csrc/core/bins.h ====
-/* Adding fp32 values in fp64 so that nothing rounds, for host and device.
- *
- * A value's top four exponent bits pick one of 16 bins. Every value of bin b is a whole number of
- * units of 2^(16 b - 150), and less than 2^39 of them. A bin starts at 1.5 * 2^52 units, where
- * doubles are exactly one unit apart. While it stays within 2^51 units of that bias, every addition
- * is exact, and its bit pattern minus the bias's is its total as an integer. */
-
-enum {
-  VSUM_F32_PRECISION = 24,
-  VSUM_BINS = 16,
-  VSUM_BIN_WIDTH = 16, /* in binades */
-  VSUM_BIN_VALUE_BITS = VSUM_F32_PRECISION + VSUM_BIN_WIDTH - 1,
-  VSUM_BIAS_ROOM_BITS = 51,
-  VSUM_BIN_CAPACITY = 4096,        /* additions between two drains */
-  VSUM_SPECIAL_BIN = VSUM_BINS - 1 /* NaN and the infinities land here, and stick */
-};
-
-static_assert(VSUM_BINS * VSUM_BIN_WIDTH == 256, "the bins cover every fp32 exponent");
-static_assert(VSUM_BIN_CAPACITY <= 1 << (VSUM_BIAS_ROOM_BITS - VSUM_BIN_VALUE_BITS),
-              "a full bin stays within the bias's binade");
-
-VSUM_INLINE uint32_t vsum_bin_of(uint32_t f32_bits) {
-  return f32_bits >> 27 & (VSUM_BINS - 1);
-}
-
-/* The fp64 bits of 1.5 * 2^52 units, for a unit of 2^(shift - 150). */
-VSUM_INLINE uint64_t vsum_bias_bits(int shift) {
-  return (uint64_t)(1023 + 52 + VSUM_UNIT_EXPONENT + shift) << 52 | UINT64_C(1) << 51;
-}
-
-/* The flag that the special bin's bits call for, or 0 if it is finite. */
-VSUM_INLINE int vsum_special_flag(uint64_t f64_bits) {
-  const uint64_t infinity = UINT64_C(0x7ff) << 53; /* with the sign shifted out */
-  if (f64_bits << 1 < infinity) return 0;
-  if (f64_bits << 1 > infinity) return VSUM_NAN;
-  return f64_bits >> 63 ? VSUM_MINUS_INF : VSUM_PLUS_INF;
-}
-
-/* The exponent range of some fp32 values: their bits doubled, which drops the sign. `least` is
- * less one, so that a zero wraps to the top and does not count. */
-typedef struct vsum_range {
-  uint32_t least, most;
-} vsum_range;
-
-VSUM_INLINE vsum_range vsum_empty_range(void) {
-  const vsum_range range = {UINT32_MAX, 0};
-  return range;
-}
-
-VSUM_INLINE void vsum_extend_range(vsum_range *range, uint32_t f32_bits) {
-  const uint32_t doubled = f32_bits << 1;
-  range->least = doubled - 1 < range->least ? doubled - 1 : range->least;
-  range->most = doubled > range->most ? doubled : range->most;
-}
-
-VSUM_INLINE bool vsum_range_is_finite(vsum_range range) {
-  return range.most >> 24 != 0xff;
-}
-
-/* Values of the range with this many significant bits are multiples of 2^(shift - 150). */
-VSUM_INLINE int vsum_range_shift(vsum_range range, int precision) {
-  return (int)(range.least >> 24) + VSUM_F32_PRECISION - precision;
-}
-
-/* How many bits hold any one of those multiples. */
-VSUM_INLINE int vsum_range_bits(vsum_range range, int precision) {
-  return (int)(range.most >> 24) - (int)(range.least >> 24) + precision;
-}
-
-// ==== csrc/core/split.h ====
-/* The exact sum of a few fp32 values in fp32 and int32, for cards whose fp64 is slow.
- *
- * Say that every |x| is below 2^(E + 1). Floats next to coarse = 1.5 * 2^(E + 2) are 2^(E - 21)
- * apart, so t = x + coarse rounds x to that unit, and bits(t) - bits(coarse) counts the units. Then
- * t - coarse is exact, and so is the rest, x - (t - coarse), which is at most half a unit. Floats
- * next to fine = 1.5 * 2^(E - 21) are 2^(E - 44) apart, so adding `fine` counts the rest in the
- * same way. Nothing is lost if every x is a multiple of 2^(E - 44), and both constants are normal.
- */
-
-#include <string.h>
-
-enum {
-  VSUM_SPLIT_GAP = 23,         /* binades from `coarse` down to `fine` */
-  VSUM_SPLIT_LEAST_FIELD = 22, /* E's exponent field is raised to this, to keep `fine` normal */
-  VSUM_SPLIT_MOST_FIELD = 251, /* above this, t could overflow */
-  VSUM_SPLIT_CAPACITY = 32     /* values in one sum */
-};
-
-static_assert(VSUM_SPLIT_LEAST_FIELD + 2 - VSUM_SPLIT_GAP >= 1, "`fine` is normal");
-static_assert(VSUM_SPLIT_MOST_FIELD + 3 < 255, "t is at most 2^(E + 3), which is finite");
-static_assert(VSUM_SPLIT_CAPACITY < 1 << (VSUM_BIAS_ROOM_BITS - 22 - VSUM_SPLIT_GAP),
-              "the sum stays within the binade of an fp64 bias");
-
-typedef struct vsum_split {
-  int shift;          /* the sum is a multiple of 2^(shift - 150) */
-  uint32_t high, low; /* the two counts, modulo 2^32 */
-} vsum_split;
-
-VSUM_INLINE uint32_t vsum_split_bits(int field) {
-  return (uint32_t)field << 23 | 1 << 22;
-}
-
-/* For exactly `count` values of this range. */
-VSUM_INLINE vsum_split vsum_start_split(vsum_range range, uint32_t count) {
-  const int field = (int)(range.most >> 24);
-  const int shift =
-      (field < VSUM_SPLIT_LEAST_FIELD ? VSUM_SPLIT_LEAST_FIELD : field) + 2 - VSUM_SPLIT_GAP;
-  const vsum_split split = {shift, 0 - count * vsum_split_bits(shift + VSUM_SPLIT_GAP),
-                            0 - count * vsum_split_bits(shift)};
-  return split;
-}
-
-VSUM_INLINE bool vsum_split_is_exact(vsum_split split, vsum_range range, int precision) {
-  return range.most >> 24 <= VSUM_SPLIT_MOST_FIELD &&
-         vsum_range_shift(range, precision) >= split.shift;
-}
-
-VSUM_INLINE void vsum_split_add(vsum_split *split, float x) {
-  const uint32_t bits[] = {vsum_split_bits(split->shift + VSUM_SPLIT_GAP),
-                           vsum_split_bits(split->shift)};
-  float coarse = 0, fine = 0;
-  memcpy(&coarse, &bits[0], sizeof coarse);
-  memcpy(&fine, &bits[1], sizeof fine);
-  const float t = x + coarse, rest = x - (t - coarse) + fine;
-  uint32_t high = 0, low = 0;
-  memcpy(&high, &t, sizeof high);
-  memcpy(&low, &rest, sizeof low);
-  split->high += high;
-  split->low += low;
-}
-
-/* It takes one fp64 instruction: the count goes into a bias's bits, and the bias is subtracted. */
-VSUM_INLINE double vsum_split_sum(vsum_split split) {
-  const int64_t units = (int64_t)(int32_t)split.high * (1 << VSUM_SPLIT_GAP) + (int32_t)split.low;
-  const uint64_t bits[] = {vsum_bias_bits(split.shift) + (uint64_t)units,
-                           vsum_bias_bits(split.shift)};
-  double biased = 0, bias = 0;
-  memcpy(&biased, &bits[0], sizeof biased);
-  memcpy(&bias, &bits[1], sizeof bias);
-  return biased - bias;
-}
-
 // ==== csrc/cuda/ptx.cuh ====
 // Single instructions that need inline PTX or depend on the card, one wrapper each.
 
@@ -276,6 +86,32 @@ __device__ __forceinline__ uint64_t warp_sum(uint64_t value) {
 
 }  // namespace vsum
 
+// ==== csrc/cuda/join/workspace.cuh ====
+// What the blocks of a launch share in global memory: the tile counters, and the fp32 total.
+
+namespace vsum {
+
+// Draws slow the loads that share their slice of L2, so they are spread over several.
+constexpr unsigned kCounters = 8;
+
+// A word of the fp32 total counts the blocks that have added to it in its low bits.
+constexpr int kArrivalBits = 12;
+constexpr unsigned kMaxBlocks = (1 << kArrivalBits) - 1;
+
+// Zero before a launch, and zero again after it.
+struct Workspace {
+  static constexpr int kWordsPerSlice = 4;
+  struct {
+    unsigned long long words[kWordsPerSlice];
+    unsigned counter;
+    char padding[220];
+  } slices[kCounters];
+};
+static_assert(sizeof(Workspace) == kCounters * 256, "L2 deals addresses to slices by 256 bytes");
+static_assert(kCounters * Workspace::kWordsPerSlice >= kWarp, "a word for each lane");
+
+}  // namespace vsum
+
 // ==== csrc/cuda/tuning.cuh ====
 // The table of launch shapes by card, and the numbers that go with it. None can change a result.
 // library_tuning.cuh has the rest, which the leaderboard's file does not need.
@@ -289,7 +125,7 @@ constexpr int kMostBlocksPerSm = 4;
 
 // Too few bytes in flight leave the memory idle; too many push dirty lines out of L2. The best
 // amount is a little over bandwidth times latency, and `make sweep` finds it for a card.
-struct Card {
+struct Tuning {
   int capability;     // this compute capability or later, as major * 10 + minor
   int gb_per_s;       // and at least this memory bandwidth
   int loads;          // 16-byte loads in flight for each thread: 2 or 4. Slow fp64 always takes 4.
@@ -298,7 +134,7 @@ struct Card {
 };
 
 // The first row that matches is used.
-constexpr Card kCards[] = {
+constexpr Tuning kTunings[] = {
     {120, 0, 4, 32, 2},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 56, 4},    // B200, estimate: 1.5 times an H200's bandwidth per SM, in long batches
     {90, 3800, 2, 32, 4},  // H200, measured
@@ -317,6 +153,278 @@ constexpr int kLongInputL2s = 16;
 constexpr int kLongKibPerSm = 48;
 
 }  // namespace vsum
+
+// ==== csrc/cuda/card.cuh ====
+// What launches need to know of a device: its size, and its row of the tuning table.
+
+#include <cuda_runtime.h>
+#include <stdint.h>
+
+namespace vsum {
+
+// Eight bytes, so that threads can share one without a lock.
+struct alignas(8) Card {
+  uint8_t loads, kib_per_sm, blocks_per_sm;
+  bool slow_fp64;
+  uint16_t sms, l2_mib;
+};
+
+inline cudaError_t read_card(int device, Card *card) {
+  cudaError_t error = cudaSuccess;
+  const auto ask = [&](cudaDeviceAttr attribute) {
+    int value = 0;
+    if (!error) error = cudaDeviceGetAttribute(&value, attribute, device);
+    return value;
+  };
+  const int capability =
+      ask(cudaDevAttrComputeCapabilityMajor) * 10 + ask(cudaDevAttrComputeCapabilityMinor);
+  const int64_t gb_per_s = int64_t{ask(cudaDevAttrMemoryClockRate)} *
+                           ask(cudaDevAttrGlobalMemoryBusWidth) / 4000000;  // two transfers a clock
+  const Tuning *row = kTunings;
+  while (capability < row->capability || gb_per_s < row->gb_per_s) ++row;
+  *card = {static_cast<uint8_t>(row->loads),
+           static_cast<uint8_t>(row->kib_per_sm),
+           static_cast<uint8_t>(row->blocks_per_sm),
+           ask(cudaDevAttrSingleToDoublePrecisionPerfRatio) > kSlowFp64Ratio,
+           static_cast<uint16_t>(ask(cudaDevAttrMultiProcessorCount)),
+           static_cast<uint16_t>(ask(cudaDevAttrL2CacheSize) >> 20)};
+  return error;
+}
+
+// Asking for the memory clock is slow, so each card is read once.
+constexpr int kRememberedCards = 64;
+namespace {
+Card cards[kRememberedCards];  // NOLINT(misc-definitions-in-headers): one file of a program asks
+}
+
+static inline void remember_card(int device, Card card) {
+  if (device >= 0 && device < kRememberedCards)
+    __atomic_store(&cards[device], &card, __ATOMIC_RELAXED);
+}
+
+static inline cudaError_t card_of(int device, Card *card) {
+  *card = {};
+  if (device >= 0 && device < kRememberedCards)
+    __atomic_load(&cards[device], card, __ATOMIC_RELAXED);
+  if (card->loads) return cudaSuccess;
+  if (const cudaError_t error = read_card(device, card)) return error;
+  remember_card(device, *card);
+  return cudaSuccess;
+}
+
+// The blocks that keep this much of a source in flight on each SM, as far as they fit.
+template <class Source>
+unsigned grid_size(Card card, int kib_per_sm, const Source &source) {
+  const unsigned wanted = kib_per_sm * card.sms / (Source::Loaded::kTileBytes / 1024);
+  const unsigned fitting = card.blocks_per_sm * card.sms;
+  unsigned blocks = wanted < fitting ? wanted : fitting;
+  if (blocks > kMaxBlocks) blocks = kMaxBlocks;
+  return source.tiles() < blocks ? source.tiles() : blocks ? blocks : 1;
+}
+
+}  // namespace vsum
+
+// ==== csrc/core/total.h ====
+/* The fixed-point total of fp32 values, for host and device: VSUM_WORDS 64-bit integers. */
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define VSUM_INLINE static __host__ __device__ __forceinline__
+#else
+#define VSUM_INLINE static inline
+#endif
+
+/* For a table that C++ also reads while it compiles. */
+#ifdef __cplusplus
+#define VSUM_CONSTEXPR VSUM_INLINE constexpr
+#else
+#define VSUM_CONSTEXPR VSUM_INLINE
+#endif
+
+/* On the device, only a fully unrolled loop keeps an array in registers; a rolled one is short. */
+#ifdef __CUDA_ARCH__
+#define VSUM_UNROLL _Pragma("unroll")
+#define VSUM_ROLLED _Pragma("unroll 1")
+#else
+#define VSUM_UNROLL
+#define VSUM_ROLLED
+#endif
+
+/* Three flags follow the limbs of any total. Once one is nonzero, the limbs no longer matter. */
+enum { VSUM_NO_FLAG = -1, VSUM_NAN_FLAG, VSUM_PLUS_INF_FLAG, VSUM_MINUS_INF_FLAG, VSUM_FLAGS };
+
+enum {
+  /* Limb i counts multiples of 2^(32 i - 150). Its other 32 bits are room for delayed carries. */
+  VSUM_UNIT_EXPONENT = -150,
+  VSUM_LIMB_BITS = 32,
+  VSUM_LIMBS = 11,
+  VSUM_TOP_LIMB = VSUM_LIMBS - 1,
+  VSUM_WORDS = VSUM_LIMBS + VSUM_FLAGS
+};
+
+/* Limb k counts multiples of 2 to this power. */
+VSUM_INLINE int vsum_limb_exponent(int k) {
+  return VSUM_LIMB_BITS * k + VSUM_UNIT_EXPONENT;
+}
+
+/* The part of value * 2^shift that belongs in limb 0, for shift in (-64, 32). A value spans up to
+ * three limbs; the highest of them takes the sign. The part is below 2^32 in magnitude. */
+VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {
+  if (shift >= 0) return (uint32_t)((uint32_t)value << shift);
+  if (shift > -VSUM_LIMB_BITS) return (uint32_t)(value >> -shift);
+  return value >> -shift;
+}
+
+/* The one flag that stands for all those that are set. */
+VSUM_INLINE int vsum_joint_flag(bool nan, bool plus, bool minus) {
+  if (nan || (plus && minus)) return VSUM_NAN_FLAG;
+  return plus ? VSUM_PLUS_INF_FLAG : minus ? VSUM_MINUS_INF_FLAG : VSUM_NO_FLAG;
+}
+
+// ==== csrc/core/bins.h ====
+/* Adding fp32 values in fp64 so that nothing rounds, for host and device.
+ *
+ * A value's top four exponent bits pick one of 16 bins. Every value of bin b is a whole number of
+ * units of 2^(16 b - 150), and less than 2^39 of them. A bin starts at 1.5 * 2^52 units, where
+ * doubles are exactly one unit apart. While it stays within 2^51 units of that bias, every addition
+ * is exact, and its bit pattern minus the bias's is its total as an integer. */
+
+enum {
+  VSUM_F32_PRECISION = 24,
+  VSUM_BINS = 16,
+  VSUM_BIN_WIDTH = 16, /* in binades */
+  VSUM_BIN_VALUE_BITS = VSUM_F32_PRECISION + VSUM_BIN_WIDTH - 1,
+  VSUM_BIAS_ROOM_BITS = 51,
+  VSUM_BIN_CAPACITY = 4096,        /* additions between two drains */
+  VSUM_SPECIAL_BIN = VSUM_BINS - 1 /* NaN and the infinities land here, and stick */
+};
+
+static_assert(VSUM_BINS * VSUM_BIN_WIDTH == 256, "the bins cover every fp32 exponent");
+static_assert(VSUM_BIN_CAPACITY <= 1 << (VSUM_BIAS_ROOM_BITS - VSUM_BIN_VALUE_BITS),
+              "a full bin stays within the bias's binade");
+
+VSUM_INLINE uint32_t vsum_bin_of(uint32_t f32_bits) {
+  return f32_bits >> 27 & (VSUM_BINS - 1);
+}
+
+/* The fp64 bits of 1.5 * 2^52 units, for a unit of 2^(shift - 150). */
+VSUM_INLINE uint64_t vsum_bias_bits(int shift) {
+  return (uint64_t)(1023 + 52 + VSUM_UNIT_EXPONENT + shift) << 52 | UINT64_C(1) << 51;
+}
+
+/* The flag that a double with these bits calls for. */
+VSUM_INLINE int vsum_special_flag(uint64_t f64_bits) {
+  const uint64_t infinity = UINT64_C(0x7ff) << 53; /* with the sign shifted out */
+  if (f64_bits << 1 < infinity) return VSUM_NO_FLAG;
+  if (f64_bits << 1 > infinity) return VSUM_NAN_FLAG;
+  return f64_bits >> 63 ? VSUM_MINUS_INF_FLAG : VSUM_PLUS_INF_FLAG;
+}
+
+/* The exponent range of some fp32 values: their bits doubled, which drops the sign. `least` is
+ * less one, so that a zero wraps to the top and does not count. */
+typedef struct vsum_range {
+  uint32_t least, most;
+} vsum_range;
+
+VSUM_INLINE vsum_range vsum_empty_range(void) {
+  const vsum_range range = {UINT32_MAX, 0};
+  return range;
+}
+
+VSUM_INLINE void vsum_extend_range(vsum_range *range, uint32_t f32_bits) {
+  const uint32_t doubled = f32_bits << 1;
+  range->least = doubled - 1 < range->least ? doubled - 1 : range->least;
+  range->most = doubled > range->most ? doubled : range->most;
+}
+
+VSUM_INLINE bool vsum_range_is_finite(vsum_range range) {
+  return range.most >> 24 != 0xff;
+}
+
+/* Values of the range with this many significant bits are multiples of 2^(shift - 150). */
+VSUM_INLINE int vsum_range_shift(vsum_range range, int precision) {
+  return (int)(range.least >> 24) + VSUM_F32_PRECISION - precision;
+}
+
+/* How many bits hold any one of those multiples. */
+VSUM_INLINE int vsum_range_bits(vsum_range range, int precision) {
+  return (int)(range.most >> 24) - (int)(range.least >> 24) + precision;
+}
+
+// ==== csrc/core/fixed.h ====
+/* The exact sum of a few fp32 values in fp32 and int32, for cards whose fp64 is slow.
+ *
+ * Say that every |x| is below 2^(E + 1). Floats next to coarse = 1.5 * 2^(E + 2) are 2^(E - 21)
+ * apart, so t = x + coarse rounds x to that unit, and bits(t) - bits(coarse) counts the units. Then
+ * t - coarse is exact, and so is the rest, x - (t - coarse), which is at most half a unit. Floats
+ * next to fine = 1.5 * 2^(E - 21) are 2^(E - 44) apart, so adding `fine` counts the rest in the
+ * same way. Nothing is lost if every x is a multiple of 2^(E - 44), and both constants are normal.
+ */
+
+#include <string.h>
+
+enum {
+  VSUM_FIXED_GAP = 23,         /* binades from `coarse` down to `fine` */
+  VSUM_FIXED_LEAST_FIELD = 22, /* E's exponent field is raised to this, to keep `fine` normal */
+  VSUM_FIXED_MOST_FIELD = 251, /* above this, t could overflow */
+  VSUM_FIXED_CAPACITY = 32     /* values in one sum */
+};
+
+static_assert(VSUM_FIXED_LEAST_FIELD + 2 - VSUM_FIXED_GAP >= 1, "`fine` is normal");
+static_assert(VSUM_FIXED_MOST_FIELD + 3 < 255, "t is at most 2^(E + 3), which is finite");
+static_assert(VSUM_FIXED_CAPACITY < 1 << (VSUM_BIAS_ROOM_BITS - 22 - VSUM_FIXED_GAP),
+              "the sum stays within the binade of an fp64 bias");
+
+typedef struct vsum_fixed {
+  int shift;          /* the sum is a multiple of 2^(shift - 150) */
+  uint32_t high, low; /* the two counts, modulo 2^32 */
+} vsum_fixed;
+
+VSUM_INLINE uint32_t vsum_fixed_bits(int field) {
+  return (uint32_t)field << 23 | 1 << 22;
+}
+
+/* For exactly `count` values of this range. */
+VSUM_INLINE vsum_fixed vsum_start_fixed(vsum_range range, uint32_t count) {
+  const int field = (int)(range.most >> 24);
+  const int shift =
+      (field < VSUM_FIXED_LEAST_FIELD ? VSUM_FIXED_LEAST_FIELD : field) + 2 - VSUM_FIXED_GAP;
+  const vsum_fixed sum = {shift, 0 - count * vsum_fixed_bits(shift + VSUM_FIXED_GAP),
+                          0 - count * vsum_fixed_bits(shift)};
+  return sum;
+}
+
+VSUM_INLINE bool vsum_fixed_is_exact(vsum_fixed sum, vsum_range range, int precision) {
+  return range.most >> 24 <= VSUM_FIXED_MOST_FIELD &&
+         vsum_range_shift(range, precision) >= sum.shift;
+}
+
+VSUM_INLINE void vsum_fixed_add(vsum_fixed *sum, float x) {
+  const uint32_t bits[] = {vsum_fixed_bits(sum->shift + VSUM_FIXED_GAP),
+                           vsum_fixed_bits(sum->shift)};
+  float coarse = 0, fine = 0;
+  memcpy(&coarse, &bits[0], sizeof coarse);
+  memcpy(&fine, &bits[1], sizeof fine);
+  const float t = x + coarse, rest = x - (t - coarse) + fine;
+  uint32_t high = 0, low = 0;
+  memcpy(&high, &t, sizeof high);
+  memcpy(&low, &rest, sizeof low);
+  sum->high += high;
+  sum->low += low;
+}
+
+/* It takes one fp64 instruction: the count goes into a bias's bits, and the bias is subtracted. */
+VSUM_INLINE double vsum_fixed_sum(vsum_fixed sum) {
+  const int64_t units = (int64_t)(int32_t)sum.high * (1 << VSUM_FIXED_GAP) + (int32_t)sum.low;
+  const uint64_t bits[] = {vsum_bias_bits(sum.shift) + (uint64_t)units, vsum_bias_bits(sum.shift)};
+  double biased = 0, bias = 0;
+  memcpy(&biased, &bits[0], sizeof biased);
+  memcpy(&bias, &bits[1], sizeof bias);
+  return biased - bias;
+}
 
 // ==== csrc/cuda/sources/batch.cuh ====
 // How a kernel reads all of an input: in tiles, one for a block at a time.
@@ -432,114 +540,18 @@ __device__ __forceinline__ double fp64_sum(const Loaded &batch) {
 }
 
 template <class Loaded>
-__device__ __forceinline__ bool splits_exactly(vsum_range range) {
-  static_assert(Loaded::kValues <= VSUM_SPLIT_CAPACITY, "the counts do not overflow");
-  return vsum_split_is_exact(vsum_start_split(range, Loaded::kValues), range,
+__device__ __forceinline__ bool fits_fixed_point(vsum_range range) {
+  static_assert(Loaded::kValues <= VSUM_FIXED_CAPACITY, "the counts do not overflow");
+  return vsum_fixed_is_exact(vsum_start_fixed(range, Loaded::kValues), range,
                              Loaded::Type::kPrecision);
 }
 
 template <class Loaded>
-__device__ __forceinline__ double split_sum(const Loaded &batch, vsum_range range) {
-  vsum_split split = vsum_start_split(range, Loaded::kValues);
+__device__ __forceinline__ double fixed_point_sum(const Loaded &batch, vsum_range range) {
+  vsum_fixed sum = vsum_start_fixed(range, Loaded::kValues);
 #pragma unroll
-  for (int i = 0; i < Loaded::kValues; ++i) vsum_split_add(&split, batch.value(i));
-  return vsum_split_sum(split);
-}
-
-}  // namespace vsum
-
-// ==== csrc/cuda/join/workspace.cuh ====
-// What the blocks of a launch share in global memory: the tile counters, and the fp32 total.
-
-namespace vsum {
-
-// Draws slow the loads that share their slice of L2, so they are spread over several.
-constexpr unsigned kCounters = 8;
-
-// A word of the fp32 total counts the blocks that have added to it in its low bits.
-constexpr int kArrivalBits = 12;
-constexpr unsigned kMaxBlocks = (1 << kArrivalBits) - 1;
-
-// Zero before a launch, and zero again after it.
-struct Workspace {
-  static constexpr int kWordsPerSlice = 4;
-  struct {
-    unsigned long long words[kWordsPerSlice];
-    unsigned counter;
-    char padding[220];
-  } slices[kCounters];
-};
-static_assert(sizeof(Workspace) == kCounters * 256, "L2 deals addresses to slices by 256 bytes");
-static_assert(kCounters * Workspace::kWordsPerSlice >= kWarp, "a word for each lane");
-
-}  // namespace vsum
-
-// ==== csrc/cuda/plan.cuh ====
-// The tuning table, fitted to the current device.
-
-#include <cuda_runtime.h>
-#include <stdint.h>
-
-namespace vsum {
-
-// Eight bytes, so that threads can share one without a lock.
-struct alignas(8) Plan {
-  uint8_t loads, kib_per_sm, blocks_per_sm;
-  bool slow_fp64;
-  uint16_t sms, l2_mib;
-};
-
-inline cudaError_t make_plan(int device, Plan *plan) {
-  cudaError_t error = cudaSuccess;
-  const auto ask = [&](cudaDeviceAttr attribute) {
-    int value = 0;
-    if (!error) error = cudaDeviceGetAttribute(&value, attribute, device);
-    return value;
-  };
-  const int capability =
-      ask(cudaDevAttrComputeCapabilityMajor) * 10 + ask(cudaDevAttrComputeCapabilityMinor);
-  const int64_t gb_per_s = int64_t{ask(cudaDevAttrMemoryClockRate)} *
-                           ask(cudaDevAttrGlobalMemoryBusWidth) / 4000000;  // two transfers a clock
-  const Card *card = kCards;
-  while (capability < card->capability || gb_per_s < card->gb_per_s) ++card;
-  *plan = {static_cast<uint8_t>(card->loads),
-           static_cast<uint8_t>(card->kib_per_sm),
-           static_cast<uint8_t>(card->blocks_per_sm),
-           ask(cudaDevAttrSingleToDoublePrecisionPerfRatio) > kSlowFp64Ratio,
-           static_cast<uint16_t>(ask(cudaDevAttrMultiProcessorCount)),
-           static_cast<uint16_t>(ask(cudaDevAttrL2CacheSize) >> 20)};
-  return error;
-}
-
-// Asking for the memory clock is slow, so each device's plan is made once.
-constexpr int kRememberedPlans = 64;
-namespace {
-Plan plans[kRememberedPlans];  // NOLINT(misc-definitions-in-headers): one file of a program asks
-}
-
-static inline void remember_plan(int device, Plan plan) {
-  if (device >= 0 && device < kRememberedPlans)
-    __atomic_store(&plans[device], &plan, __ATOMIC_RELAXED);
-}
-
-static inline cudaError_t plan_of(int device, Plan *plan) {
-  *plan = {};
-  if (device >= 0 && device < kRememberedPlans)
-    __atomic_load(&plans[device], plan, __ATOMIC_RELAXED);
-  if (plan->loads) return cudaSuccess;
-  if (const cudaError_t error = make_plan(device, plan)) return error;
-  remember_plan(device, *plan);
-  return cudaSuccess;
-}
-
-// The blocks that keep this much of a source in flight on each SM, as far as they fit.
-template <class Source>
-unsigned grid_size(Plan plan, int kib_per_sm, const Source &source) {
-  const unsigned wanted = kib_per_sm * plan.sms / (Source::Loaded::kTileBytes / 1024);
-  const unsigned fitting = plan.blocks_per_sm * plan.sms;
-  unsigned blocks = wanted < fitting ? wanted : fitting;
-  if (blocks > kMaxBlocks) blocks = kMaxBlocks;
-  return source.tiles() < blocks ? source.tiles() : blocks ? blocks : 1;
+  for (int i = 0; i < Loaded::kValues; ++i) vsum_fixed_add(&sum, batch.value(i));
+  return vsum_fixed_sum(sum);
 }
 
 }  // namespace vsum
@@ -549,7 +561,11 @@ unsigned grid_size(Plan plan, int kib_per_sm, const Source &source) {
 
 namespace vsum {
 
-// A head up to the first cache line's edge, a body of whole vectors, and a tail.
+// A *head* up to the first cache line's edge, a *body* of whole vectors, and a *tail*.
+//
+// 5,001 floats that start 8 bytes into a line have a head of 30, 1,242 vectors and a tail of 3.
+// With 2 loads, a tile is 512 vectors, and thread 7 takes vectors 7 and 263 of each. Threads 0 to
+// 29 also take the head with tile 0, and threads 253 to 255 the tail with tile 2.
 template <class Type, int kLoads, bool kEvictFirst = true>
 struct Dense {
   using Loaded = Batch<Type, kLoads>;
@@ -611,25 +627,25 @@ struct Dense {
 
 namespace vsum {
 
-// Calls run(source, kib_per_sm, fp64). A nonzero `loads` overrides the plan's.
+// Calls run(source, kib_per_sm, fp64). A nonzero `loads` overrides the card's.
 template <class Type, class Run>
-auto run_dense(Plan plan, const void *data, uint64_t count, int loads, Run run) {
+auto run_dense(Card card, const void *data, uint64_t count, int loads, Run run) {
   const auto run_at_any_rate = [&](const auto &source, int kib_per_sm) {
-    return plan.slow_fp64 ? run(source, kib_per_sm, Fp64Is<true>{})
+    return card.slow_fp64 ? run(source, kib_per_sm, Fp64Is<true>{})
                           : run(source, kib_per_sm, Fp64Is<false>{});
   };
   const uint64_t bytes = count * sizeof(typename Type::Element);
-  if (!loads && bytes >> 20 > uint64_t{kLongInputL2s} * plan.l2_mib) {
+  if (!loads && bytes >> 20 > uint64_t{kLongInputL2s} * card.l2_mib) {
     return run_at_any_rate(Dense<Type, 4, false>(data, count),
-                           plan.kib_per_sm > kLongKibPerSm ? plan.kib_per_sm : kLongKibPerSm);
+                           card.kib_per_sm > kLongKibPerSm ? card.kib_per_sm : kLongKibPerSm);
   }
   // Where a longer batch makes the input one tile, that saves joining blocks.
   constexpr uint64_t kLoadBytes = kThreads * sizeof(uint4);
-  if (!loads) loads = bytes <= 2 * kLoadBytes ? 2 : bytes <= 4 * kLoadBytes ? 4 : plan.loads;
+  if (!loads) loads = bytes <= 2 * kLoadBytes ? 2 : bytes <= 4 * kLoadBytes ? 4 : card.loads;
   // A batch costs five fp64 instructions even where they are slow, so there it is always long.
-  return loads == 2 && !plan.slow_fp64
-             ? run(Dense<Type, 2>(data, count), plan.kib_per_sm, Fp64Is<false>{})
-             : run_at_any_rate(Dense<Type, 4>(data, count), plan.kib_per_sm);
+  return loads == 2 && !card.slow_fp64
+             ? run(Dense<Type, 2>(data, count), card.kib_per_sm, Fp64Is<false>{})
+             : run_at_any_rate(Dense<Type, 4>(data, count), card.kib_per_sm);
 }
 
 }  // namespace vsum
@@ -674,7 +690,7 @@ struct BinStorage {
   double bins[VSUM_BINS][kThreads];   // thread last: no bank conflicts
   alignas(16) unsigned used[kWarps];  // bit b is set if the warp may have added to bin b
   int64_t units[VSUM_BINS];           // each bin's total for the block
-  unsigned specials;                  // bit i is set for flag i of the total
+  unsigned specials;                  // bit i is set if word i of the total is a set flag
 };
 
 class Bins {
@@ -695,11 +711,11 @@ class Bins {
   __device__ __forceinline__ void add(const Loaded &batch, bool slow_fp64) {
     const vsum_range range = batch.range();
     // Shared memory manages eight values a clock. If the batch's sum is exact, registers do more.
-    const bool fits = slow_fp64 ? splits_exactly<Loaded>(range)
+    const bool fits = slow_fp64 ? fits_fixed_point<Loaded>(range)
                                 : sums_exactly<typename Loaded::Type, Loaded::kValues>(range);
     const int top = static_cast<int>(vsum_bin_of(range.most >> 1));
     if (__builtin_expect(__all_sync(kAllLanes, fits), 1)) {
-      add_sum(slow_fp64 ? split_sum(batch, range) : fp64_sum(batch), top);
+      add_sum(slow_fp64 ? fixed_point_sum(batch, range) : fp64_sum(batch), top);
     } else {
 #pragma unroll
       for (int i = 0; i < Loaded::kValues; ++i) add_value(batch.value(i));
@@ -791,8 +807,9 @@ class Bins {
       double poison = 0;  // it rounds, but is NaN or infinite exactly when the true sum is
 #pragma unroll
       for (int i = 0; i < kPerLane; ++i) poison += bins[i * kWarp];
-      const unsigned specials = warp_or(1 << vsum_special_flag(__double_as_longlong(poison)));
-      if (lane_ == 0) storage_.specials = specials & ~1U;
+      const int flag = vsum_special_flag(__double_as_longlong(poison));
+      const unsigned specials = warp_or(flag == VSUM_NO_FLAG ? 0 : 1U << (VSUM_LIMBS + flag));
+      if (lane_ == 0) storage_.specials = specials;
     }
     return static_cast<int64_t>(warp_sum(units));
   }
@@ -1041,11 +1058,10 @@ VSUM_INLINE vsum_leading vsum_leading_of_digits(const int64_t *digits, uint32_t 
   return vsum_leading_of(high, low, VSUM_LIMB_BITS * (top - 1), negative);
 }
 
-/* For a total that is not finite. */
-VSUM_INLINE vsum_leading vsum_leading_of_special(const int64_t *total) {
-  const bool nan = vsum_is_nan(total);
+/* For a total with this flag set. */
+VSUM_INLINE vsum_leading vsum_leading_of_special(int flag) {
   const vsum_leading special = {UINT64_C(1) << 62, VSUM_PAST_EVERY_FORMAT,
-                                !nan && total[VSUM_MINUS_INF], nan};
+                                flag == VSUM_MINUS_INF_FLAG, flag == VSUM_NAN_FLAG};
   return special;
 }
 
@@ -1090,7 +1106,9 @@ __device__ __forceinline__ void round_words(int64_t word, int lane, Store store)
   words[lane] = finite ? digit : word;
   __syncwarp();
   if (lane != 0) return;
-  store(finite ? vsum_leading_of_digits(words, nonzero) : vsum_leading_of_special(words));
+  const int64_t *flags = words + VSUM_LIMBS;
+  store(finite ? vsum_leading_of_digits(words, nonzero)
+               : vsum_leading_of_special(vsum_joint_flag(flags[0], flags[1], flags[2])));
 }
 
 }  // namespace vsum
@@ -1112,10 +1130,10 @@ struct RoundInto {
   }
 };
 
-inline cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan,
+inline cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Card card,
                           Workspace *workspace) {
-  return run_dense<F32>(plan, data, count, 0, [&](auto source, int kib_per_sm, auto fp64) {
-    const unsigned blocks = grid_size(plan, kib_per_sm, source);
+  return run_dense<F32>(card, data, count, 0, [&](auto source, int kib_per_sm, auto fp64) {
+    const unsigned blocks = grid_size(card, kib_per_sm, source);
     sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out}, workspace, fp64);
     return cudaGetLastError();
   });
@@ -1192,15 +1210,15 @@ inline float typical(std::vector<float> times) {
   return sum / static_cast<float>(count);
 }
 
-// The table's plan first, and then every other shape that fits the card.
-inline std::vector<Plan> candidates(Plan plan) {
-  std::vector<Plan> all = {plan};
-  for (int loads = plan.slow_fp64 ? 4 : 2; loads <= 4; loads *= 2) {
+// The card with the table's shape first, and then every other shape that fits the card.
+inline std::vector<Card> candidates(Card card) {
+  std::vector<Card> all = {card};
+  for (int loads = card.slow_fp64 ? 4 : 2; loads <= 4; loads *= 2) {
     const int block_kib = loads * kThreads * static_cast<int>(sizeof(uint4)) / 1024;
-    for (int kib = block_kib * plan.blocks_per_sm; kib >= 4 * loads + 4;
+    for (int kib = block_kib * card.blocks_per_sm; kib >= 4 * loads + 4;
          kib -= kib > 32 ? 4 : loads / 2) {
-      if (loads == plan.loads && kib == plan.kib_per_sm) continue;
-      all.push_back(plan);
+      if (loads == card.loads && kib == card.kib_per_sm) continue;
+      all.push_back(card);
       all.back().loads = static_cast<uint8_t>(loads);
       all.back().kib_per_sm = static_cast<uint8_t>(kib);
     }
@@ -1209,29 +1227,29 @@ inline std::vector<Plan> candidates(Plan plan) {
 }
 
 // Races the candidates in turns for 0.6 s. After each fifth of that, the slower half drops out.
-inline Plan fastest_plan(Stopwatch &stopwatch, const uint32_t *data, uint64_t count, uint32_t *out,
-                         Plan plan, Workspace *workspace) {
+inline Card with_fastest_shape(Stopwatch &stopwatch, const uint32_t *data, uint64_t count,
+                               uint32_t *out, Card card, Workspace *workspace) {
   struct Runner {
-    Plan plan;
+    Card card;
     std::vector<float> times;
   };
   std::vector<Runner> field;
-  for (const Plan candidate : candidates(plan)) field.push_back({candidate, {}});
+  for (const Card candidate : candidates(card)) field.push_back({candidate, {}});
   const auto began = std::chrono::steady_clock::now();
   for (int round = 1; round <= 5 && field.size() > 1; ++round) {
     do {
       for (Runner &runner : field) {
         runner.times.push_back(
-            stopwatch.time_cold([&] { return launch(data, count, out, runner.plan, workspace); }));
+            stopwatch.time_cold([&] { return launch(data, count, out, runner.card, workspace); }));
       }
-      if (stopwatch.error()) return plan;
+      if (stopwatch.error()) return card;
     } while (std::chrono::steady_clock::now() - began < round * std::chrono::milliseconds(120));
     std::stable_sort(field.begin(), field.end(), [](const Runner &a, const Runner &b) {
       return typical(a.times) < typical(b.times);
     });
     field.resize((field.size() + 1) / 2);
   }
-  return field[0].plan;
+  return field[0].card;
 }
 
 }  // namespace vsum
@@ -1246,7 +1264,7 @@ namespace {
 __device__ __align__(256) Workspace the_workspace;
 
 // `device` is current. Its workspace is looked up once, since a fast card does not hide host time.
-cudaError_t prepare(int device, Plan *plan, Workspace **workspace) {
+cudaError_t prepare(int device, Card *card, Workspace **workspace) {
   thread_local int known_device = -1;
   thread_local void *address;
   if (device != known_device) {
@@ -1255,20 +1273,20 @@ cudaError_t prepare(int device, Plan *plan, Workspace **workspace) {
     known_device = device;
   }
   *workspace = static_cast<Workspace *>(address);
-  return plan_of(device, plan);
+  return card_of(device, card);
 }
 
-// Runs work(plan, workspace) if `device` is current. Returns null, or the text of a CUDA error, or
+// Runs work(card, workspace) if `device` is current. Returns null, or the text of a CUDA error, or
 // else no text. It never changes the device, since changing back would create a context there.
 template <class Work>
 const char *on_device(int device, Work work) {
   int current = 0;
-  Plan plan;
+  Card card;
   Workspace *workspace = nullptr;
   cudaError_t error = cudaGetDevice(&current);
   if (!error && current != device) return "";
-  if (!error) error = prepare(device, &plan, &workspace);
-  if (!error) error = work(plan, workspace);
+  if (!error) error = prepare(device, &card, &workspace);
+  if (!error) error = work(card, workspace);
   return error ? cudaGetErrorString(error) : nullptr;
 }
 
@@ -1276,8 +1294,8 @@ const char *on_device(int device, Work work) {
 }  // namespace vsum
 
 extern "C" const char *exact_sum(int device, const uint32_t *data, uint64_t count, uint32_t *out) {
-  return vsum::on_device(device, [&](vsum::Plan plan, vsum::Workspace *workspace) {
-    return vsum::launch(data, count, out, plan, workspace);
+  return vsum::on_device(device, [&](vsum::Card card, vsum::Workspace *workspace) {
+    return vsum::launch(data, count, out, card, workspace);
   });
 }
 
@@ -1285,12 +1303,12 @@ extern "C" const char *exact_sum(int device, const uint32_t *data, uint64_t coun
 // fails they keep the table's. Sets shape[0] and shape[1] to the loads and KiB that they take.
 extern "C" const char *choose_shape(int device, const uint32_t *data, uint64_t count, uint32_t *out,
                                     uint4 *filler, int *shape) {
-  return vsum::on_device(device, [&](vsum::Plan plan, vsum::Workspace *workspace) {
+  return vsum::on_device(device, [&](vsum::Card card, vsum::Workspace *workspace) {
     vsum::Stopwatch stopwatch(filler);
-    const vsum::Plan best = vsum::fastest_plan(stopwatch, data, count, out, plan, workspace);
-    if (!stopwatch.error()) vsum::remember_plan(device, plan = best);
-    shape[0] = plan.loads;
-    shape[1] = plan.kib_per_sm;
+    const vsum::Card best = vsum::with_fastest_shape(stopwatch, data, count, out, card, workspace);
+    if (!stopwatch.error()) vsum::remember_card(device, card = best);
+    shape[0] = card.loads;
+    shape[1] = card.kib_per_sm;
     return stopwatch.error();
   });
 }

@@ -44,17 +44,17 @@ struct Bench {
   uint32_t *out = allocate<uint32_t>(1);
   Workspace *workspace = allocate<Workspace>(1);
 
-  // The typical time of each plan. They take turns, so that drift falls on all alike.
-  std::vector<float> time_sums(const std::vector<Plan> &plans, const uint32_t *data,
+  // The typical time of each shape. They take turns, so that drift falls on all alike.
+  std::vector<float> time_sums(const std::vector<Card> &cards, const uint32_t *data,
                                uint64_t count) {
-    std::vector<std::vector<float>> times(plans.size());
-    for (size_t i = 0; i < plans.size() * kTurns * kRunsPerTurn; ++i) {
-      const size_t p = i / kRunsPerTurn % plans.size();
+    std::vector<std::vector<float>> times(cards.size());
+    for (size_t i = 0; i < cards.size() * kTurns * kRunsPerTurn; ++i) {
+      const size_t p = i / kRunsPerTurn % cards.size();
       times[p].push_back(
-          stopwatch.time_cold([&] { return launch(data, count, out, plans[p], workspace); }));
+          stopwatch.time_cold([&] { return launch(data, count, out, cards[p], workspace); }));
     }
     check(stopwatch.error());
-    std::vector<float> typicals(plans.size());
+    std::vector<float> typicals(cards.size());
     std::transform(times.begin(), times.end(), typicals.begin(), typical);
     return typicals;
   }
@@ -75,24 +75,24 @@ struct Bench {
   }
 };
 
-void sweep(Bench &bench, const uint32_t *narrow, const uint32_t *wide, Plan plan) {
-  const std::vector<Plan> plans = candidates(plan);
+void sweep(Bench &bench, const uint32_t *narrow, const uint32_t *wide, Card card) {
+  const std::vector<Card> cards = candidates(card);
   const std::vector<float> columns[] = {
-      bench.time_sums(plans, narrow, kRanked / 32), bench.time_sums(plans, narrow, kRanked / 4),
-      bench.time_sums(plans, narrow, kRanked), bench.time_sums(plans, wide, kRanked)};
+      bench.time_sums(cards, narrow, kRanked / 32), bench.time_sums(cards, narrow, kRanked / 4),
+      bench.time_sums(cards, narrow, kRanked), bench.time_sums(cards, wide, kRanked)};
   const auto score = [&](size_t p) {
     return std::max(columns[2][p], columns[3][p] / 1.03F);  // wide data may cost 3% more
   };
   std::printf("loads  KiB/SM   1.6M    13M    52M  52M, 200 binades (µs)\n");
   size_t best = 0;
-  for (size_t p = 0; p < plans.size(); ++p) {
-    std::printf("%5d %7d", plans[p].loads, plans[p].kib_per_sm);
+  for (size_t p = 0; p < cards.size(); ++p) {
+    std::printf("%5d %7d", cards[p].loads, cards[p].kib_per_sm);
     for (const std::vector<float> &column : columns) std::printf(" %6.2f", column[p]);
     std::printf("\n");
     if (score(p) < score(best)) best = p;
   }
-  std::printf("Best for this card: loads = %d, kib_per_sm = %d\n", plans[best].loads,
-              plans[best].kib_per_sm);
+  std::printf("Best for this card: loads = %d, kib_per_sm = %d\n", cards[best].loads,
+              cards[best].kib_per_sm);
 }
 
 // Takes memory out of the measurement: every tile is the same one, which stays in cache. Running
@@ -105,20 +105,20 @@ struct Repeated : Dense<F32, kLoads> {
 };
 
 template <int kLoads, bool kSlowFp64>
-void ceiling(Bench &bench, const uint32_t *data, const char *kind, Plan plan) {
+void ceiling(Bench &bench, const uint32_t *data, const char *kind, Card card) {
   constexpr long long kClocks = 200000;
   const float idle_us = bench.time_warm([] { spin<<<1, 1>>>(0); });
   const float clocks_per_us =
       kClocks / (bench.time_warm([] { spin<<<1, 1>>>(kClocks); }) - idle_us);
   const Repeated<kLoads> source = {{data, 4 * kRanked}};
-  const unsigned blocks = grid_size(plan, 16 * kLoads, source);
+  const unsigned blocks = grid_size(card, 16 * kLoads, source);
   const float us = bench.time_warm([&] {
     sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{bench.out}, bench.workspace,
                                      Fp64Is<kSlowFp64>{});
   });
   std::printf("Ceiling with %d loads, %s fp64, %s data: %.1f elements per SM per clock\n", kLoads,
               kSlowFp64 ? "slow" : "fast", kind,
-              4.0 * kRanked / plan.sms / ((us - idle_us) * clocks_per_us));
+              4.0 * kRanked / card.sms / ((us - idle_us) * clocks_per_us));
 }
 
 }  // namespace
@@ -126,28 +126,28 @@ void ceiling(Bench &bench, const uint32_t *data, const char *kind, Plan plan) {
 
 int main() {
   using namespace vsum;
-  cudaDeviceProp card;
-  check(cudaGetDeviceProperties(&card, 0));
-  Plan plan;
-  check(plan_of(0, &plan));
-  std::printf("%s, capability %d%d, %s fp64. Now: loads = %d, kib_per_sm = %d\n", card.name,
-              card.major, card.minor, plan.slow_fp64 ? "slow" : "fast", plan.loads,
-              plan.kib_per_sm);
+  cudaDeviceProp properties;
+  check(cudaGetDeviceProperties(&properties, 0));
+  Card card;
+  check(card_of(0, &card));
+  std::printf("%s, capability %d%d, %s fp64. Now: loads = %d, kib_per_sm = %d\n", properties.name,
+              properties.major, properties.minor, card.slow_fp64 ? "slow" : "fast", card.loads,
+              card.kib_per_sm);
   auto *narrow = allocate<uint32_t>(kRanked);
   auto *wide = allocate<uint32_t>(kRanked);
   generate<<<kRanked / 256, 256>>>(narrow, 4);
   generate<<<kRanked / 256, 256>>>(wide, 200);
   Bench bench;
-  sweep(bench, narrow, wide, plan);
-  if (!plan.slow_fp64) {
-    Plan slow = plan;
+  sweep(bench, narrow, wide, card);
+  if (!card.slow_fp64) {
+    Card slow = card;
     slow.slow_fp64 = true;
-    const std::vector<float> us = bench.time_sums({plan, slow}, narrow, kRanked);
+    const std::vector<float> us = bench.time_sums({card, slow}, narrow, kRanked);
     std::printf("52M in the table's shape: %.2f µs, or %.2f by the path for slow fp64\n", us[0],
                 us[1]);
   }
-  ceiling<2, false>(bench, narrow, "narrow", plan);
-  ceiling<4, false>(bench, narrow, "narrow", plan);
-  ceiling<4, true>(bench, narrow, "narrow", plan);
-  ceiling<4, false>(bench, wide, "wide", plan);
+  ceiling<2, false>(bench, narrow, "narrow", card);
+  ceiling<4, false>(bench, narrow, "narrow", card);
+  ceiling<4, true>(bench, narrow, "narrow", card);
+  ceiling<4, false>(bench, wide, "wide", card);
 }

@@ -27,7 +27,8 @@ set_target_properties(vsum PROPERTIES
   CUDA_VISIBILITY_PRESET hidden)
 target_include_directories(vsum SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 
-set(flags ${gencode} --threads=0 -ftz=false -Xfatbin=-compress-all
+# Without -fmad=false, nvcc would fuse operations that the bounds' proofs, and the host, keep apart.
+set(flags ${gencode} --threads=0 -ftz=false -fmad=false -Xfatbin=-compress-all
   "-Xcompiler=$<JOIN:${warnings};${exact_math},$<COMMA>>" $<$<BOOL:${VSUM_WERROR}>:-Werror=all-warnings>)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13) # early CUDA 12 drivers cannot unpack this
   list(APPEND flags --compress-mode=size)

@@ -6,6 +6,8 @@
  * exact engine must redo it. */
 #pragma once
 
+#include <float.h>
+
 #include "core/directed.h"
 #include "core/finish.h"
 
@@ -15,9 +17,9 @@ typedef struct vsum_interval {
   double low, high;
 } vsum_interval;
 
-/* head + [low, high], good to about 106 bits, for any terms and results. */
+/* center + [low, high], good to about 106 bits, for any terms and results. */
 typedef struct vsum_bounds {
-  double head, low, high;
+  double center, low, high;
 } vsum_bounds;
 
 VSUM_INLINE void vsum_interval_add(vsum_interval *sum, double low, double high) {
@@ -30,18 +32,18 @@ VSUM_INLINE void vsum_interval_add_product(vsum_interval *sum, double x, double 
   sum->high = vsum_fma_up(x, y, sum->high);
 }
 
-/* The head takes x, and Knuth's two-sum finds exactly what that addition lost. An overflow leaves
+/* The center takes x, and Knuth's two-sum finds exactly what that addition lost. An overflow leaves
  * something that is not finite, and so puts the output in doubt. */
 VSUM_INLINE void vsum_bounds_add(vsum_bounds *sum, double x) {
-  const double head = sum->head + x, taken = head - sum->head;
-  const double lost = (sum->head - (head - taken)) + (x - taken);
-  sum->head = head;
+  const double center = sum->center + x, taken = center - sum->center;
+  const double lost = (sum->center - (center - taken)) + (x - taken);
+  sum->center = center;
   sum->low = vsum_add_down(sum->low, lost);
   sum->high = vsum_add_up(sum->high, lost);
 }
 
 VSUM_INLINE void vsum_bounds_join(vsum_bounds *sum, vsum_bounds other) {
-  vsum_bounds_add(sum, other.head);
+  vsum_bounds_add(sum, other.center);
   sum->low = vsum_add_down(sum->low, other.low);
   sum->high = vsum_add_up(sum->high, other.high);
 }
@@ -56,35 +58,41 @@ VSUM_INLINE void vsum_bounds_add_product(vsum_bounds *sum, double x, double y) {
 /* sum * n, for a positive n. */
 VSUM_INLINE vsum_bounds vsum_bounds_multiply(vsum_bounds sum, double n) {
   vsum_bounds product = {0, vsum_fma_down(sum.low, n, 0), vsum_fma_up(sum.high, n, 0)};
-  vsum_bounds_add_product(&product, sum.head, n);
+  vsum_bounds_add_product(&product, sum.center, n);
   return product;
 }
 
 /* What is left of the value after subtracting x * y. */
 VSUM_INLINE vsum_interval vsum_remainder(vsum_bounds value, double x, double y) {
-  const vsum_interval left = {vsum_add_down(vsum_fma_down(-x, y, value.head), value.low),
-                              vsum_add_up(vsum_fma_up(-x, y, value.head), value.high)};
+  const vsum_interval left = {vsum_add_down(vsum_fma_down(-x, y, value.center), value.low),
+                              vsum_add_up(vsum_fma_up(-x, y, value.center), value.high)};
   return left;
 }
 
-/* base + value * f, for any positive f that is within a part `slack` of `factor`. */
-VSUM_INLINE vsum_bounds vsum_scaled(double base, vsum_interval value, double factor, double slack) {
-  const double less = fma(factor, -slack, factor), more = fma(factor, slack, factor);
+/* base + value * f, for any positive f that is within factor * (1 +- tolerance). */
+VSUM_INLINE vsum_bounds vsum_scaled(double base, vsum_interval value, double factor,
+                                    double tolerance) {
+  const double less = fma(factor, -tolerance, factor), more = fma(factor, tolerance, factor);
   const vsum_bounds scaled = {base, vsum_fma_down(value.low, value.low < 0 ? more : less, 0),
                               vsum_fma_up(value.high, value.high < 0 ? less : more, 0)};
   return scaled;
 }
 
+/* A tolerance for a few roundings to fp64. Each is a part in 2^53, so this leaves room for 32. */
+#define VSUM_FEW_ROUNDINGS 0x1p-48
+/* A product of numbers above the root of this cannot underflow, and nor can what it loses. */
+#define VSUM_FAR_FROM_UNDERFLOW 0x1p-900
+
 /* sum / n, given 1 / n to an ulp. A mean is often an exact tie, and then the bounds must meet. They
  * do, as the second quotient has a Newton step, which lands on any quotient that is a double. */
 VSUM_INLINE vsum_bounds vsum_bounds_divide(vsum_bounds sum, double n, double per_n) {
-  const double first = vsum_multiply(sum.head, per_n);
+  const double first = vsum_multiply(sum.center, per_n);
   const vsum_interval left = vsum_remainder(sum, first, n);
   const double guess = vsum_multiply(left.low, per_n);
   const double second = fma(fma(-guess, n, left.low), per_n, guess);
   const vsum_interval last = {vsum_fma_down(-second, n, left.low),
                               vsum_fma_up(-second, n, left.high)};
-  const vsum_bounds rest = vsum_scaled(second, last, per_n, 0x1p-48);
+  const vsum_bounds rest = vsum_scaled(second, last, per_n, VSUM_FEW_ROUNDINGS);
   const vsum_bounds mean = {first, vsum_add_down(second, rest.low), vsum_add_up(second, rest.high)};
   return mean;
 }
@@ -93,11 +101,12 @@ VSUM_INLINE vsum_bounds vsum_bounds_divide(vsum_bounds sum, double n, double per
  * most a half. Returns false if it is not, or if the sum is so small that its products underflow.
  */
 VSUM_INLINE bool vsum_bounds_root(vsum_bounds *sum) {
-  const double square = sum->head + sum->low, q = sqrt(square), per_2q = 0.5 / q;
+  const double square = sum->center + sum->low, q = sqrt(square), per_2q = 0.5 / q;
   const vsum_interval left = vsum_remainder(*sum, q, q);
-  const double slack = 0x1p-48 + (fabs(left.low) + fabs(left.high)) * per_2q * (4 * per_2q);
-  *sum = vsum_scaled(q, left, per_2q, slack);
-  return square > 0x1p-900 && slack < 0.25;
+  const double tolerance =
+      VSUM_FEW_ROUNDINGS + (fabs(left.low) + fabs(left.high)) * per_2q * (4 * per_2q);
+  *sum = vsum_scaled(q, left, per_2q, tolerance);
+  return square > VSUM_FAR_FROM_UNDERFLOW && tolerance < 0.25;
 }
 
 /* The bits of x, rounded to fp32 or a 16-bit IEEE format. For NaN they mean nothing. */
@@ -121,7 +130,7 @@ VSUM_INLINE uint32_t vsum_narrow(double x, vsum_format format) {
   return vsum_bits_of(x) >> 63 ? sign | bits : bits;
 }
 
-/* An ending, with what can be worked out once for all outputs. */
+/* A vsum_result, with what can be worked out once for all outputs. */
 typedef struct vsum_test {
   vsum_ending ending;
   vsum_format format; /* of the output */
@@ -129,7 +138,7 @@ typedef struct vsum_test {
   double sign;        /* -1 if the terms are negated, else 1 */
   double repeats;     /* of each term, which was added once */
   double n, per_n;    /* for a mean */
-  double slack;       /* per_n is within this part of 1 / n */
+  double tolerance;   /* of per_n: 0 if n is a power of two */
 } vsum_test;
 
 /* `times` is the repeats, with the sign. */
@@ -142,14 +151,14 @@ VSUM_INLINE vsum_test vsum_test_for(vsum_result result, int64_t times) {
                           fabs((double)times),
                           n,
                           result.divisor ? 1 / n : 0,
-                          result.divisor & (result.divisor - 1) ? 0x1p-48 : 0};
+                          result.divisor & (result.divisor - 1) ? VSUM_FEW_ROUNDINGS : 0};
   return test;
 }
 
 /* Sets *bits to the output, or returns false if it is in doubt. */
 VSUM_INLINE bool vsum_certify_bounds(vsum_bounds sum, vsum_test test, uint64_t *bits) {
   if (test.repeats != 1) sum = vsum_bounds_multiply(sum, test.repeats);
-  double low = vsum_add_down(sum.head, sum.low), high = vsum_add_up(sum.head, sum.high);
+  double low = vsum_add_down(sum.center, sum.low), high = vsum_add_up(sum.center, sum.high);
   *bits = 0;
   if (!(high - low <= 0x1p1023)) return false; /* something is not finite */
   if (low == 0 && high == 0) return test.ending != VSUM_ENDING_DIVIDE || test.n != 0;
@@ -164,8 +173,8 @@ VSUM_INLINE bool vsum_certify_bounds(vsum_bounds sum, vsum_test test, uint64_t *
       break;
   }
   const bool f64 = test.format.size == 8;
-  low = test.sign * (f64 ? sum.head + sum.low : vsum_add_to_odd(sum.head, sum.low));
-  high = test.sign * (f64 ? sum.head + sum.high : vsum_add_to_odd(sum.head, sum.high));
+  low = test.sign * (f64 ? sum.center + sum.low : vsum_add_to_odd(sum.center, sum.low));
+  high = test.sign * (f64 ? sum.center + sum.high : vsum_add_to_odd(sum.center, sum.high));
   *bits = f64 ? vsum_bits_of(low) : vsum_narrow(low, test.format);
   /* An end that is exactly zero does not tell the sign of a result that rounds to zero. */
   return *bits == (f64 ? vsum_bits_of(high) : vsum_narrow(high, test.format)) && low != 0 &&
@@ -179,15 +188,16 @@ VSUM_INLINE bool vsum_certify_bounds_quickly(vsum_bounds sum, vsum_test test, ui
   *bits = 0;
   if (!test.quick || test.format.size != 8) return false;
   if (test.ending == VSUM_ENDING_ROOT && !vsum_bounds_root(&sum)) return false;
-  const double low = sum.head + sum.low, result = mean ? low * test.per_n : low;
+  const double low = sum.center + sum.low, result = mean ? low * test.per_n : low;
   *bits = vsum_bits_of(result);
-  return !(mean && test.slack != 0) && low - (sum.head + sum.high) == 0 && fabs(result) > 0x1p-900;
+  return !(mean && test.tolerance != 0) && low - (sum.center + sum.high) == 0 &&
+         fabs(result) > VSUM_FAR_FROM_UNDERFLOW;
 }
 
 /* A short cut for most outputs. If it fails, vsum_certify_interval may not. */
 VSUM_INLINE bool vsum_certify_interval_quickly(vsum_interval sum, vsum_test test, uint64_t *bits) {
   if (test.ending == VSUM_ENDING_DIVIDE) {
-    const vsum_bounds mean = vsum_scaled(0, sum, test.per_n, test.slack);
+    const vsum_bounds mean = vsum_scaled(0, sum, test.per_n, test.tolerance);
     sum.low = mean.low;
     sum.high = mean.high;
   } else if (test.ending == VSUM_ENDING_ROOT) {
@@ -202,7 +212,7 @@ VSUM_INLINE bool vsum_certify_interval_quickly(vsum_interval sum, vsum_test test
 /* As vsum_certify_bounds, for a narrow output. Here only a special term makes an end that is not
  * finite. */
 VSUM_INLINE bool vsum_certify_interval(vsum_interval sum, vsum_test test, uint64_t *bits) {
-  if (!(fabs(sum.low) <= 0x1p1023)) {
+  if (!(fabs(sum.low) <= DBL_MAX)) {
     const uint32_t special =
         vsum_narrow(isnan(sum.low) ? (double)INFINITY : test.sign * sum.low, test.format);
     *bits = isnan(sum.low) ? special | 1U << (test.format.fraction_bits - 1) : special;

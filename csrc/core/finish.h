@@ -19,13 +19,13 @@ typedef struct vsum_result {
 
 /* A total's magnitude is (bits + a fraction) * 2^exponent, and `inexact` says that the fraction is
  * not zero. `bits` is 0 or in [2^123, 2^124): enough to leave a quotient or a root 60 bits. */
-typedef struct vsum_head {
+typedef struct vsum_prefix {
   vsum_u128 bits;
   int exponent;
   bool inexact, negative;
-} vsum_head;
+} vsum_prefix;
 
-enum { VSUM_HEAD_BITS = 124, VSUM_HEAD_DIGITS = 5 };
+enum { VSUM_PREFIX_BITS = 124, VSUM_PREFIX_DIGITS = 5 };
 
 VSUM_INLINE int64_t vsum_digit_at(vsum_total total, int i) {
   return vsum_digit(i >= 0 && i < total.limbs ? *vsum_word(total, i) : 0,
@@ -34,16 +34,16 @@ VSUM_INLINE int64_t vsum_digit_at(vsum_total total, int i) {
 
 /* As vsum_leading_of_digits, with five digits, which give at least 126 bits. The first is not zero,
  * and counts 2^(32 top - 150). `rest` is the highest digit below them that is not zero, if any. */
-VSUM_INLINE vsum_head vsum_head_of_digits(const int64_t digits[VSUM_HEAD_DIGITS], int top,
-                                          int64_t rest) {
-  vsum_head head = {0, 0, false, false};
+VSUM_INLINE vsum_prefix vsum_prefix_of_digits(const int64_t digits[VSUM_PREFIX_DIGITS], int top,
+                                              int64_t rest) {
+  vsum_prefix prefix = {0, 0, false, false};
   /* The magnitude, in units of the last digit, is upper * 2^32 + the low half of `last`. */
-  head.negative = digits[0] < 0;
-  const int64_t sign = head.negative ? -1 : 1;
-  const int64_t last = sign * digits[VSUM_HEAD_DIGITS - 1] - (sign * rest < 0);
+  prefix.negative = digits[0] < 0;
+  const int64_t sign = prefix.negative ? -1 : 1;
+  const int64_t last = sign * digits[VSUM_PREFIX_DIGITS - 1] - (sign * rest < 0);
   vsum_u128 upper = 0;
   VSUM_UNROLL
-  for (int i = 0; i < VSUM_HEAD_DIGITS - 1; ++i) {
+  for (int i = 0; i < VSUM_PREFIX_DIGITS - 1; ++i) {
     const vsum_i128 digit = (vsum_i128)sign * digits[i];
     upper = (upper << VSUM_LIMB_BITS) + (vsum_u128)digit;
   }
@@ -52,26 +52,26 @@ VSUM_INLINE vsum_head vsum_head_of_digits(const int64_t digits[VSUM_HEAD_DIGITS]
   const int zeros = vsum_leading_zeros((uint64_t)(upper >> 64)); /* at most 33 */
   const uint64_t lower = (uint64_t)(uint32_t)last << VSUM_LIMB_BITS;
   const vsum_u128 aligned = upper << zeros | lower >> 1 >> (63 - zeros);
-  const int spare = 128 - VSUM_HEAD_BITS;
-  head.bits = aligned >> spare;
-  head.inexact = rest || lower << zeros || (uint64_t)aligned << (64 - spare);
-  head.exponent =
-      VSUM_LIMB_BITS * (top - (VSUM_HEAD_DIGITS - 2)) + VSUM_UNIT_EXPONENT - zeros + spare;
-  return head;
+  const int spare = 128 - VSUM_PREFIX_BITS;
+  prefix.bits = aligned >> spare;
+  prefix.inexact = rest || lower << zeros || (uint64_t)aligned << (64 - spare);
+  prefix.exponent =
+      VSUM_LIMB_BITS * (top - (VSUM_PREFIX_DIGITS - 2)) + VSUM_UNIT_EXPONENT - zeros + spare;
+  return prefix;
 }
 
-VSUM_INLINE vsum_head vsum_head_of(vsum_total total) {
-  const vsum_head zero = {0, 0, false, false};
+VSUM_INLINE vsum_prefix vsum_prefix_of(vsum_total total) {
+  const vsum_prefix zero = {0, 0, false, false};
   int top = total.limbs;
   VSUM_ROLLED
   while (top >= 0 && !vsum_digit_at(total, top)) --top;
   if (top < 0) return zero;
-  int64_t digits[VSUM_HEAD_DIGITS], rest = 0;
+  int64_t digits[VSUM_PREFIX_DIGITS], rest = 0;
   VSUM_UNROLL
-  for (int i = 0; i < VSUM_HEAD_DIGITS; ++i) digits[i] = vsum_digit_at(total, top - i);
+  for (int i = 0; i < VSUM_PREFIX_DIGITS; ++i) digits[i] = vsum_digit_at(total, top - i);
   VSUM_ROLLED
-  for (int i = top - VSUM_HEAD_DIGITS; i >= 0 && !rest; --i) rest = vsum_digit_at(total, i);
-  return vsum_head_of_digits(digits, total.first + top, rest);
+  for (int i = top - VSUM_PREFIX_DIGITS; i >= 0 && !rest; --i) rest = vsum_digit_at(total, i);
+  return vsum_prefix_of_digits(digits, total.first + top, rest);
 }
 
 /* For a guess: within a few parts in 2^53 of a number that is below 2^126 in magnitude. */
@@ -100,11 +100,11 @@ VSUM_INLINE uint64_t vsum_solve(vsum_u128 number, uint64_t factor, bool *inexact
   }
 }
 
-/* Applies the ending to a nonzero head. Rounding down twice is rounding down once, so the bits that
- * the head has lost cannot change the whole part of a quotient or a root. */
-VSUM_INLINE vsum_leading vsum_leading_of_head(vsum_head head, vsum_result result) {
-  int dropped = VSUM_HEAD_BITS - 62; /* so that the whole part is below 2^62 */
-  uint64_t factor = 1;               /* as vsum_solve takes it */
+/* Applies the ending to a nonzero prefix. Rounding down twice is rounding down once, so the bits
+ * that the prefix has lost cannot change the whole part of a quotient or a root. */
+VSUM_INLINE vsum_leading vsum_leading_of_prefix(vsum_prefix prefix, vsum_result result) {
+  int dropped = VSUM_PREFIX_BITS - 62; /* so that the whole part is below 2^62 */
+  uint64_t factor = 1;                 /* as vsum_solve takes it */
   switch (result.ending) {
     case VSUM_ENDING_NONE:
       break;
@@ -114,14 +114,14 @@ VSUM_INLINE vsum_leading vsum_leading_of_head(vsum_head head, vsum_result result
       break;
     case VSUM_ENDING_ROOT:
       factor = 0;
-      dropped = head.exponent & 1;
+      dropped = prefix.exponent & 1;
       break;
   }
-  const vsum_u128 number = head.bits >> dropped;
-  bool inexact = head.inexact || number << dropped != head.bits;
+  const vsum_u128 number = prefix.bits >> dropped;
+  bool inexact = prefix.inexact || number << dropped != prefix.bits;
   const uint64_t whole = factor == 1 ? (uint64_t)number : vsum_solve(number, factor, &inexact);
-  const int exponent = factor ? head.exponent + dropped : (head.exponent + dropped) / 2;
-  return vsum_leading_of(whole, inexact, exponent - VSUM_UNIT_EXPONENT, head.negative);
+  const int exponent = factor ? prefix.exponent + dropped : (prefix.exponent + dropped) / 2;
+  return vsum_leading_of(whole, inexact, exponent - VSUM_UNIT_EXPONENT, prefix.negative);
 }
 
 /* Whether the ending makes NaN of a sum with this sign. */
@@ -146,18 +146,19 @@ VSUM_INLINE void vsum_store_bits(uint64_t bits, void *out, int size) {
   if (size == 2) memcpy(__builtin_assume_aligned(out, 2), &bits16, 2);
 }
 
-/* Writes the float that comes of a total with this head and flag, or of its negative. */
-VSUM_INLINE void vsum_round_head(vsum_head head, int flag, bool negated, vsum_result result,
-                                 void *out) {
-  head.negative ^= negated && head.bits;
+/* Writes the float that comes of a total with this prefix and flag, or of its negative. */
+VSUM_INLINE void vsum_round_prefix(vsum_prefix prefix, int flag, bool negated, vsum_result result,
+                                   void *out) {
+  prefix.negative ^= negated && prefix.bits;
   if (negated) flag = vsum_negated_flag(flag);
-  if (vsum_is_undefined(result, flag == VSUM_NO_FLAG ? head.negative : flag == VSUM_MINUS_INF_FLAG))
+  if (vsum_is_undefined(result,
+                        flag == VSUM_NO_FLAG ? prefix.negative : flag == VSUM_MINUS_INF_FLAG))
     flag = VSUM_NAN_FLAG;
   vsum_leading leading = {0, 0, false, false};
   if (flag != VSUM_NO_FLAG) {
     leading = vsum_leading_of_special(flag);
-  } else if (head.bits) {
-    leading = vsum_leading_of_head(head, result);
+  } else if (prefix.bits) {
+    leading = vsum_leading_of_prefix(prefix, result);
   }
   const vsum_format format = vsum_format_of(result.dtype);
   const bool vanishes = leading.bits && leading.exponent < -format.bias - format.fraction_bits;
@@ -188,7 +189,7 @@ VSUM_INLINE void vsum_finish_words(vsum_total total, int low, int end, int64_t t
                            end > low ? end - low : 0};
   if (repeats != 1 && used.limbs)
     *vsum_word(used, used.limbs - 1) = (int64_t)vsum_multiply_limbs(used, repeats);
-  vsum_round_head(vsum_head_of(used), flag, times < 0, result, out);
+  vsum_round_prefix(vsum_prefix_of(used), flag, times < 0, result, out);
 }
 
 VSUM_INLINE void vsum_finish(vsum_total total, vsum_result result, void *out) {

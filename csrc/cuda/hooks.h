@@ -1,4 +1,4 @@
-/* How tests and benchmarks force each of the CUDA engines' choices. 0 restores the tuned one. */
+/* How tests and benchmarks see and force the CUDA engines' choices. 0 restores the tuned one. */
 #pragma once
 
 #include "vsum.h"
@@ -13,6 +13,13 @@ VSUM_API void vsum_private_cuda_force_shape(int32_t blocks, int32_t loads);
 
 /* From now on, takes the card's fp64 to be fast (1) or slow (-1). */
 VSUM_API void vsum_private_cuda_force_fp64(int32_t rate);
+
+/* From now on, adds the number of outputs that are redone to this count in device memory. */
+VSUM_API void vsum_private_cuda_count_redone(unsigned long long *count);
+
+/* Prints the calling thread's last plan as key=value words: a line for it, and one for each launch.
+ * A list has several plans, and `launches` counts those of them all. */
+VSUM_API void vsum_private_cuda_trace(char *text, size_t size);
 
 #ifdef __cplusplus
 }

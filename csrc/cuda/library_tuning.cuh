@@ -12,14 +12,21 @@ constexpr int kBusyKibPerSm = 48;
 // A fold or a masked run is good enough if this many 256ths of what it loads are elements.
 constexpr int kWellFilled = 216;
 
-// Which certifying kernel.
+// Up to this many terms, the group engine rounds one output sooner than the wide engine does.
+constexpr int kFewNarrowTerms = 256;
+constexpr int kFewDoubles = 4096;
+
+// Which kernel makes the first pass.
 constexpr int kMostShortTerms = 8;            // a thread takes all the terms of its outputs
 constexpr int kMostShortColumnTerms = 48;     // the same for aligned columns, if they are many
 constexpr int kMostPackedAlignedBytes = 240;  // rows up to this long go through shared memory,
 constexpr int kMostPackedRaggedBytes = 500;   // or up to this if they are not whole vectors
 constexpr int kLeastRaggedVectors = 8;        // a ragged row with fewer is read element by element
 
-// Its teams.
+// With fewer threads than this for each SM, a task is spread over more.
+constexpr int kBusyThreadsPerSm = 1024;
+
+// The first pass's teams.
 constexpr int kMostRowLoads = 7;          // for each thread, at once
 constexpr int kEndsPerThread = 4;         // the most elements of a row's ragged ends
 constexpr int kColumnSlotsPerThread = 2;  // joining a team costs as much as a slot
@@ -28,7 +35,8 @@ constexpr int kFewColumnBytes = 2048;     // up to here, half the strip makes a 
 constexpr int kMostShortRunBytes = 16;    // terms in runs this short are read as columns
 constexpr int kLeastLastWavePercent = 45;
 
-// Its splits. Short blocks read memory in order and end together, but each adds a sum to join.
+// The first pass's splits. Short blocks read memory in order and end together, but each adds a sum
+// to join.
 constexpr int kLeastTurnsToSplit = 4;
 constexpr int kTurnsPerSplit = 2;
 constexpr int kMostPartialsToJoin = 8192;  // by one block

@@ -1,21 +1,22 @@
-// Packs a list's inputs into few launches. It runs on the host.
+// Packs a list's inputs into few plans, and runs each as soon as it is full.
 #pragma once
 
-#include "cuda/member.cuh"
-#include "cuda/sources/types.cuh"
+#include <cstdlib>
+
+#include "cuda/plan.cuh"
 
 namespace vsum {
 
-// A list's launches each add to one total: the output if it is one, or else the workspace's. A list
-// that fits one launch needs neither, as that launch can round.
+// A list's plans each add to one total: the output if it is one, or else the workspace's. A list
+// that fits one plan needs neither, as that plan can round.
 class ListSum {
  public:
-  ListSum(const Launch &launch, const vsum_job &job)
-      : launch_(launch),
+  ListSum(const Context &context, const vsum_job &job)
+      : context_(context),
         job_(job),
         direct_(vsum_is_total(job.result.dtype)),
-        total_(direct_ ? job.reduction->out : launch.workspace->list_total),
-        adding_{job.result.ending, direct_ ? job.result.dtype : job.total, 0} {
+        total_(direct_ ? job.reduction->out : context.workspace->list_total),
+        adding_{VSUM_ENDING_NONE, direct_ ? job.result.dtype : job.total, 0} {
     waiting_.elements = waiting_.size = 0;
   }
 
@@ -25,14 +26,16 @@ class ListSum {
     for (; kinds; kinds &= kinds - 1) {
       if (const vsum_status status = add_alike(__builtin_ctzll(kinds))) return status;
     }
-    if (waiting_.size && !has_added_) return launch_waiting(job_.reduction->out, job_.result);
+    if (waiting_.size && !has_added_) return run_waiting(job_.reduction->out, job_.result);
     const vsum_status status = add_waiting();
     if (status || direct_) return status;
     const vsum_tensor sum = {total_, job_.total, 0, 0, nullptr, nullptr};
     vsum_layout layout;
     vsum_whole_layout(&sum, &layout);
     layout.out = static_cast<char *>(job_.reduction->out);
-    return finish_totals(launch_.stream, layout, job_.result, true);
+    Plan plan;
+    plan_totals({layout, job_.total, job_.result}, true, &plan);
+    return plan.run(context_);
   }
 
  private:
@@ -47,28 +50,32 @@ class ListSum {
     vsum_status status = add_waiting();
     waiting_.dtype = kind / 2;
     sign_ = kind % 2 ? -1 : 1;
-    const bool can_share = has_own_kernels(waiting_.dtype);
+    const bool can_share = engine_for_dense(job_.term, waiting_.dtype) != Engine::kGroups;
     for (int64_t i = 0; i < job_.layouts && !status; ++i) {
       if (kind_of(i) != kind) continue;
       const vsum_tensor &input = job_.reduction->inputs[i];
       // Most are contiguous, and need no layout.
       const int64_t count = can_share ? vsum_count_if_contiguous(&input) : 0;
-      status = count ? append({input.data, static_cast<uint64_t>(count)}) : add_any(i);
+      status = count ? append({input.data, static_cast<uint64_t>(count)}) : add_any(i, can_share);
     }
     return status;
   }
 
-  vsum_status add_any(int64_t i) {
-    Member member(job_, i);
-    const auto count = static_cast<uint64_t>(member.layout.reduced.count);
+  vsum_status add_any(int64_t i, bool can_share) {
+    vsum_layout layout;
+    vsum_make_layout(job_.reduction, job_.term, i, &layout);
+    const auto count = static_cast<uint64_t>(layout.reduced.count);
     if (!count) return VSUM_OK;
-    if (member.can_share_a_launch()) return append({member.layout.data[VSUM_X], count});
+    if (can_share && std::abs(layout.times) == 1 && vsum_is_dense(&layout))
+      return append({layout.data[VSUM_X], count});
     has_added_ = true;
-    member.layout.out = static_cast<char *>(total_);
-    return member.run(launch_, job_.total, adding_, nullptr);
+    layout.out = static_cast<char *>(total_);
+    Plan plan;
+    make_plan(context_, Task{layout, job_.total, adding_}, &plan);
+    return plan.run(context_);
   }
 
-  vsum_status append(Members::Entry entry) {
+  vsum_status append(Inputs::Entry entry) {
     const vsum_status status = waiting_.has_room_for(entry) ? VSUM_OK : add_waiting();
     waiting_.append(entry);
     return status;
@@ -77,26 +84,24 @@ class ListSum {
   vsum_status add_waiting() {
     if (!waiting_.size) return VSUM_OK;
     has_added_ = true;
-    return launch_waiting(total_, adding_);
+    return run_waiting(total_, adding_);
   }
 
-  vsum_status launch_waiting(void *out, vsum_result result) {
-    const Sink sink = {out, result, sign_};
-    const vsum_status status = is_for_f32(job_.term, waiting_.dtype)
-                                   ? f32_sum(launch_, waiting_, sink)
-                                   : wide_sum(launch_, job_.term, waiting_, sink);
+  vsum_status run_waiting(void *out, vsum_result result) {
+    Plan plan;
+    make_plan(context_, job_.term, waiting_, {out, result, sign_}, &plan);
     waiting_.elements = waiting_.size = 0;
-    return status;
+    return plan.run(context_);
   }
 
-  const Launch &launch_;
+  const Context &context_;
   const vsum_job &job_;
   const bool direct_;
   void *const total_;
   const vsum_result adding_;
   bool has_added_ = false;
-  int sign_ = 1;  // of those that wait
-  Members waiting_;
+  int sign_ = 1;  // of the inputs that wait
+  Inputs waiting_;
 };
 
 }  // namespace vsum

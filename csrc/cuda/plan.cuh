@@ -1,72 +1,90 @@
-// The tuning table, fitted to the current device.
+// A call's plan: every launch, with its shape and arguments. Making one queues nothing, and running
+// one decides nothing.
 #pragma once
 
-#include <cuda_runtime.h>
-#include <stdint.h>
+#include <new>
+#include <tuple>
 
-#include "cuda/join/workspace.cuh"
-#include "cuda/tuning.cuh"
+#include "core/job.h"
+#include "cuda/context.cuh"
+#include "cuda/finish/sink.cuh"
+#include "cuda/library_tuning.cuh"
+#include "cuda/sources/list.cuh"
 
 namespace vsum {
 
-// Eight bytes, so that threads can share one without a lock.
-struct alignas(8) Plan {
-  uint8_t loads, kib_per_sm, blocks_per_sm;
-  bool slow_fp64;
-  uint16_t sms, l2_mib;
+enum class Engine { kTotals, kF32, kWide, kGroups };
+
+// The part of a plan that can be printed.
+struct Outline {
+  Engine engine = Engine::kTotals;
+  vsum_term term = VSUM_TERM_VALUE;
+  size_t scratch = 0, cleared = 0;  // bytes: that it needs, and of those, that must start as zero
+  int count = 0;
+  Launch launches[2];
 };
 
-inline cudaError_t make_plan(int device, Plan *plan) {
-  cudaError_t error = cudaSuccess;
-  const auto ask = [&](cudaDeviceAttr attribute) {
-    int value = 0;
-    if (!error) error = cudaDeviceGetAttribute(&value, attribute, device);
-    return value;
-  };
-  const int capability =
-      ask(cudaDevAttrComputeCapabilityMajor) * 10 + ask(cudaDevAttrComputeCapabilityMinor);
-  const int64_t gb_per_s = int64_t{ask(cudaDevAttrMemoryClockRate)} *
-                           ask(cudaDevAttrGlobalMemoryBusWidth) / 4000000;  // two transfers a clock
-  const Card *card = kCards;
-  while (capability < card->capability || gb_per_s < card->gb_per_s) ++card;
-  *plan = {static_cast<uint8_t>(card->loads),
-           static_cast<uint8_t>(card->kib_per_sm),
-           static_cast<uint8_t>(card->blocks_per_sm),
-           ask(cudaDevAttrSingleToDoublePrecisionPerfRatio) > kSlowFp64Ratio,
-           static_cast<uint16_t>(ask(cudaDevAttrMultiProcessorCount)),
-           static_cast<uint16_t>(ask(cudaDevAttrL2CacheSize) >> 20)};
-  return error;
-}
+// Scratch memory comes after the plan, so an argument that needs it overloads this.
+template <class Argument>
+void give_scratch(Argument &, char *) {}
 
-// Asking for the memory clock is slow, so each device's plan is made once.
-constexpr int kRememberedPlans = 64;
-namespace {
-Plan plans[kRememberedPlans];  // NOLINT(misc-definitions-in-headers): one file of a program asks
-}
+class Plan : public Outline {
+ public:
+  Plan() {}  // NOLINT: `= default` would let `Plan{}` clear 8 KiB of arguments
 
-static inline void remember_plan(int device, Plan plan) {
-  if (device >= 0 && device < kRememberedPlans)
-    __atomic_store(&plans[device], &plan, __ATOMIC_RELAXED);
-}
+  template <class... Args>
+  void add(const Launch &launch, void (*kernel)(Args...), const Args &...args) {
+    using Stored = std::tuple<void (*)(Args...), Args...>;
+    static_assert(sizeof(Stored) <= sizeof(Call::stored));
+    launches[count] = launch;
+    Call &call = calls_[count++];
+    new (call.stored) Stored(kernel, args...);
+    call.start = [](const Context &context, const Launch &how, void *stored, char *memory) {
+      return std::apply(
+          [&](auto function, auto &...arguments) {
+            (give_scratch(arguments, memory), ...);
+            return launch_kernel(context, how, function, arguments...);
+          },
+          *static_cast<Stored *>(stored));
+    };
+  }
 
-static inline cudaError_t plan_of(int device, Plan *plan) {
-  *plan = {};
-  if (device >= 0 && device < kRememberedPlans)
-    __atomic_load(&plans[device], plan, __ATOMIC_RELAXED);
-  if (plan->loads) return cudaSuccess;
-  if (const cudaError_t error = make_plan(device, plan)) return error;
-  remember_plan(device, *plan);
-  return cudaSuccess;
-}
+  vsum_status run(const Context &context);
 
-// The blocks that keep this much of a source in flight on each SM, as far as they fit.
-template <class Source>
-unsigned grid_size(Plan plan, int kib_per_sm, const Source &source) {
-  const unsigned wanted = kib_per_sm * plan.sms / (Source::Loaded::kTileBytes / 1024);
-  const unsigned fitting = plan.blocks_per_sm * plan.sms;
-  unsigned blocks = wanted < fitting ? wanted : fitting;
-  if (blocks > kMaxBlocks) blocks = kMaxBlocks;
-  return source.tiles() < blocks ? source.tiles() : blocks ? blocks : 1;
-}
+ private:
+  struct Call {
+    vsum_status (*start)(const Context &, const Launch &, void *stored, char *scratch);
+    alignas(16) char stored[4096];
+  } calls_[2];
+};
+
+// One layout, and what becomes of its sums.
+struct Task {
+  const vsum_layout &layout;
+  vsum_dtype total;  // wide enough for the terms
+  vsum_result result;
+
+  Sink sink() const {
+    return {layout.out, result, layout.times};
+  }
+};
+
+// planner.cu: which engine serves which call.
+Engine engine_for_dense(vsum_term term, vsum_dtype dtype);
+Engine engine_for(const Task &task);
+void make_plan(const Context &context, const vsum_job &job, Plan *plan);
+void make_plan(const Context &context, const Task &task, Plan *plan);
+void make_plan(const Context &context, vsum_term term, const Inputs &inputs, Sink sink, Plan *plan);
+
+// Each engine adds its launches to the plan.
+void plan_totals(const Task &task, bool clear, Plan *plan);  // `clear` leaves the input zero
+void plan_f32(const Context &context, const Task &task, Plan *plan);
+void plan_f32(const Context &context, const Inputs &inputs, Sink sink, Plan *plan);
+void plan_wide(const Context &context, const Task &task, Plan *plan);
+void plan_wide(const Context &context, const Inputs &inputs, Sink sink, Plan *plan);
+void plan_groups(const Context &context, const Task &task, Plan *plan);
+
+// run.cu: plans a job that has been checked, and queues it.
+vsum_status run_job(const Context &context, const vsum_job &job);
 
 }  // namespace vsum

@@ -119,7 +119,8 @@ static cudaError_t find(pool *from, cudaStream_t stream, stream_id id, vsum_leas
   return error;
 }
 
-vsum_status vsum_private_cuda_acquire(int device, void *stream, vsum_lease *lease) {
+vsum_status vsum_private_cuda_acquire(int device, void *stream, const vsum_memory *memory,
+                                      vsum_lease *lease) {
   *lease = (vsum_lease){NULL, NULL};
   enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   cudaError_t error = cudaStreamIsCapturing(stream, &capture);
@@ -127,9 +128,11 @@ vsum_status vsum_private_cuda_acquire(int device, void *stream, vsum_lease *leas
   stream_id id = 0;
   error = cudaStreamGetId(stream, &id);
   if (error) return vsum_status_of(error);
-  pthread_mutex_lock(&lock);
-  error = find(pool_of(device), stream, id, lease);
-  pthread_mutex_unlock(&lock);
+  for (int tries = 0; tries == 0 || (tries == 1 && vsum_made_room(error, memory)); ++tries) {
+    pthread_mutex_lock(&lock);
+    error = find(pool_of(device), stream, id, lease);
+    pthread_mutex_unlock(&lock);
+  }
   return vsum_status_of(error);
 }
 

@@ -11,7 +11,7 @@ constexpr int kMostBlocksPerSm = 4;
 
 // Too few bytes in flight leave the memory idle; too many push dirty lines out of L2. The best
 // amount is a little over bandwidth times latency, and `make sweep` finds it for a card.
-struct Card {
+struct Tuning {
   int capability;     // this compute capability or later, as major * 10 + minor
   int gb_per_s;       // and at least this memory bandwidth
   int loads;          // 16-byte loads in flight for each thread: 2 or 4. Slow fp64 always takes 4.
@@ -20,7 +20,7 @@ struct Card {
 };
 
 // The first row that matches is used.
-constexpr Card kCards[] = {
+constexpr Tuning kTunings[] = {
     {120, 0, 4, 32, 2},    // RTX 50, estimate: the two blocks that fit
     {100, 0, 4, 56, 4},    // B200, estimate: 1.5 times an H200's bandwidth per SM, in long batches
     {90, 3800, 2, 32, 4},  // H200, measured

@@ -2,7 +2,7 @@
  * which has checked the arguments. */
 #pragma once
 
-#include "vsum.h"
+#include "vsum_pool.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,7 +30,8 @@ typedef struct vsum_clip {
 } vsum_clip;
 
 VSUM_API void vsum_private_cpu_clip(const vsum_clip *clip, const vsum_threads *threads);
-VSUM_API vsum_status vsum_private_cuda_clip(const vsum_clip *clip, void *stream);
+VSUM_API vsum_status vsum_private_cuda_clip(const vsum_clip *clip, const vsum_memory *memory,
+                                            void *stream);
 
 #ifdef __cplusplus
 }

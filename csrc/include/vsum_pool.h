@@ -1,4 +1,4 @@
-/* CUDA workspaces for a caller that only knows its stream, as a framework's binding does.
+/* CUDA memory for a caller that only knows its stream, as a framework's binding does.
  *
  * This is for vsum's own binding, which is always built from the same sources as the library. It is
  * not installed for C programs, and may change. */
@@ -10,6 +10,15 @@
 extern "C" {
 #endif
 
+/* The caller's allocator. */
+typedef struct vsum_memory {
+  /* Called at most once in a reduction, for memory that may hold anything. Null if there is none.
+   */
+  void *(*scratch)(void *owner, size_t bytes);
+  void *owner;
+  void (*make_room)(void); /* gives cached memory back to the driver; may be null */
+} vsum_memory;
+
 /* A workspace that is one stream's alone, at least from acquire until release. While the stream is
  * capturing, `workspace` is null: the caller brings memory that lives as long as the graph. */
 typedef struct vsum_lease {
@@ -17,9 +26,14 @@ typedef struct vsum_lease {
   struct vsum_slot *borrowed;
 } vsum_lease;
 
-VSUM_API vsum_status vsum_private_cuda_acquire(int device, void *stream, vsum_lease *lease);
+VSUM_API vsum_status vsum_private_cuda_acquire(int device, void *stream, const vsum_memory *memory,
+                                               vsum_lease *lease);
 VSUM_API vsum_status vsum_private_cuda_release(const vsum_lease *lease, void *stream);
 VSUM_API vsum_status vsum_private_cuda_zero(void *workspace, void *stream);
+
+/* vsum_cuda_reduce, which asks for its scratch once it has planned. Totals need no workspace. */
+VSUM_API vsum_status vsum_private_cuda_reduce(const vsum_reduction *reduction, void *workspace,
+                                              const vsum_memory *memory, void *stream);
 
 #ifdef __cplusplus
 }

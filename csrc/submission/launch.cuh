@@ -19,10 +19,10 @@ struct RoundInto {
   }
 };
 
-inline cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Plan plan,
+inline cudaError_t launch(const uint32_t *data, uint64_t count, uint32_t *out, Card card,
                           Workspace *workspace) {
-  return run_dense<F32>(plan, data, count, 0, [&](auto source, int kib_per_sm, auto fp64) {
-    const unsigned blocks = grid_size(plan, kib_per_sm, source);
+  return run_dense<F32>(card, data, count, 0, [&](auto source, int kib_per_sm, auto fp64) {
+    const unsigned blocks = grid_size(card, kib_per_sm, source);
     sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{out}, workspace, fp64);
     return cudaGetLastError();
   });

@@ -8,7 +8,7 @@ namespace {
 __device__ __align__(256) Workspace the_workspace;
 
 // `device` is current. Its workspace is looked up once, since a fast card does not hide host time.
-cudaError_t prepare(int device, Plan *plan, Workspace **workspace) {
+cudaError_t prepare(int device, Card *card, Workspace **workspace) {
   thread_local int known_device = -1;
   thread_local void *address;
   if (device != known_device) {
@@ -17,20 +17,20 @@ cudaError_t prepare(int device, Plan *plan, Workspace **workspace) {
     known_device = device;
   }
   *workspace = static_cast<Workspace *>(address);
-  return plan_of(device, plan);
+  return card_of(device, card);
 }
 
-// Runs work(plan, workspace) if `device` is current. Returns null, or the text of a CUDA error, or
+// Runs work(card, workspace) if `device` is current. Returns null, or the text of a CUDA error, or
 // else no text. It never changes the device, since changing back would create a context there.
 template <class Work>
 const char *on_device(int device, Work work) {
   int current = 0;
-  Plan plan;
+  Card card;
   Workspace *workspace = nullptr;
   cudaError_t error = cudaGetDevice(&current);
   if (!error && current != device) return "";
-  if (!error) error = prepare(device, &plan, &workspace);
-  if (!error) error = work(plan, workspace);
+  if (!error) error = prepare(device, &card, &workspace);
+  if (!error) error = work(card, workspace);
   return error ? cudaGetErrorString(error) : nullptr;
 }
 
@@ -38,8 +38,8 @@ const char *on_device(int device, Work work) {
 }  // namespace vsum
 
 extern "C" const char *exact_sum(int device, const uint32_t *data, uint64_t count, uint32_t *out) {
-  return vsum::on_device(device, [&](vsum::Plan plan, vsum::Workspace *workspace) {
-    return vsum::launch(data, count, out, plan, workspace);
+  return vsum::on_device(device, [&](vsum::Card card, vsum::Workspace *workspace) {
+    return vsum::launch(data, count, out, card, workspace);
   });
 }
 
@@ -47,12 +47,12 @@ extern "C" const char *exact_sum(int device, const uint32_t *data, uint64_t coun
 // fails they keep the table's. Sets shape[0] and shape[1] to the loads and KiB that they take.
 extern "C" const char *choose_shape(int device, const uint32_t *data, uint64_t count, uint32_t *out,
                                     uint4 *filler, int *shape) {
-  return vsum::on_device(device, [&](vsum::Plan plan, vsum::Workspace *workspace) {
+  return vsum::on_device(device, [&](vsum::Card card, vsum::Workspace *workspace) {
     vsum::Stopwatch stopwatch(filler);
-    const vsum::Plan best = vsum::fastest_plan(stopwatch, data, count, out, plan, workspace);
-    if (!stopwatch.error()) vsum::remember_plan(device, plan = best);
-    shape[0] = plan.loads;
-    shape[1] = plan.kib_per_sm;
+    const vsum::Card best = vsum::with_fastest_shape(stopwatch, data, count, out, card, workspace);
+    if (!stopwatch.error()) vsum::remember_card(device, card = best);
+    shape[0] = card.loads;
+    shape[1] = card.kib_per_sm;
     return stopwatch.error();
   });
 }

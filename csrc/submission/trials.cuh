@@ -69,15 +69,15 @@ inline float typical(std::vector<float> times) {
   return sum / static_cast<float>(count);
 }
 
-// The table's plan first, and then every other shape that fits the card.
-inline std::vector<Plan> candidates(Plan plan) {
-  std::vector<Plan> all = {plan};
-  for (int loads = plan.slow_fp64 ? 4 : 2; loads <= 4; loads *= 2) {
+// The card with the table's shape first, and then every other shape that fits the card.
+inline std::vector<Card> candidates(Card card) {
+  std::vector<Card> all = {card};
+  for (int loads = card.slow_fp64 ? 4 : 2; loads <= 4; loads *= 2) {
     const int block_kib = loads * kThreads * static_cast<int>(sizeof(uint4)) / 1024;
-    for (int kib = block_kib * plan.blocks_per_sm; kib >= 4 * loads + 4;
+    for (int kib = block_kib * card.blocks_per_sm; kib >= 4 * loads + 4;
          kib -= kib > 32 ? 4 : loads / 2) {
-      if (loads == plan.loads && kib == plan.kib_per_sm) continue;
-      all.push_back(plan);
+      if (loads == card.loads && kib == card.kib_per_sm) continue;
+      all.push_back(card);
       all.back().loads = static_cast<uint8_t>(loads);
       all.back().kib_per_sm = static_cast<uint8_t>(kib);
     }
@@ -86,29 +86,29 @@ inline std::vector<Plan> candidates(Plan plan) {
 }
 
 // Races the candidates in turns for 0.6 s. After each fifth of that, the slower half drops out.
-inline Plan fastest_plan(Stopwatch &stopwatch, const uint32_t *data, uint64_t count, uint32_t *out,
-                         Plan plan, Workspace *workspace) {
+inline Card with_fastest_shape(Stopwatch &stopwatch, const uint32_t *data, uint64_t count,
+                               uint32_t *out, Card card, Workspace *workspace) {
   struct Runner {
-    Plan plan;
+    Card card;
     std::vector<float> times;
   };
   std::vector<Runner> field;
-  for (const Plan candidate : candidates(plan)) field.push_back({candidate, {}});
+  for (const Card candidate : candidates(card)) field.push_back({candidate, {}});
   const auto began = std::chrono::steady_clock::now();
   for (int round = 1; round <= 5 && field.size() > 1; ++round) {
     do {
       for (Runner &runner : field) {
         runner.times.push_back(
-            stopwatch.time_cold([&] { return launch(data, count, out, runner.plan, workspace); }));
+            stopwatch.time_cold([&] { return launch(data, count, out, runner.card, workspace); }));
       }
-      if (stopwatch.error()) return plan;
+      if (stopwatch.error()) return card;
     } while (std::chrono::steady_clock::now() - began < round * std::chrono::milliseconds(120));
     std::stable_sort(field.begin(), field.end(), [](const Runner &a, const Runner &b) {
       return typical(a.times) < typical(b.times);
     });
     field.resize((field.size() + 1) / 2);
   }
-  return field[0].plan;
+  return field[0].card;
 }
 
 }  // namespace vsum

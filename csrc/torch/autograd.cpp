@@ -48,6 +48,10 @@ struct Call {
                      y.defined() ? std::optional(y) : std::nullopt);
   }
 
+  vsum_recipe recipe() const {
+    return vsum_recipe_of(static_cast<vsum_function>(function));
+  }
+
   bool is_whole() const {
     return !dim || dim->empty();
   }
@@ -79,29 +83,38 @@ auto attach_with_dims(const Call &call, const at::Tensor &result) {
 // Returns a norm's place for its result, which must be filled once that has its tangent.
 SavedVariable *record_history(const Call &call, const at::Tensor &result) {
   const at::Tensor &x = call.x, &y = call.y;
-  if (call.function == VSUM_SUM) {
-    attach_with_dims<nodes::SumBackward1>(call, result)->self_sym_sizes = x.sym_sizes().vec();
-  } else if (call.function == VSUM_MEAN) {
-    const auto node = attach_with_dims<nodes::MeanBackward1>(call, result);
-    node->self_sym_sizes = x.sym_sizes().vec();
-    node->self_sym_numel = x.sym_numel();
-  } else if (call.function == VSUM_DOT) {  // with keepdim, its gradient broadcasts as a product's
-    const auto node = attach<nodes::MulBackward0>(call, result);
-    const std::vector<at::Tensor> factors = at::broadcast_tensors({x, y});
-    if (compute_requires_grad(y)) node->self_ = SavedVariable(factors[0], false);
-    if (compute_requires_grad(x)) node->other_ = SavedVariable(factors[1], false);
-    node->self_scalar_type = x.scalar_type();
-    node->other_scalar_type = y.scalar_type();
-  } else {
-    const auto node = attach_with_dims<nodes::LinalgVectorNormBackward0>(call, result);
-    if (call.is_whole()) {  // Name them all, or x / norm would first narrow a 0-d norm to x's type.
-      std::vector<int64_t> all(x.dim());
-      std::iota(all.begin(), all.end(), 0);
-      node->dim = at::OptionalIntArrayRef(all);
+  switch (call.recipe().term) {
+    case VSUM_TERM_VALUE:
+      if (call.recipe().ending == VSUM_ENDING_DIVIDE) {
+        const auto node = attach_with_dims<nodes::MeanBackward1>(call, result);
+        node->self_sym_sizes = x.sym_sizes().vec();
+        node->self_sym_numel = x.sym_numel();
+      } else {
+        attach_with_dims<nodes::SumBackward1>(call, result)->self_sym_sizes = x.sym_sizes().vec();
+      }
+      break;
+    case VSUM_TERM_PRODUCT: {  // with keepdim, a dot's gradient broadcasts as a product's
+      const auto node = attach<nodes::MulBackward0>(call, result);
+      const std::vector<at::Tensor> factors = at::broadcast_tensors({x, y});
+      if (compute_requires_grad(y)) node->self_ = SavedVariable(factors[0], false);
+      if (compute_requires_grad(x)) node->other_ = SavedVariable(factors[1], false);
+      node->self_scalar_type = x.scalar_type();
+      node->other_scalar_type = y.scalar_type();
+      break;
     }
-    node->ord = 2;
-    node->self_ = SavedVariable(x, false);
-    return &node->result_;
+    case VSUM_TERM_MAGNITUDE:
+    case VSUM_TERM_SQUARE: {
+      const auto node = attach_with_dims<nodes::LinalgVectorNormBackward0>(call, result);
+      if (call.is_whole()) {  // Name them all, or x / norm would first narrow a 0-d norm to x's
+                              // type.
+        std::vector<int64_t> all(x.dim());
+        std::iota(all.begin(), all.end(), 0);
+        node->dim = at::OptionalIntArrayRef(all);
+      }
+      node->ord = vsum_traits_of(call.recipe().term).factors;
+      node->self_ = SavedVariable(x, false);
+      return &node->result_;
+    }
   }
   return nullptr;
 }
@@ -116,22 +129,27 @@ at::Tensor primal_of(const at::Tensor &input) {
 
 at::Tensor tangent_of_result(Call call, const at::Tensor &result) {
   const at::Tensor x = call.x, y = call.y;
-  if (call.function == VSUM_SUM || call.function == VSUM_MEAN) {
-    call.x = tangent_of(x);
-    return call();
-  }
   at::Tensor tangent;
-  if (call.function == VSUM_DOT) {
-    if (isFwGradDefined(x)) tangent = call.dot(tangent_of(x), primal_of(y));
-    if (isFwGradDefined(y)) {
-      const at::Tensor term = call.dot(primal_of(x), tangent_of(y));
-      tangent = tangent.defined() ? tangent.add(term) : term;
+  switch (call.recipe().term) {
+    case VSUM_TERM_VALUE:
+      call.x = tangent_of(x);
+      return call();
+    case VSUM_TERM_MAGNITUDE:
+      tangent = call.dot(primal_of(x).sign(), tangent_of(x));
+      break;
+    case VSUM_TERM_PRODUCT:
+      if (isFwGradDefined(x)) tangent = call.dot(tangent_of(x), primal_of(y));
+      if (isFwGradDefined(y)) {
+        const at::Tensor part = call.dot(primal_of(x), tangent_of(y));
+        tangent = tangent.defined() ? tangent.add(part) : part;
+      }
+      break;
+    case VSUM_TERM_SQUARE: {
+      const at::Tensor primal = primal_of(x), change = tangent_of(x);
+      tangent = call.dot(at::real(primal), at::real(change));
+      if (x.is_complex()) tangent = tangent.add(call.dot(at::imag(primal), at::imag(change)));
+      tangent = tangent.div(result).masked_fill(result.eq(0), 0);
     }
-  } else {
-    const at::Tensor primal = primal_of(x), change = tangent_of(x);
-    tangent = call.dot(at::real(primal), at::real(change));
-    if (x.is_complex()) tangent = tangent.add(call.dot(at::imag(primal), at::imag(change)));
-    tangent = tangent.div(result).masked_fill(result.eq(0), 0);
   }
   return tangent.to(result.scalar_type());
 }
@@ -163,14 +181,14 @@ at::Tensor differentiable_reduce(c10::DispatchKeySet keys, const at::Tensor &x, 
   if (!(backward || forward) || is_total(dtype)) return compute(keepdim);
 
   Call call = {x, y.value_or(at::Tensor()), function, dtype, dim, keepdim};
-  const bool multiplies = backward && (function == VSUM_NORM || function == VSUM_DOT);
+  const bool multiplies = backward && call.recipe().term != VSUM_TERM_VALUE;
   if (multiplies && (is_fp8(call.x) || is_fp8(call.y))) {  // torch has no arithmetic in fp8
     compute(keepdim);  // for its checks, which the conversion lacks
     at::Tensor &narrow = is_fp8(call.x) ? call.x : call.y;
     narrow = narrow.to(at::kFloat);
     return call();
   }
-  call.keepdim |= backward && function == VSUM_DOT;
+  call.keepdim |= backward && y.has_value();
   const at::Tensor result = compute(call.keepdim);
   SavedVariable *saved_result = backward ? record_history(call, result) : nullptr;
   if (forward) result._set_fw_grad(tangent_of_result(call, result), 0, false);

@@ -98,7 +98,7 @@ inline vsum_dtype check_totals(const at::Tensor &totals, const c10::SymInt &word
                                const char *name) {
   check_plain(totals, name);
   vsum_dtype dtype = VSUM_TOTAL_F32;
-  while (is_total(dtype) && words != words_of(dtype)) ++dtype;
+  while (is_total(dtype) && words != vsum_words_in(dtype)) ++dtype;
   TORCH_CHECK(totals.scalar_type() == at::kLong && is_total(dtype) && totals.is_contiguous() &&
                   !totals.is_neg(),
               "vsum: ", name, " is not an accumulator's state; use vsum.Accumulator");

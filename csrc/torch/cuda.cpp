@@ -1,10 +1,10 @@
 // The CUDA back end on a tensor's device and current stream. It needs no CUDA headers.
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/cuda/EmptyTensor.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 
-#include <algorithm>
-#include <array>
-#include <limits>
+#include <exception>
+#include <map>
 
 #include "backend.h"
 #include "vsum_pool.h"
@@ -36,79 +36,73 @@ at::Tensor empty(at::IntArrayRef, at::ScalarType) {
 }
 #endif
 
-using DeviceMutexes = std::array<std::mutex, std::numeric_limits<at::DeviceIndex>::max() + 1>;
+// Threads that use one stream take turns at these. Other streams have their own.
+struct StreamMutexes {
+  std::mutex state;      // adding a list to a state may take several calls
+  std::mutex workspace;  // it is not zero between one call's launches
+};
 
-// Adding a list may take several launches, and another thread's must not come between them.
+StreamMutexes &mutexes_of(at::Device device, void *stream) {
+  static std::mutex guard;
+  static std::map<std::pair<at::DeviceIndex, void *>, StreamMutexes> all;
+  const std::scoped_lock lock(guard);
+  return all[{device.index(), stream}];
+}
+
 std::mutex &state_mutex(at::Device device) {
-  static DeviceMutexes mutexes;
-  return mutexes.at(device.index());
+  return mutexes_of(device, current_stream(device)).state;
 }
 
-// Calls launch(workspace, size, stream) with a workspace that no other stream shares.
-template <class Launch>
-void with_workspace(at::Device device, Launch launch) {
-  void *stream = current_stream(device);
-  const size_t size = vsum_cuda_workspace_size();
-  vsum_lease lease;
-  check(vsum_private_cuda_acquire(device.index(), stream, &lease));
-  if (lease.workspace) {
-    const vsum_status status = launch(lease.workspace, size, stream);
-    check(vsum_private_cuda_release(&lease, stream));
-    check(status);
-    return;
+// torch's allocator, for the library. An exception must not pass through C, so it waits here.
+struct Memory : vsum_memory {
+  at::Tensor held;  // once freed, torch gives it only to later work on this stream
+  std::exception_ptr error;
+
+  Memory() : vsum_memory{take, this, empty_cache} {}
+
+  static void *take(void *owner, size_t bytes) {
+    Memory &self = *static_cast<Memory *>(owner);
+    try {
+      self.held = empty(static_cast<int64_t>(bytes), at::kByte);
+      return self.held.mutable_data_ptr();
+    } catch (...) {
+      self.error = std::current_exception();
+      return nullptr;
+    }
   }
-  // Graphs captured on one stream may be replayed together, so each takes memory from its own pool.
-  const at::Tensor memory = empty(static_cast<int64_t>(size), at::kByte);
-  check(vsum_private_cuda_zero(memory.mutable_data_ptr(), stream));
-  check(launch(memory.mutable_data_ptr(), size, stream));
-}
 
-bool is_short_input(const vsum_tensor &input) {
-  return input.dtype == VSUM_F32 || input.dtype == VSUM_BF16 || input.dtype == VSUM_F16;
-}
-
-// Runs a whole sum by the short form that takes it, which costs the host less. False if none does.
-bool run_short_form(at::Device device, const vsum_reduction &sum) {
-  const vsum_tensor *inputs = sum.inputs;
-  const bool adds = sum.out_dtype == VSUM_TOTAL_F32;
-  const bool rounds = sum.count == 1 && (sum.out_dtype == VSUM_F32 || sum.out_dtype == VSUM_F64);
-  if (sum.function != VSUM_SUM || sum.kept || !(adds || rounds)) return false;
-  auto *state = static_cast<vsum_state *>(sum.out);
-  if (sum.count == 1 && inputs->dtype == VSUM_TOTAL_F32) {
-    const auto *total = static_cast<const vsum_state *>(inputs->data);
-    void *stream = current_stream(device);
-    check(adds ? vsum_cuda_merge(state, total, stream)
-               : vsum_cuda_round(total, sum.out, sum.out_dtype, stream));
-    return true;
+  static void empty_cache() {
+    try {
+      at::accelerator::emptyCache();
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the second try then reports a full device
+    }
   }
-  if (!std::all_of(inputs, inputs + sum.count, is_short_input)) return false;
-  with_workspace(device, [&](void *workspace, size_t size, void *stream) {
-    return adds ? vsum_cuda_add(state, inputs, sum.count, workspace, size, stream)
-                : vsum_cuda_sum(inputs, sum.out, sum.out_dtype, workspace, size, stream);
-  });
-  return true;
-}
+};
 
 void reduce(at::Device device, const vsum_reduction &reduction) {
-  if (run_short_form(device, reduction)) return;
-  size_t scratch_size = 0;
-  // A list needs none, and to ask would check all its inputs once more.
-  if (reduction.count == 1 || reduction.function == VSUM_DOT)
-    check(vsum_cuda_scratch_size(&reduction, &scratch_size));
-  // Once freed, torch's allocator gives it only to later work on this stream.
-  const at::Tensor memory =
-      scratch_size ? empty(static_cast<int64_t>(scratch_size), at::kByte) : at::Tensor();
-  void *scratch = scratch_size ? memory.mutable_data_ptr() : nullptr;
-  with_workspace(device, [&](void *workspace, size_t size, void *stream) {
-    // Threads on one stream share its workspace, which is not zero between one call's launches.
-    static DeviceMutexes mutexes;
-    const std::scoped_lock lock(mutexes.at(device.index()));
-    return vsum_cuda_reduce(&reduction, workspace, size, scratch, scratch_size, stream);
-  });
+  void *stream = current_stream(device);
+  Memory memory;
+  vsum_lease lease = {};
+  at::Tensor captured;
+  if (reduction.count != 1 || !vsum_is_total(reduction.inputs->dtype)) {
+    check(vsum_private_cuda_acquire(device.index(), stream, &memory, &lease));
+    // Graphs captured on one stream may be replayed together, so each takes a workspace of its own.
+    if (!lease.workspace) {
+      captured = empty(static_cast<int64_t>(vsum_cuda_workspace_size()), at::kByte);
+      lease.workspace = captured.mutable_data_ptr();
+      check(vsum_private_cuda_zero(lease.workspace, stream));
+    }
+  }
+  const std::scoped_lock lock(mutexes_of(device, stream).workspace);
+  const vsum_status status = vsum_private_cuda_reduce(&reduction, lease.workspace, &memory, stream);
+  check(vsum_private_cuda_release(&lease, stream));
+  if (memory.error) std::rethrow_exception(memory.error);
+  check(status);
 }
 
 void clip(at::Device device, const vsum_clip &job) {
-  check(vsum_private_cuda_clip(&job, current_stream(device)));
+  const Memory memory;
+  check(vsum_private_cuda_clip(&job, &memory, current_stream(device)));
 }
 
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
@@ -118,9 +112,10 @@ void copy_state(const at::Tensor &to, const at::Tensor &from) {
 // The pool lends a workspace to any stream but one that is capturing.
 bool is_capturing(at::Device device) {
   void *stream = current_stream(device);
+  const Memory memory;
   vsum_lease lease;
-  check(vsum_private_cuda_acquire(device.index(), stream, &lease));
-  if (lease.workspace) check(vsum_private_cuda_release(&lease, stream));
+  check(vsum_private_cuda_acquire(device.index(), stream, &memory, &lease));
+  check(vsum_private_cuda_release(&lease, stream));
   return !lease.workspace;
 }
 

@@ -3,7 +3,7 @@
 
 #include <c10/core/ScalarType.h>
 
-#include "vsum.h"
+#include "core/functions.h"
 
 namespace vsum {
 
@@ -53,23 +53,9 @@ inline at::ScalarType type_of(int64_t code) {
   return at::ScalarType::Undefined;
 }
 
-// A total is a tensor's last dimension of int64 words, and their number tells its type.
-inline constexpr int64_t kTotalWords[] = {VSUM_STATE_WORDS, 23, 71, 137};
-
+// In a tensor, a total is a last dimension of int64 words, whose number tells its type.
 inline bool is_total(int64_t code) {
-  return code >= VSUM_TOTAL_F32 && code <= VSUM_TOTAL_F64_PRODUCTS;
-}
-
-inline int64_t words_of(vsum_dtype total) {
-  return kTotalWords[total - VSUM_TOTAL_F32];
-}
-
-// The narrowest total that holds the function's terms.
-inline vsum_dtype total_for(vsum_function function, bool of_doubles) {
-  if (function == VSUM_SUM || function == VSUM_MEAN) {
-    return of_doubles ? VSUM_TOTAL_F64 : VSUM_TOTAL_F32;
-  }
-  return of_doubles ? VSUM_TOTAL_F64_PRODUCTS : VSUM_TOTAL_F32_PRODUCTS;
+  return code == static_cast<vsum_dtype>(code) && vsum_is_total(static_cast<vsum_dtype>(code));
 }
 
 }  // namespace vsum

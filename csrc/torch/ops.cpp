@@ -21,6 +21,9 @@ void check_subclasses(const at::Tensor &data, const at::Tensor &out) {
 // torch.compile accepts an op that both mutates and returns its argument only as a composite.
 at::Tensor sum(const at::Tensor &data, const at::Tensor &out) {
   static const auto op = find_op<decltype(sum_into)>("vsum::_sum_into");
+  TORCH_CHECK_TYPE(data.defined(), "vsum: data is None; pass a tensor");
+  TORCH_CHECK_TYPE(out.defined(),
+                   "vsum: out is None; pass a tensor, such as torch.empty(1, device=data.device)");
   if ((data.key_set() | out.key_set()).has(c10::DispatchKey::Python)) check_subclasses(data, out);
   op.call(data, out);
   return out.view(at::IntArrayRef{});
@@ -30,6 +33,12 @@ at::Tensor sum(const at::Tensor &data, const at::Tensor &out) {
 at::Tensor sum_as(const at::Tensor &x, int64_t dtype) {
   static const auto op = find_op<decltype(reduce)>("vsum::_reduce");
   return op.call(x, VSUM_SUM, dtype, std::nullopt, false, std::nullopt);
+}
+
+// Likewise for the commonest calls with a dimension.
+at::Tensor along(const at::Tensor &x, int64_t function, int64_t dim) {
+  static const auto op = find_op<decltype(reduce)>("vsum::_reduce");
+  return op.call(x, function, 0, at::IntArrayRef(dim), false, std::nullopt);
 }
 
 // These two serve older exported programs. As composites they are gone before Inductor sees them.
@@ -56,15 +65,16 @@ void register_kernels(torch::Library &m) {
   m.impl("_round_as", TORCH_FN(round_as));
 }
 
-void register_whole_sums(torch::Library &m) {
+void register_short_forms(torch::Library &m) {
   m.impl("_sum_as", TORCH_FN(sum_as));
+  m.impl("_along", TORCH_FN(along));
   m.impl("_total", TORCH_FN(total));
 }
 
 // The kernels read a lazily negated or conjugated tensor themselves; torch would make a copy.
 void register_lazy_signs(torch::Library &m) {
   for (const char *name :
-       {"sum", "_sum_into", "_sum_as", "_total", "_reduce", "_total_norm", "_add"}) {
+       {"sum", "_sum_into", "_sum_as", "_along", "_total", "_reduce", "_total_norm", "_add"}) {
     m.impl(name, torch::CppFunction::makeFallthrough());
   }
 }
@@ -80,6 +90,7 @@ TORCH_LIBRARY(vsum, m) {
   m.def("_merge(Tensor(a!) state, Tensor other) -> ()", tags);
   m.def("_round(Tensor state, ScalarType dtype) -> Tensor", tags);
   m.def("_sum_as(Tensor x, int dtype=0) -> Tensor", tags);
+  m.def("_along(Tensor x, int function, int dim) -> Tensor", tags);
   m.def("_round_as(Tensor state, int dtype) -> Tensor", tags);
   m.def("_assign(Tensor(a!) state, Tensor words) -> ()", tags);
   m.def("_reduce(Tensor x, int function, int dtype, int[]? dim, bool keepdim, Tensor? y) -> Tensor",
@@ -92,11 +103,11 @@ TORCH_LIBRARY(vsum, m) {
 TORCH_LIBRARY_IMPL(vsum, CompositeImplicitAutograd, m) {
   m.impl("sum", TORCH_FN(sum));
   m.impl("_round", TORCH_FN(round));
-  register_whole_sums(m);
+  register_short_forms(m);
 }
 
 TORCH_LIBRARY_IMPL(vsum, FuncTorchBatchedDecomposition, m) {
-  register_whole_sums(m);
+  register_short_forms(m);
 }
 
 TORCH_LIBRARY_IMPL(vsum, CompositeExplicitAutograd, m) {

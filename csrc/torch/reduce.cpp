@@ -89,6 +89,20 @@ bool holds_integers(const at::Tensor &input) {
   return c10::isIntegralType(input.scalar_type(), /*includeBool=*/true);
 }
 
+// For complex input.
+bool has_complex_result(vsum_term term) {
+  switch (term) {
+    case VSUM_TERM_VALUE:
+      return true;
+    case VSUM_TERM_SQUARE:  // those of the two parts add up to the squared modulus
+      return false;
+    case VSUM_TERM_MAGNITUDE:
+    case VSUM_TERM_PRODUCT:
+      break;
+  }
+  TORCH_CHECK(false, "vsum: x is complex, which this function refuses; pass x.abs()");
+}
+
 // A complex sum or mean is two real ones. `reduction` lacks only its input, and its `out` is pairs.
 void reduce_pairs(const On &on, const at::Tensor &x, vsum_reduction reduction, size_t part_size) {
   const at::Tensor parts = parts_of(x);
@@ -120,7 +134,9 @@ void reduce_pairs(const On &on, const at::Tensor &x, vsum_reduction reduction, s
 at::Tensor reduce(const at::Tensor &x, int64_t function_code, int64_t dtype,
                   at::OptionalIntArrayRef dim, bool keepdim, const std::optional<at::Tensor> &y) {
   const auto function = static_cast<vsum_function>(function_code);
-  TORCH_CHECK((function == VSUM_DOT) == y.has_value(), "vsum: only a dot has y; use vsum.dot");
+  const vsum_term term = vsum_recipe_of(function).term;
+  TORCH_CHECK(vsum_traits_of(term).operands == 1 + y.has_value(),
+              "vsum: only a dot has y; use vsum.dot");
   check_input(x, "x");
   if (y) check_factors(x, *y);
   const c10::SymDimVector broadcast = y ? broadcast_shape(x, *y) : c10::SymDimVector();
@@ -128,14 +144,14 @@ at::Tensor reduce(const at::Tensor &x, int64_t function_code, int64_t dtype,
   const uint64_t kept = kept_dims(dim, static_cast<int64_t>(sizes.size()));
   c10::SymDimVector shape = shape_of_result(sizes, kept, keepdim);
 
-  const bool pairs = x.is_complex() && function != VSUM_NORM;
+  const bool pairs = x.is_complex() && has_complex_result(term);
   const bool of_doubles = holds_doubles(x) || (y && holds_doubles(*y));
   at::ScalarType type = at::kLong;
   vsum_dtype out_dtype = 0;
   if (is_total(dtype)) {
-    out_dtype = std::max(static_cast<vsum_dtype>(dtype), total_for(function, of_doubles));
+    out_dtype = std::max(static_cast<vsum_dtype>(dtype), vsum_total_for(term, of_doubles));
     if (pairs) shape.push_back(2);
-    shape.push_back(words_of(out_dtype));
+    shape.push_back(vsum_words_in(out_dtype));
   } else {
     type = result_type(type_of(dtype), "dtype", pairs, of_doubles,
                        function == VSUM_SUM && holds_integers(x));
@@ -150,7 +166,7 @@ at::Tensor reduce(const at::Tensor &x, int64_t function_code, int64_t dtype,
   vsum_reduction reduction = describe(function, {}, out, out_dtype);
   reduction.kept = kept;
   if (pairs) {
-    const size_t words = is_total(dtype) ? words_of(out_dtype) : 0;
+    const size_t words = is_total(dtype) ? vsum_words_in(out_dtype) : 0;
     reduce_pairs(on, x, reduction, words ? words * sizeof(int64_t) : out.itemsize() / 2);
     return out;
   }

@@ -21,7 +21,7 @@ vsum_dtype total_of(const at::Tensor &state) {
 }
 
 at::Tensor empty_state(vsum_dtype total, at::Device device) {
-  return at::zeros(words_of(total), at::TensorOptions(at::kLong).device(device));
+  return at::zeros(vsum_words_in(total), at::TensorOptions(at::kLong).device(device));
 }
 
 // A graph records the work of one device, so a replay would miss the other's.
@@ -110,7 +110,7 @@ at::Tensor total_norm(at::TensorList tensors, int64_t dtype) {
     return out;
   }
   const vsum_dtype total = std::max(is_total(dtype) ? static_cast<vsum_dtype>(dtype) : 0,
-                                    total_for(VSUM_NORM, of_doubles));
+                                    vsum_total_for(VSUM_TERM_SQUARE, of_doubles));
   const at::Tensor squares = first.is_meta()
                                  ? empty_state(total, first.device())
                                  : gather(VSUM_NORM, total, first.device(), tensors, kName);
@@ -123,7 +123,7 @@ void add(const at::Tensor &state, at::TensorList inputs) {
   check_inputs(inputs, "batch", [&](const at::Tensor &input) {
     TORCH_CHECK(!input.is_complex(), "vsum: batch has dtype ", name_of(input.scalar_type()),
                 ", but a total is real; add its .real and .imag to an accumulator each");
-    TORCH_CHECK(total >= total_for(VSUM_SUM, input.scalar_type() == at::kDouble),
+    TORCH_CHECK(total >= vsum_total_for(VSUM_TERM_VALUE, input.scalar_type() == at::kDouble),
                 "vsum: batch has dtype float64, which a float32 accumulator cannot hold; use "
                 "vsum.Accumulator(dtype=torch.float64)");
     is_nearby &= input.device() == state.device();

@@ -77,7 +77,7 @@ def _clipping(device: torch.device) -> None:
     parameters = parameters_with(gradients)
     norms = torch.stack([vsum.vector_norm(each, dtype=torch.float64) for each in gradients])
     truth = vsum.vector_norm(norms).item()
-    # A limit above the norm is the same work, and leaves both with the same gradients.
+    print("  The norm is within the limit, as on most steps, so vsum writes no gradient.")
     calls = {name: partial(f, parameters, 2 * truth) for name, f in functions.items()}
     values = {name: call().item() for name, call in calls.items()}
     _print_table(values, truth, Stopwatch(device, "wall").medians(calls, _RUNS, _SECONDS))

@@ -18,9 +18,9 @@ def file_name(csrc: Path) -> str:
     """A name that changes with the torch build and with any source of the binding."""
     build = (torch.version.git_version, torch.version.cuda, torch.compiled_with_cxx11_abi())
     digest = hashlib.sha256(repr((*build, platform.machine())).encode())
-    for source in sorted(
-        [*csrc.glob("torch/*.cpp"), *csrc.glob("torch/*.h"), *csrc.glob("include/*.h")]
-    ):
+    tables = [csrc / f"core/{name}.h" for name in ("functions", "formats", "total")]
+    own = [*csrc.glob("torch/*.cpp"), *csrc.glob("torch/*.h"), *csrc.glob("include/*.h")]
+    for source in sorted(own + tables):
         digest.update(source.read_bytes())
     return f"binding-torch{torch.__version__}-{digest.hexdigest()[:16]}.so"
 
@@ -59,10 +59,11 @@ def _build(csrc: Path, library: Path, folder: Path) -> None:
         sources = sorted(source.name for source in csrc.glob("torch/*.cpp"))
         unit = work / "binding.cpp"
         unit.write_text("".join(f'#include "csrc/torch/{name}"\n' for name in sources))
+        flags = ["-O2", "-fvisibility=hidden", "-Icsrc", "-Icsrc/include"]
         cpp_extension.load(
             name="binding",
             sources=[str(unit)],
-            extra_cflags=["-O2", "-fvisibility=hidden", "-Icsrc/include"] + ["-DUSE_CUDA"] * cuda,
+            extra_cflags=flags + ["-DUSE_CUDA"] * cuda,
             extra_ldflags=[library.name, "-s"] + ["-ltorch_cuda"] * cuda,
             build_directory=scratch,
             is_python_module=False,

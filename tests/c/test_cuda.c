@@ -101,6 +101,7 @@ int main(void) {
   char *host = calloc(workspace_size, 1);
   CHECK(host != NULL);
   workspace = upload(host, workspace_size);
+  test_cuda_plans();
   test_cuda_bounds();
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */

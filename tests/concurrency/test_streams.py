@@ -1,5 +1,6 @@
 """Streams, and the threads that use them."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -105,6 +106,49 @@ def test_threads_with_a_stream_each():
     with held(streams), ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
     assert outs.tolist() == [[SIZE * (i + 1)] * 50 for i in range(8)]
+
+
+@pytest.mark.gpu
+@pytest.mark.stress  # it fills the card, so it must run alone
+def test_a_first_call_while_torch_caches_all_memory():
+    """Workspaces and kernels take memory from the driver, which then has none."""
+    program = """
+import torch, vsum
+x = torch.ones(512, 8192, device="cuda")
+def fill_the_cache():
+    hoard, size = [], 2**34
+    while size >= 2**20:
+        try:
+            hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+        except torch.OutOfMemoryError:
+            size //= 2
+for call in (vsum.sum, lambda x: vsum.sum(x, 0)[0], lambda x: vsum.vector_norm(x)):
+    fill_the_cache()
+    assert torch.cuda.mem_get_info()[0] < 2**23
+    print(int(call(x)))
+"""
+    assert python("-c", program).stdout.split() == [str(2**22), "512", "2048"]
+
+
+@pytest.mark.gpu
+def test_a_full_queue_on_one_stream_does_not_hold_up_another():
+    """A launch blocks once its stream's queue is full, and its thread then holds vsum's locks."""
+    x, blocked, free = torch.ones(64, 64, device="cuda"), torch.cuda.Stream(), torch.cuda.Stream()
+
+    def work(stream, calls):
+        with torch.cuda.stream(stream):
+            total = vsum.Accumulator("cuda")
+            for _ in range(calls):
+                total.add(vsum.sum(x, 1))
+            return total.result()
+
+    work(blocked, 1), work(free, 1)
+    with ThreadPoolExecutor(1) as pool, held([blocked], 4):
+        flood = pool.submit(work, blocked, 3000)
+        time.sleep(1)
+        mine = work(free, 2)
+        assert not flood.done()
+    assert (mine.item(), flood.result().item()) == (2 * 4096, 3000 * 4096)
 
 
 @pytest.mark.gpu

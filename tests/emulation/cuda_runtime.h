@@ -57,21 +57,6 @@ T warp_fold(T value, Combine combine) {
 }
 }  // namespace emulation
 
-enum cudaDeviceAttr {
-  cudaDevAttrComputeCapabilityMajor = 9,
-  cudaDevAttrComputeCapabilityMinor = 0,
-  cudaDevAttrMultiProcessorCount = 2,
-  cudaDevAttrSingleToDoublePrecisionPerfRatio = 2,
-  cudaDevAttrMemoryClockRate = 1,
-  cudaDevAttrGlobalMemoryBusWidth = 1,
-  cudaDevAttrL2CacheSize = 0  // so that an input of a MiB is long
-};
-
-inline cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int) {
-  *value = attribute;
-  return cudaSuccess;
-}
-
 inline cudaError_t cudaGetDevice(int *device) {
   *device = 0;
   return cudaSuccess;
@@ -82,6 +67,12 @@ struct cudaFuncAttributes {
 };
 
 inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *, const void *) {
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *, int,
+                                                                 size_t) {
+  *blocks = 8;
   return cudaSuccess;
 }
 

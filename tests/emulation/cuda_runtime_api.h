@@ -8,11 +8,32 @@
 
 typedef int cudaError_t;
 typedef struct emulated_stream *cudaStream_t;
-enum { cudaSuccess, cudaErrorNoKernelImageForDevice, cudaErrorInsufficientDriver };
+enum {
+  cudaSuccess,
+  cudaErrorNoKernelImageForDevice,
+  cudaErrorInsufficientDriver,
+  cudaErrorMemoryAllocation
+};
 enum { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 
 static inline const char *cudaGetErrorString(cudaError_t error) {
   return error ? "an error" : "no error";
+}
+
+enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor = 9,
+  cudaDevAttrComputeCapabilityMinor = 0,
+  cudaDevAttrMultiProcessorCount = 2,
+  cudaDevAttrSingleToDoublePrecisionPerfRatio = 2,
+  cudaDevAttrMemoryClockRate = 1,
+  cudaDevAttrGlobalMemoryBusWidth = 1,
+  cudaDevAttrL2CacheSize = 0 /* so that an input of a MiB is long */
+};
+
+static inline cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute,
+                                                 int device) {
+  *value = attribute;
+  return device;
 }
 
 static inline cudaError_t cudaStreamCreate(cudaStream_t *stream) {

@@ -7,7 +7,7 @@ CPU = {
     "drain bound": ("cpu/adder.c", "> VSUM_BIN_CAPACITY) vsum", "> 2 * VSUM_BIN_CAPACITY) vsum"),
     "lane bound": ("cpu/adder.c", "LANE_GROWTH_BITS > VSUM", "LANE_GROWTH_BITS > 1 + VSUM"),
     "sticky bit": ("core/round.h", "aligned >> 1 | sticky", "aligned >> 1 | (sticky & 0)"),
-    "far sticky bit": ("core/finish.h", "head.inexact = rest || ", "head.inexact = "),
+    "far sticky bit": ("core/finish.h", "prefix.inexact = rest || ", "prefix.inexact = "),
     "far borrow": ("core/finish.h", " - (sign * rest < 0);", ";"),
     "remainder": ("core/finish.h", "*inexact |= left != 0;", "*inexact |= false;"),
     "ties to even": ("core/round.h", "leading.bits >> dropped & 1;", "1;"),

@@ -26,6 +26,7 @@ LIMITS = {
     121: (100, 1536),
 }
 REGISTERS_PER_SM, REGISTER_STEP, RESERVED_SHARED_BYTES = 65536, 8, 1024
+MOST_STACK_BYTES = 128  # a few registers may spill outside the loops
 
 Card = namedtuple("Card", "capability gb_per_s loads kib_per_sm blocks_per_sm")
 TUNING = (CSRC / "cuda/tuning.cuh").read_text()
@@ -39,16 +40,37 @@ def rows_for(capability):
     return rows[: [card.gb_per_s for card in rows].index(0) + 1]
 
 
+Use = namedtuple("Use", "registers stack shared")
+
+
 @pytest.fixture(scope="module")
-def sum_kernels():
-    """architecture: {name: (registers, bytes of shared memory)}"""
+def kernels():
+    """architecture: {name: Use}"""
     report = run(need("cuobjdump"), "--dump-resource-usage", LIBRARY).stdout
-    kernels = defaultdict(dict)
+    found = defaultdict(dict)
     for part in report.split("arch = sm_")[1:]:
-        for name, *used in re.findall(r"(\w*sum_kernel\w*):\s+REG:(\d+) .*SHARED:(\d+)", part):
-            kernels[int(re.match(r"\d+", part)[0])][name] = tuple(map(int, used))
-    assert kernels
-    return kernels
+        for name, *used in re.findall(
+            r"Function (\w+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)", part
+        ):
+            found[int(re.match(r"\d+", part)[0])][name] = Use(*map(int, used))
+    assert found
+    return found
+
+
+def kernels_for(kernels, capability):
+    usable = [arch for arch in kernels if capability // 10 * 10 <= arch <= capability]
+    if not usable:
+        pytest.skip("the library has no machine code for this card")
+    return kernels[max(usable)]
+
+
+def blocks_that_fit(use, capability):
+    shared_kib, most_threads = LIMITS[capability]
+    return min(
+        most_threads // THREADS,
+        REGISTERS_PER_SM // (THREADS * (use.registers + -use.registers % REGISTER_STEP)),
+        1024 * shared_kib // (use.shared + RESERVED_SHARED_BYTES),
+    )
 
 
 def test_every_row_is_some_cards():
@@ -61,19 +83,32 @@ def test_every_rows_blocks_hold_its_bytes_in_flight():
 
 
 @pytest.mark.parametrize("capability", LIMITS)
-def test_every_rows_blocks_fit_an_sm(sum_kernels, capability):
-    usable = [arch for arch in sum_kernels if capability // 10 * 10 <= arch <= capability]
-    if not usable:
-        pytest.skip("the library has no machine code for this card")
-    kernels = sum_kernels[max(usable)]
-    assert {re.search(r"\d(F32|BF16|F16)E", name)[1] for name in kernels} == {"F32", "BF16", "F16"}
-    shared_kib, most_threads = LIMITS[capability]
+def test_every_rows_blocks_fit_an_sm(kernels, capability):
+    """The leaderboard's file trusts the table, where the library asks the runtime."""
+    sums = {n: use for n, use in kernels_for(kernels, capability).items() if "sum_kernel" in n}
+    assert {re.search(r"\d(F32|BF16|F16)E", name)[1] for name in sums} == {"F32", "BF16", "F16"}
     for card in rows_for(capability):
-        threads = card.blocks_per_sm * THREADS
-        assert threads <= most_threads
-        for name, (registers, shared) in kernels.items():
-            assert threads * (registers + -registers % REGISTER_STEP) <= REGISTERS_PER_SM, name
-            assert card.blocks_per_sm * (shared + RESERVED_SHARED_BYTES) <= 1024 * shared_kib, name
+        for name, use in sums.items():
+            assert blocks_that_fit(use, capability) >= card.blocks_per_sm, name
+
+
+@pytest.mark.parametrize("capability", LIMITS)
+def test_every_kernel_fits_every_card(kernels, capability):
+    """Two blocks hide each other's barriers. A T4 has shared memory for only one of the largest."""
+    found = kernels_for(kernels, capability)
+    assert found.keys() == kernels[max(kernels)].keys()
+    for name, use in found.items():
+        assert blocks_that_fit(use, capability) >= (1 if capability == 75 else 2), name
+        assert use.stack <= MOST_STACK_BYTES, name
+
+
+def test_no_multiplication_may_be_fused_into_an_addition():
+    """ptxas may fuse those that name no rounding, and would then not run the host's arithmetic."""
+    ptx = run(need("cuobjdump"), "--dump-ptx", LIBRARY).stdout
+    if ".entry" not in ptx:
+        pytest.skip("the library has no PTX")
+    assert "mul.rn.f64" in ptx
+    assert not re.findall(r"\bmul\.f(?:32|64)\b", ptx)
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_89", "sm_120"])

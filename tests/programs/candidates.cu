@@ -4,9 +4,9 @@
 #include "submission/trials.cuh"
 
 int main() {
-  vsum::Plan table = {};
-  if (vsum::make_plan(0, &table)) return 1;
-  for (const vsum::Plan plan : vsum::candidates(table)) {
-    std::printf("(%d, %d)\n", plan.loads, plan.kib_per_sm);
+  vsum::Card table = {};
+  if (vsum::read_card(0, &table)) return 1;
+  for (const vsum::Card card : vsum::candidates(table)) {
+    std::printf("(%d, %d)\n", card.loads, card.kib_per_sm);
   }
 }

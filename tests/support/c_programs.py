@@ -31,7 +31,7 @@ def build_cuda_test(folder, library=LIBRARY):
         .split()[0]
     )
     runtime = ["-isystem", toolkit / "include", f"-L{toolkit}/lib64", "-lcudart_static"]
-    sources = [TESTS / "test_cuda.c", TESTS / "cuda_bounds.c", *SUITE]
+    sources = [TESTS / "test_cuda.c", *TESTS.glob("cuda_*.c"), *SUITE]
     return build(
         folder,
         "gcc",

@@ -1,7 +1,7 @@
 // The exact sum of a batch in registers: in fp64, or mostly without it where that is slow.
 #pragma once
 
-#include "core/split.h"
+#include "core/fixed.h"
 #include "cuda/sources/batch.cuh"
 
 namespace vsum {
@@ -32,18 +32,18 @@ __device__ __forceinline__ double fp64_sum(const Loaded &batch) {
 }
 
 template <class Loaded>
-__device__ __forceinline__ bool splits_exactly(vsum_range range) {
-  static_assert(Loaded::kValues <= VSUM_SPLIT_CAPACITY, "the counts do not overflow");
-  return vsum_split_is_exact(vsum_start_split(range, Loaded::kValues), range,
+__device__ __forceinline__ bool fits_fixed_point(vsum_range range) {
+  static_assert(Loaded::kValues <= VSUM_FIXED_CAPACITY, "the counts do not overflow");
+  return vsum_fixed_is_exact(vsum_start_fixed(range, Loaded::kValues), range,
                              Loaded::Type::kPrecision);
 }
 
 template <class Loaded>
-__device__ __forceinline__ double split_sum(const Loaded &batch, vsum_range range) {
-  vsum_split split = vsum_start_split(range, Loaded::kValues);
+__device__ __forceinline__ double fixed_point_sum(const Loaded &batch, vsum_range range) {
+  vsum_fixed sum = vsum_start_fixed(range, Loaded::kValues);
 #pragma unroll
-  for (int i = 0; i < Loaded::kValues; ++i) vsum_split_add(&split, batch.value(i));
-  return vsum_split_sum(split);
+  for (int i = 0; i < Loaded::kValues; ++i) vsum_fixed_add(&sum, batch.value(i));
+  return vsum_fixed_sum(sum);
 }
 
 }  // namespace vsum

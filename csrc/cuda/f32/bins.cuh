@@ -35,11 +35,11 @@ class Bins {
   __device__ __forceinline__ void add(const Loaded &batch, bool slow_fp64) {
     const vsum_range range = batch.range();
     // Shared memory manages eight values a clock. If the batch's sum is exact, registers do more.
-    const bool fits = slow_fp64 ? splits_exactly<Loaded>(range)
+    const bool fits = slow_fp64 ? fits_fixed_point<Loaded>(range)
                                 : sums_exactly<typename Loaded::Type, Loaded::kValues>(range);
     const int top = static_cast<int>(vsum_bin_of(range.most >> 1));
     if (__builtin_expect(__all_sync(kAllLanes, fits), 1)) {
-      add_sum(slow_fp64 ? split_sum(batch, range) : fp64_sum(batch), top);
+      add_sum(slow_fp64 ? fixed_point_sum(batch, range) : fp64_sum(batch), top);
     } else {
 #pragma unroll
       for (int i = 0; i < Loaded::kValues; ++i) add_value(batch.value(i));

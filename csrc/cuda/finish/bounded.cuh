@@ -2,8 +2,8 @@
 // microsecond, where a warp's bounds nearly always decide the same bits.
 #pragma once
 
-#include "core/bounds.h"
 #include "cuda/finish/sink.cuh"
+#include "cuda/groups/sums.cuh"
 
 namespace vsum {
 
@@ -12,18 +12,15 @@ namespace vsum {
 __device__ __forceinline__ bool round_by_bounds(vsum_total total, const Sink &sink, int lane) {
   const vsum_test test = vsum_test_for(sink.result, sink.times);
   if (!test.quick || test.format.size > 4 || !vsum_is_finite(total)) return false;
-  const int exponent = VSUM_LIMB_BITS * (total.first + lane) + VSUM_UNIT_EXPONENT;
+  const int exponent = vsum_limb_exponent(total.first + lane);
   const double part = lane <= total.limbs ? static_cast<double>(vsum_digit_at(total, lane)) *
                                                 vsum_power_of_two(exponent)
                                           : 0;
-  vsum_interval sum = {part, part};
+  IntervalSum sum = {{part, part}};
 #pragma unroll
-  for (int mask = 1; mask < kWarp; mask *= 2) {
-    vsum_interval_add(&sum, __shfl_xor_sync(kAllLanes, sum.low, mask),
-                      __shfl_xor_sync(kAllLanes, sum.high, mask));
-  }
+  for (int mask = 1; mask < kWarp; mask *= 2) sum.join(from_lane_xor(sum, mask));
   uint64_t bits = 0;
-  if (!vsum_certify_interval_quickly(sum, test, &bits)) return false;  // every lane agrees
+  if (!sum.certify_quickly(test, &bits)) return false;  // every lane agrees
   if (lane == 0) vsum_store_bits(bits, sink.out, test.format.size);
   return true;
 }

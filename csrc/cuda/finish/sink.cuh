@@ -9,7 +9,7 @@ namespace vsum {
 struct Sink {
   void *out;
   vsum_result result;
-  int64_t times;  // a factor for the total: -1 negates it, and an expanded dimension repeats it
+  int64_t times;  // as in vsum_layout
 
   // Takes a readable total in shared memory, and may change it. A whole warp calls this.
   __device__ __forceinline__ void take(vsum_total total, int lane) const {

@@ -1,5 +1,5 @@
 // Finishes or merges input that is already totals, with a warp for each.
-#include "cuda/engines.cuh"
+#include "cuda/plan.cuh"
 #include "cuda/sources/walk.cuh"
 
 namespace vsum {
@@ -33,16 +33,13 @@ __global__ void __launch_bounds__(kWarp) totals_kernel(const __grid_constant__ T
 
 }  // namespace
 
-vsum_status finish_totals(void *stream, const vsum_layout &layout, vsum_result result, bool clear) {
-  Totals totals = {const_cast<char *>(layout.data[VSUM_X]),
-                   layout.dtypes[VSUM_X],
-                   clear,
-                   {layout.out, result, layout.times},
-                   {},
-                   {}};
+void plan_totals(const Task &task, bool clear, Plan *plan) {
+  const vsum_layout &layout = task.layout;
+  Totals totals = {
+      const_cast<char *>(layout.data[VSUM_X]), layout.dtypes[VSUM_X], clear, task.sink(), {}, {}};
   totals.walk = make_walk(layout.kept, &totals.axes);
   const auto blocks = static_cast<unsigned>(std::min<int64_t>(layout.kept.count, 1 << 20));
-  return launch_kernel(totals_kernel, {blocks, kWarp}, stream, totals);
+  plan->add({"totals", "totals", "limbs", blocks, kWarp, false, kWarp}, totals_kernel, totals);
 }
 
 }  // namespace vsum

@@ -1,8 +1,8 @@
-// How the certifying kernel tells the exact one which outputs to redo, in no memory of their own.
+// How the first pass tells the exact pass which outputs to redo, in no memory of their own.
 //
-// Such an output is set to all ones, a NaN that no result is. The first few are also listed, since
-// finding one among millions would take longer than the whole first pass. A lone output is not
-// marked, because it may be an element of the input.
+// An output in doubt is set to all ones, a NaN that no result is. The first few are also listed,
+// since finding one among millions would take longer than the whole first pass. A lone output is
+// not marked, because it may be an element of the input.
 #pragma once
 
 #include "core/finish.h"
@@ -18,8 +18,7 @@ __device__ __forceinline__ void put_in_doubt(const Groups &groups, uint64_t outp
     if (i < kListedDoubts) groups.workspace->doubtful[i] = output;
   }
 #pragma unroll 1
-  for (int w = 0; groups.joined && w < groups.words; ++w)
-    groups.joined[output * groups.words + w] = 0;
+  for (int w = 0; groups.joined_bytes && w < groups.words; ++w) groups.joined_total(output)[w] = 0;
 }
 
 __device__ __forceinline__ bool is_marked(const Groups &groups, uint64_t output) {

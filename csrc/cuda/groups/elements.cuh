@@ -1,25 +1,24 @@
-// The kinds of element that the certifying kernel reads. Each offers:
+// The kinds of element that the first pass reads. An element becomes a number in three steps: it is
+// loaded, then converted if its format is only known at run time, and then unpacked. Each kind has:
 //
-//   Sum, Word                        what its terms are added in, and a register for one element
-//   kPerVector                       1 if it is never read in vectors
-//   size(format)                     in bytes
-//   with_element(format, visit)      calls visit with an unsigned integer of that size
-//   with_conversion(format, visit)   may call visit with a function to apply to each load
-//   value(converted, i)              element i of that
+//   Word                             a register that holds one element
+//   kPerVector                       the elements in 16 bytes, or 1 if it is read one by one
+//   size(format)                     an element's bytes
+//   with_element(format, visit)      calls visit with an unsigned integer of that size, to load as
+//   with_conversion(format, visit)   calls visit with a function to apply to each load, if it needs
+//   one value(converted, i)              unpacks element i of a converted load
 //
-// So a format that is a parameter costs a branch for each batch of loads, not for each element.
+// The visitors let a run-time format cost one branch for a batch of loads, not one for each
+// element.
 #pragma once
 
-#include <type_traits>
-
-#include "cuda/groups/sums.cuh"
+#include "core/values.h"
 #include "cuda/sources/types.cuh"
 
 namespace vsum {
 
 template <class Type>
 struct Typed {
-  using Sum = std::conditional_t<std::is_same_v<Type, F64>, BoundsSum, IntervalSum>;
   using Word = typename Type::Word;
   using Element = typename Type::Element;
   static constexpr int kPerVector = Type::kPerVector;
@@ -63,8 +62,6 @@ struct Untyped {
 
 // Any numbers, as doubles.
 struct AnyNumbers : Untyped {
-  using Sum = BoundsSum;
-
   template <class Visit>
   static __device__ __forceinline__ void with_conversion(const vsum_format &format, Visit visit) {
     const auto visit_as = [&](auto type) {
@@ -98,8 +95,6 @@ struct AnyNumbers : Untyped {
 
 // Integers and bool, for an int64 result.
 struct AnyIntegers : Untyped {
-  using Sum = WrappingSum;
-
   template <class Visit>
   static __device__ __forceinline__ void with_conversion(const vsum_format &format, Visit visit) {
     if (format.size < 8) visit([&](Word word) { return vsum_integer_of(word, format); });

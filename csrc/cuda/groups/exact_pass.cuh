@@ -1,137 +1,166 @@
-// Plans the kernels that make exact totals. It runs on the host.
+// The exact pass over many outputs, for any types and layout. It redoes the outputs that the first
+// pass left in doubt. Outputs that are totals have no first pass, and it does them all.
+//
+// A team adds its output's terms to cells in shared memory (join/cells.cuh). An output with few
+// terms is left to one thread instead, which needs no cells (few_terms.cuh).
 #pragma once
 
-#include <cstdlib>
-
-#include "cuda/groups/shape.cuh"
-#include "cuda/groups/small.cuh"
+#include "cuda/groups/doubts.cuh"
+#include "cuda/groups/few_terms.cuh"
+#include "cuda/join/cells.cuh"
 
 namespace vsum {
 
-// A thread's second slot takes about as long as a second launch. It pays only in fp64, whose other
-// kernels are slower to finish.
-inline int most_small_turns(const vsum_layout &layout) {
-  return layout.operands == 1 && layout.dtypes[VSUM_X] == VSUM_F64 ? 2 : 1;
+// 36 KiB: two copies of the widest total, for each of a warp's lanes.
+constexpr int kExactCells = 9216;
+static_assert(kExactCells >= 2 * kWarp * VSUM_MOST_WORDS);
+
+// A block's shared memory.
+union alignas(16) ExactMemory {
+  uint32_t cells[kExactCells];
+  int64_t spans[kSpanLimbs * kThreads];
+};
+
+struct Exact {
+  vsum_result result;
+  vsum_test test;
+  int64_t times;               // as in vsum_layout
+  vsum_dtype dtype;            // of every operand, or 0 if they differ
+  int first;                   // as in vsum_format
+  int copy_bits;               // an output has 2^this copies of its cells, and at least two
+  bool redo;                   // only the outputs in doubt are wanted
+  bool alone;                  // each team is one thread; `times` is then 1 or -1
+  unsigned long long *redone;  // a count for tests, or null
+};
+
+template <int kOperands>
+__device__ __forceinline__ void redo_alone(const Groups &groups, const Exact &exact,
+                                           ExactMemory *memory, uint64_t output) {
+  int flag = VSUM_NO_FLAG;
+  const vsum_prefix prefix =
+      prefix_of_few_terms(ExactTerms<kOperands>(groups, exact.dtype, output), memory->spans,
+                          exact.first, groups.words - VSUM_FLAGS, &flag);
+  vsum_round_prefix(prefix, flag, exact.times < 0, exact.result, groups.out_at(output));
+  if (exact.redone) atomicAdd(exact.redone, 1);
 }
 
-class ExactPass {
+// A block's work on one group of outputs.
+//
+// Its cells are laid out by word, then place, then copy. With 8 places and 32 copies a row has 256
+// cells, and copy 5 of word 3 of place 2 is cell 3 * 256 + 2 * 32 + 5.
+template <int kOperands>
+class ExactGroup {
  public:
-  ExactPass(const Launch &launch, const GroupJob &job)
-      : launch_(launch), job_(job), redo_(!vsum_is_total(job.result.dtype)) {
-    const vsum_layout &layout = job.layout;
-    vsum_dims reduced = layout.reduced;
-    describe(job, &groups_);
-    groups_.reduced = make_folded_walk(&reduced, best_fold(reduced, kExactSteps), &groups_.axes);
-    const auto slots = static_cast<int64_t>(groups_.reduced.slots);
-    const Shape one_thread_each = {{0, 0, 0}, divide_up(layout.kept.count, kThreads), 1, slots};
-    const bool may_be_alone = redo_ && std::abs(job.times) == 1;
+  __device__ __forceinline__ ExactGroup(const Groups &groups, const Exact &exact, uint32_t *cells)
+      : groups_(groups),
+        exact_(exact),
+        cells_(cells),
+        row_(groups.teams.places() << exact.copy_bits) {}
 
-    // A job is small if the card takes it all at once, and each thread has little to read.
-    static_assert(kLeastTurnsToSplit > 2, "a small job has no splits");
-    if (redo_ && !launch.forced_blocks) {
-      alone_ = may_be_alone && slots <= 1;
-      shape_ = alone_
-                   ? one_thread_each
-                   : choose_shape(launch, layout, slots,
-                                  {1, kSmallStripBits, 1, least_team_bits(), kSmallBlocksPerSm, 0});
-      small_ = shape_.turns <= most_small_turns(layout) &&
-               shape_.groups <= launch.wave(kSmallBlocksPerSm);
-      if (small_) return;
+  // The whole block calls this. `wanted` says whether to do the calling thread's output.
+  __device__ __forceinline__ void reduce(uint64_t group, bool wanted) const {
+    __shared__ bool wanted_at[kThreads];
+    __shared__ int lowest[kThreads], highest[kThreads];  // of each output's words that are not zero
+    const Teams teams = groups_.teams;
+    const int thread = static_cast<int>(threadIdx.x), places = teams.places(),
+              words = groups_.words;
+    if (teams.member() == 0) wanted_at[teams.place()] = wanted;
+    lowest[thread] = words;
+    highest[thread] = -1;
+    for (int i = thread; i < (words * row_ + 3) / 4; i += kThreads) {
+      reinterpret_cast<uint4 *>(cells_)[i] =
+          make_uint4(kEmptyCell, kEmptyCell, kEmptyCell, kEmptyCell);
     }
-    // Squares cannot cancel and narrow values span few limbs, so these are read only once or twice.
-    const bool quick = layout.term == VSUM_TERM_SQUARE || job.total == VSUM_TOTAL_F32;
-    alone_ = may_be_alone && layout.reduced.count <= kMostTermsAlone * (quick ? 2 : 1);
-    // Along rows, a team is wide enough to read whole sectors.
-    const int reading_bits = lies_across(layout) ? 0 : std::min(bits_for(slots), 2);
-    shape_ = alone_
-                 ? one_thread_each
-                 : choose_shape(launch, layout, slots,
-                                {1, kLaneBits, kExactSlotsPerThread,
-                                 std::max(least_team_bits(), reading_bits), kExactBlocksPerSm, 0});
-    if (static_cast<int64_t>(scratch_size()) > kScratchPerKernel) shape_.splits = 1;
-  }
+    __syncthreads();
+    const Cells mine = my_cells();
+    if (wanted)
+      ExactTerms<kOperands>(groups_, exact_.dtype, group * places + teams.place()).add_to(mine);
+    __syncthreads();
 
-  // If not, this is the only launch: the job is small, or its outputs are totals.
-  bool needs_first_pass() const {
-    return redo_ && !small_;
-  }
-
-  // A multiple of 16.
-  size_t scratch_size() const {
-    const int64_t outputs = job_.layout.kept.count;
-    return shape_.splits == 1 || outputs == 1 ? 0 : divide_up(outputs * groups_.words, 2) * 16;
-  }
-
-  vsum_status run(unsigned long long *joined) {
-    complete(launch_, shape_, false, joined, &groups_);
-    const int64_t resident = launch_.wave(alone_ ? kAloneBlocksPerSm : kExactBlocksPerSm);
-    const bool all = small_ || shape_.splits > 1;
-    const dim3 blocks(
-        static_cast<unsigned>(all ? shape_.groups : std::min(shape_.groups, resident)),
-        groups_.splits);
-    return launch_kernel(job_.layout.operands == 1 ? kernel<1>() : kernel<2>(),
-                         {blocks, kThreads, needs_first_pass() && can_start_early()},
-                         launch_.stream, groups_, exact());
+    // Add up the copies of each cell. For this, neighbouring threads take neighbouring outputs. The
+    // sum is an int64 word, which replaces the first two copies.
+    const int place = thread & (places - 1),
+              first_word = wanted_at[place] ? thread >> (kThreadBits - teams.bits) : words;
+    const uint64_t output = group * places + place;
+    uint32_t *const copies = cells_ + (place << exact_.copy_bits);
+    unsigned long long *const joined = groups_.joined_total(output);
+    if (groups_.splits > 1) {  // the last block to arrive goes on, with the words of them all
+#pragma unroll 1
+      for (int w = first_word; w < words; w += teams.size()) {
+        const int64_t word = word_of_copies(copies + w * row_, 1U << exact_.copy_bits);
+        if (word) atomicAdd(joined + w, word);
+      }
+      if (!arrives_last(&groups_.workspace->arrivals[group], groups_.splits)) return;
+    }
+    int low = words, high = -1;
+#pragma unroll 2
+    for (int w = first_word; w < words; w += teams.size()) {
+      const int64_t word = groups_.splits > 1
+                               ? static_cast<int64_t>(atomicExch(joined + w, 0))
+                               : word_of_copies(copies + w * row_, 1U << exact_.copy_bits);
+      *reinterpret_cast<int64_t *>(copies + w * row_) = word;
+      if (!word) continue;
+      low = min(low, w);
+      high = w;
+    }
+    atomicMin(&lowest[place], low);
+    atomicMax(&highest[place], high);
+    __syncthreads();
+    if (first_word != 0) return;
+    if (exact_.redo && exact_.redone) atomicAdd(exact_.redone, 1);
+    vsum_finish_words(
+        {reinterpret_cast<int64_t *>(copies), row_ / 2, exact_.first, words - VSUM_FLAGS},
+        lowest[place], highest[place] + 1, exact_.times, exact_.result, groups_.out_at(output));
   }
 
  private:
-  using Kernel = void (*)(Groups, Exact);
-
-  template <int kOperands>
-  Kernel kernel() const {
-    return small_   ? small_kernel<kOperands>
-           : alone_ ? exact_kernel<kOperands, true>
-                    : exact_kernel<kOperands, false>;
+  // A team's members take different copies. So do places whose cells start in the same bank, which
+  // keeps a warp's atomic additions from conflicting.
+  __device__ __forceinline__ Cells my_cells() const {
+    const Teams teams = groups_.teams;
+    const int start = teams.place() << exact_.copy_bits;
+    const int copy =
+        (teams.member() + (start >> kLaneBits << teams.lane_bits)) & ((1 << exact_.copy_bits) - 1);
+    return {cells_ + start + copy, row_, exact_.first, groups_.words - VSUM_FLAGS};
   }
 
-  // Whether the exact kernel was compiled to wait for the one before it, on this device, and the
-  // driver can put such a launch in a graph.
-  bool can_start_early() const {
-    thread_local int known_device = -1;
-    thread_local bool can = false;
-    if (launch_.device != known_device) {
-      cudaFuncAttributes attributes = {};
-      int driver = 0;
-      can = !cudaFuncGetAttributes(&attributes, reinterpret_cast<const void *>(kernel<1>())) &&
-            attributes.ptxVersion >= 90 && !cudaDriverGetVersion(&driver) && driver >= 12030;
-      known_device = launch_.device;
-    }
-    return can;
-  }
-
-  // Each word has up to 2^this cells.
-  int row_bits() const {
-    return bits_for(kExactCells / groups_.words + 1) - 1;
-  }
-
-  // Teams this large leave two copies of the cells for each place.
-  int least_team_bits() const {
-    return std::max(kThreadBits + 1 - row_bits(), 0);
-  }
-
-  Exact exact() const {
-    const vsum_layout &layout = job_.layout;
-    const int bits = shape_.teams.bits;
-    const vsum_dtype dtype =
-        layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] ? layout.dtypes[VSUM_X] : 0;
-    static_assert(2 * kMostTermsAlone <= VSUM_BATCH_TERMS, "a window takes them all");
-    return {job_.result,
-            vsum_test_for(job_.result, job_.times),
-            job_.times,
-            dtype,
-            vsum_format_of(job_.total).first,
-            std::clamp(std::min(bits, row_bits() - (kThreadBits - bits)), 1, kLaneBits),
-            redo_,
-            alone_,
-            job_.total == VSUM_TOTAL_F32 && vsum_is_f32_or_half(dtype)};
-  }
-
-  const Launch &launch_;
-  const GroupJob &job_;
-  const bool redo_;
-  bool small_ = false, alone_ = false;
-  Shape shape_;
-  Groups groups_;
+  const Groups &groups_;
+  const Exact &exact_;
+  uint32_t *const cells_;  // word by place by copy
+  const int row_;          // cells from one word to the next
 };
+
+// The grid's x is any number of blocks, which take the groups in turn, and its y is the splits.
+// With splits, x has a block for each group. kAlone repeats exact.alone, so that each of the two
+// methods gets a kernel with only the registers that it needs.
+template <int kOperands, bool kAlone>
+__global__ void __launch_bounds__(kThreads,
+                                  kBlocksThatFit<kAlone ? kAloneBlocksPerSm : kExactBlocksPerSm>)
+    exact_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Exact exact) {
+  __shared__ ExactMemory memory;
+  wait_for_last_kernel();
+  const uint64_t doubts = exact.redo ? __ldcg(&groups.workspace->doubts) : ~uint64_t{0};
+  if (!doubts) return;
+
+  const int place_bits = kThreadBits - groups.teams.bits;
+  // A few doubts are found in the list. More are found by their marks, among all the outputs.
+  const bool listed = doubts <= kListedDoubts && groups.splits == 1;
+  const uint64_t turns = listed ? doubts : ((groups.outputs() - 1) >> place_bits) + 1;
+#pragma unroll 1
+  for (uint64_t turn = blockIdx.x; turn < turns; turn += gridDim.x) {
+    const uint64_t doubtful = listed ? groups.workspace->doubtful[turn] : 0;
+    const uint64_t group = listed ? doubtful >> place_bits : turn;
+    const uint64_t output = (group << place_bits) + groups.teams.place();
+    const bool wanted =
+        listed ? output == doubtful
+               : output < groups.outputs() && (!exact.redo || is_marked(groups, output));
+    if constexpr (kAlone) {
+      if (wanted) redo_alone<kOperands>(groups, exact, &memory, output);
+    } else if (__syncthreads_or(wanted)) {
+      ExactGroup<kOperands>(groups, exact, memory.cells).reduce(group, wanted);
+    }
+  }
+  if (exact.redo) forget_doubts(groups.workspace);
+}
 
 }  // namespace vsum

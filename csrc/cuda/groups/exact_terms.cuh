@@ -1,11 +1,10 @@
-// How a thread of the exact kernel reads and adds its terms.
+// How a thread of the exact pass reads and adds its terms.
 #pragma once
 
 #include <type_traits>
 
-#include "core/bounds.h"
-#include "core/window.h"
 #include "cuda/groups/groups.cuh"
+#include "cuda/groups/sums.cuh"
 #include "cuda/join/terms.cuh"
 #include "cuda/sources/types.cuh"
 
@@ -29,57 +28,23 @@ class ExactTerms {
     with_formats([&](auto type, vsum_format x_format, vsum_format y_format) {
       using Type = decltype(type);
       each_batch<Type>(x_format, y_format, [&](const auto &batch) {
-        if (kOperands == 2 || groups_.squared) {
+        with_term<kOperands>(groups_.term, [&](auto term) {
+          if (add_together<Type>(term, total, batch)) return;
 #pragma unroll
           for (const auto &bits : batch) {
-            add_product<Type::kPrecision>(
-                total, vsum_decode(bits[0], x_format),
+            add_term<Type::kPrecision>(
+                term, total, vsum_decode(bits[0], x_format),
                 vsum_decode(bits[kOperands - 1], kOperands == 2 ? y_format : x_format));
           }
-        } else if (!add_together<Type>(total, batch)) {
-#pragma unroll
-          for (const auto &bits : batch)
-            add_value<Type::kPrecision>(total, vsum_decode(bits[0], x_format));
-        }
+        });
       });
     });
-  }
-
-  // For an output of at most VSUM_BATCH_TERMS fp32 or 16-bit values, all of which this thread has.
-  // They go to a window over the whole range of fp32, which is quicker than limbs in memory.
-  // Its levels are exact, and the bounds on their sum nearly so.
-  __device__ __forceinline__ vsum_bounds sum_in_registers() const {
-    constexpr int kLevels = 7, kUnit = VSUM_UNIT_EXPONENT;
-    static_assert(kUnit + kLevels * VSUM_LEVEL_BITS >= 128, "the window holds every fp32 value");
-    double levels[kLevels];
-#pragma unroll
-    for (int level = 0; level < kLevels; ++level)
-      levels[level] = vsum_double_of(vsum_level_bias(kUnit, level));
-    with_formats([&](auto type, vsum_format format, vsum_format) {
-      using Type = decltype(type);
-      if constexpr (kIsNarrow<Type>) {
-        each_batch<Type>(format, format, [&](const auto &batch) {
-#pragma unroll
-          for (const auto &bits : batch)
-            vsum_window_add(levels, kLevels - 1, unpack_one<Type>(static_cast<uint32_t>(bits[0])));
-        });
-      }
-    });
-    vsum_bounds sum = {0, 0, 0};
-#pragma unroll
-    for (int level = kLevels - 1; level >= 0; --level) {
-      vsum_bounds_add(&sum, levels[level] - vsum_double_of(vsum_level_bias(kUnit, level)));
-    }
-    return sum;
   }
 
  private:
   struct AnyFormat {
     static constexpr int kPrecision = 64;
   };
-
-  template <class Type>
-  static constexpr bool kIsNarrow = kOperands == 1 && Type::kPrecision <= F32::kPrecision;
 
   // The common types have loops of their own, in which the format is a constant.
   template <class Visit>
@@ -135,17 +100,18 @@ class ExactTerms {
   }
 
   // Even where an output is in doubt, most batches have an exact sum in fp64, which is one term.
-  template <class Type, class Total, class Batch>
-  static __device__ __forceinline__ bool add_together(Total &total, const Batch &batch) {
-    if constexpr (kIsNarrow<Type>) {
-      vsum_interval sum = {0, 0};
+  template <class Type, vsum_term kTerm, class Total, class Batch>
+  static __device__ __forceinline__ bool add_together(Term<kTerm> term, Total &total,
+                                                      const Batch &batch) {
+    if constexpr (vsum_traits_of(kTerm).factors == 1 && Type::kPrecision <= F32::kPrecision) {
+      IntervalSum bounded = {};
 #pragma unroll
       for (const auto &bits : batch) {
         const double x = unpack_one<Type>(static_cast<uint32_t>(bits[0]));
-        vsum_interval_add(&sum, x, x);
+        add_term(term, bounded, x, x);
       }
-      if (sum.low != sum.high) return false;
-      vsum_value value = decode(sum.high);
+      if (bounded.sum.low != bounded.sum.high) return false;
+      vsum_value value = decode(bounded.sum.high);
       const int below = total.unit() - value.exponent;  // these bits are all zeros
       if (below > 0)
         value = {value.magnitude >> min(below, 63), total.unit(), value.negative, false, false};

@@ -13,6 +13,13 @@ namespace vsum {
 
 constexpr int kSpanLimbs = 18;
 
+// Takes the parts of terms that fall in kSpanLimbs neighbouring limbs, and notes where the others
+// lie.
+//
+// Say `top` is 40, so that the span holds limbs 23 to 40, and base() is 23. A double whose lowest
+// bit is in limb 30 has parts in limbs 30 to 32. Each limb carries into the digit above it, so the
+// term reaches digits 30 to 33, and sets bits 7 to 10 of `reached_`. Digit 23 would need limb 22,
+// so it belongs to the next span, and bit 0 is never set.
 class Span {
  public:
   // `memory` is the block's, with room for each thread's limbs. `first` is as in vsum_format, and
@@ -24,7 +31,7 @@ class Span {
   }
 
   __device__ __forceinline__ int unit() const {
-    return VSUM_LIMB_BITS * limbs_.first + VSUM_UNIT_EXPONENT;
+    return vsum_limb_exponent(limbs_.first);
   }
 
   __device__ __forceinline__ void set_flag(int flag) {
@@ -37,10 +44,11 @@ class Span {
     if (!magnitude) return;
     const auto place = static_cast<unsigned>(exponent - unit());
     const int low = static_cast<int>(place / VSUM_LIMB_BITS) - base_, high = low + kLast;
-    // A limb carries into the digit above it, and digit 0 lacks the carry from below.
+    // The term reaches the span's digits `low` to `high + 1`. Those up to 0 are the next span's.
     if (low <= 0) next_top_ = max(next_top_, base_ + min(high + 1, 0));
     if (high < 0 || low >= kSpanLimbs) return;
-    reached_ |= ((4U << kLast) - 1) << high >> kLast & ((1U << kSpanLimbs) - 2);
+    constexpr unsigned kOwnDigits = (1U << kSpanLimbs) - 2, kTermDigits = (4U << kLast) - 1;
+    reached_ |= kTermDigits << high >> kLast & kOwnDigits;  // `<< low`, but `low` may be negative
     const int64_t sign = negative ? -1 : 1;
 #pragma unroll
     for (int i = 0; i <= kLast; ++i) {
@@ -62,7 +70,8 @@ class Span {
     return vsum_digit(*vsum_word(limbs_, i - base_), *vsum_word(limbs_, i - base_ - 1));
   }
 
-  // The highest of them that is not zero, up to digit `most`, which is at least base(). Or -1.
+  // The span's highest digit that is not zero, up to digit `most`, or -1. `most` is at least
+  // base().
   __device__ __forceinline__ int highest_digit(int most) const {
     unsigned left = reached_ & ((2U << (most - base_)) - 1);
 #pragma unroll 1
@@ -83,12 +92,12 @@ class Span {
   unsigned flags_ = 0;
 };
 
-// Sets *flag too. `first` and `limbs` are the total's, as in vsum_format.
+// Finds the total's prefix and its *flag. `first` and `limbs` are the total's, as in vsum_format.
 template <int kOperands>
-__device__ __forceinline__ vsum_head head_of_few_terms(const ExactTerms<kOperands> &terms,
-                                                       int64_t *memory, int first, int limbs,
-                                                       int *flag) {
-  int64_t digits[VSUM_HEAD_DIGITS] = {}, rest = 0;
+__device__ __forceinline__ vsum_prefix prefix_of_few_terms(const ExactTerms<kOperands> &terms,
+                                                           int64_t *memory, int first, int limbs,
+                                                           int *flag) {
+  int64_t digits[VSUM_PREFIX_DIGITS] = {}, rest = 0;
   int highest = -1;
 #pragma unroll 1
   for (int top = limbs; top >= 0;) {
@@ -98,14 +107,14 @@ __device__ __forceinline__ vsum_head head_of_few_terms(const ExactTerms<kOperand
     if (*flag != VSUM_NO_FLAG) break;
     int found = span.highest_digit(top);
     if (found >= 0 && highest < 0) {
-      if (found - VSUM_HEAD_DIGITS < span.base()) {  // start again, with room for all five
+      if (found - VSUM_PREFIX_DIGITS < span.base()) {  // start again, with room for all five
         top = found;
         continue;
       }
       highest = found;
 #pragma unroll
-      for (int i = 0; i < VSUM_HEAD_DIGITS; ++i) digits[i] = span.digit(highest - i);
-      found = span.highest_digit(highest - VSUM_HEAD_DIGITS);
+      for (int i = 0; i < VSUM_PREFIX_DIGITS; ++i) digits[i] = span.digit(highest - i);
+      found = span.highest_digit(highest - VSUM_PREFIX_DIGITS);
     }
     if (found >= 0) {
       rest = span.digit(found);
@@ -113,7 +122,7 @@ __device__ __forceinline__ vsum_head head_of_few_terms(const ExactTerms<kOperand
     }
     top = span.next_top();
   }
-  return highest < 0 ? vsum_head{} : vsum_head_of_digits(digits, first + highest, rest);
+  return highest < 0 ? vsum_prefix{} : vsum_prefix_of_digits(digits, first + highest, rest);
 }
 
 }  // namespace vsum

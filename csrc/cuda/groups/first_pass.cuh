@@ -1,222 +1,148 @@
-// Plans the certifying pass: which kernel, in which shape. It runs on the host.
+// The first pass over many outputs: it writes each one that its bounds decide, and puts the rest in
+// doubt.
 #pragma once
 
-#include "cuda/groups/kernels.cuh"
-#include "cuda/groups/packed.cuh"
-#include "cuda/groups/shape.cuh"
+#include "cuda/groups/doubts.cuh"
+#include "cuda/groups/reader.cuh"
 
 namespace vsum {
 
-class FirstPass {
- public:
-  FirstPass(const Launch &launch, const GroupJob &job)
-      : launch_(launch),
-        layout_(job.layout),
-        size_(vsum_format_of(layout_.dtypes[VSUM_X]).size),
-        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the job has been checked
-        per_vector_(static_cast<int>(sizeof(uint4)) / size_),
-        certify_{vsum_test_for(job.result, job.times), {}, nullptr, 1} {
-    const vsum_dtype dtype = layout_.dtypes[VSUM_X];
-    // An interval is too coarse for an fp64 result.
-    const bool typed = has_own_kernels(dtype) && dtype == layout_.dtypes[VSUM_Y] &&
-                       (dtype == VSUM_F64 || job.result.dtype != VSUM_F64);
-    const Mode mode = typed && layout_.reduced.count ? typed_mode() : scalar_mode();
-    kernel_ = !typed ? untyped_kernel(job.result.dtype == VSUM_I64, layout_.operands, mode)
-              : layout_.operands == 1 ? typed_kernel(dtype, mode)
-                                      : typed_dot_kernel(dtype, mode);
-    describe(job, &groups_);
-    if (is_short(mode) || mode == Mode::kPackedRows) {
-      groups_.reduced = make_walk(layout_.reduced, &groups_.axes);
-      const int bits = is_short(mode) ? 0 : plan_packing();
-      shape_ = {{0, bits, bits},
-                divide_up(layout_.kept.count,
-                          (kThreads >> bits) * kernel_.outputs * certify_.packed_rows),
-                1,
-                1};
+struct Certify {
+  vsum_test test;
+  RowEnds ends;
+  int packed_rows;  // for each team of packed_kernel
+};
+
+// Finishes output first + v * gap from sums[v]. With kColumns they are neighbours in one dimension.
+template <bool kColumns, class Sum, int kOutputs>
+__device__ __forceinline__ void finish_outputs(const Groups &groups, const vsum_test &test,
+                                               Sum (&sums)[kOutputs], uint64_t first,
+                                               unsigned gap) {
+  if (first >= groups.outputs()) return;
+  uint64_t bits[kOutputs];
+  unsigned unsure = 0;
+#pragma unroll
+  for (int v = 0; v < kOutputs; ++v) unsure |= !sums[v].certify_quickly(test, &bits[v]) << v;
+  char *const out = groups.out_at(first);
+  // Short columns write nearly as much as they read, so their stores are vectors if they can be.
+  if constexpr (kColumns) {
+    if (!unsure && groups.out_size * kOutputs == sizeof(uint4) &&
+        groups.kept.strides.of[VSUM_OUT] == 1 &&
+        reinterpret_cast<uintptr_t>(out) % sizeof(uint4) == 0) {
+      const auto word = [&](int w) {
+        return static_cast<uint32_t>(bits[w * kOutputs / 4] >> 32 * (w % (4 / kOutputs)));
+      };
+      *reinterpret_cast<uint4 *>(out) = make_uint4(word(0), word(1), word(2), word(3));
       return;
     }
-    vsum_dims reduced = layout_.reduced;
-    const Fold fold =
-        mode == Mode::kRows ? fold_vectors(&reduced) : best_fold(reduced, kernel_.steps);
-    groups_.reduced = make_folded_walk(&reduced, fold, &groups_.axes);
-    const int end_bits = bits_for(divide_up(certify_.ends.count, kEndsPerThread));
-    if (lies_across(layout_)) {
-      choose_strip({kernel_.outputs, 0, kColumnSlotsPerThread, end_bits, kernel_.blocks_per_sm, 0});
-    } else {
-      const bool long_slots = mode == Mode::kRows && layout_.reduced.ndim == 1;
-      choose({kernel_.outputs, 0, 1, end_bits, kernel_.blocks_per_sm,
-              long_slots ? 1 : kTurnsPerSplit});
+  }
+#pragma unroll
+  for (int v = 0; v < kOutputs; ++v) {
+    if (unsure >> v & 1 || first + v * gap >= groups.outputs()) continue;
+    vsum_store_bits(bits[v], v ? groups.out_at(first + v * gap) : out, groups.out_size);
+  }
+  // Outputs that failed the quick test get the full one. That test is long, so this loop is not
+  // unrolled, and each round shifts the next sum into sums[0].
+#pragma unroll 1
+  for (; unsure && first < groups.outputs(); unsure >>= 1, first += gap) {
+    if (unsure & 1) {
+      if (sums[0].certify(test, &bits[0])) {
+        vsum_store_bits(bits[0], groups.out_at(first), groups.out_size);
+      } else {
+        put_in_doubt(groups, first);
+      }
     }
+#pragma unroll
+    for (int v = 1; v < kOutputs; ++v) sums[v - 1] = sums[v];
   }
+}
 
-  size_t scratch_size() const {
-    return shape_.splits == 1 ? 0 : shape_.groups * shape_.splits * group_size() * kernel_.sum_size;
+// Joins the sums of a team's members that are in one warp. The whole warp calls this.
+template <class Sum, int kOutputs>
+__device__ __forceinline__ void join_lanes(Teams teams, Sum (&sums)[kOutputs]) {
+#pragma unroll 1
+  for (int bit = 0; bit < teams.lane_bits; ++bit) {
+#pragma unroll
+    for (Sum &sum : sums) sum.join(from_lane_xor(sum, 1 << (teams.first_bit + bit)));
   }
+}
 
-  vsum_status run(void *partials, unsigned long long *joined) {
-    const bool splits_first =
-        shape_.splits > 1 && layout_.reduced.ndim == 1 && !lies_across(layout_);
-    complete(launch_, shape_, splits_first, joined, &groups_);
-    certify_.partials = partials;
-    const auto groups = static_cast<unsigned>(shape_.groups);
-    const dim3 blocks = splits_first ? dim3(groups_.splits, groups) : dim3(groups, groups_.splits);
-    return launch_kernel(kernel_.function, {blocks}, launch_.stream, groups_, certify_);
+// Leaves each team's sums in its first member. The whole block calls this.
+template <class Sum, int kOutputs>
+__device__ __forceinline__ void join_team(Teams teams, Sum (&sums)[kOutputs]) {
+  __shared__ Sum shared[kOutputs][kThreads];
+  const int lane_bits = teams.lane_bits;
+  join_lanes(teams, sums);
+  if (lane_bits == teams.bits) return;
+  if ((teams.member() & ((1 << lane_bits) - 1)) == 0) {
+#pragma unroll
+    for (int v = 0; v < kOutputs; ++v)
+      shared[v][(teams.member() >> lane_bits) * teams.places() + teams.place()] = sums[v];
   }
-
- private:
-  int64_t group_size() const {
-    return int64_t{shape_.teams.places()} * kernel_.outputs;
+  __syncthreads();
+  if (teams.member()) return;
+#pragma unroll 1
+  for (int other = teams.place() + teams.places(); other < kThreads >> lane_bits;
+       other += teams.places()) {
+#pragma unroll
+    for (int v = 0; v < kOutputs; ++v) sums[v].join(shared[v][other]);
   }
+}
 
-  uintptr_t address(int array) const {
-    return reinterpret_cast<uintptr_t>(layout_.data[array]);
-  }
+// How many other splits' sums a thread loads together, if it has this many outputs.
+__host__ __device__ constexpr int splits_joined_at_once(int outputs) {
+  return outputs > 1 ? 2 : 4;
+}
 
-  bool is_contiguous(const vsum_dim &dim) const {
-    return dim.strides[VSUM_X] == 1 && dim.strides[layout_.operands - 1] == 1;
-  }
-
-  bool has_at_most(int terms) const {
-    return layout_.reduced.ndim == 1 && layout_.reduced.count <= terms;
-  }
-
-  // Whether combine(x's stride, y's) is a multiple of `count` in these dimensions, from `first` on.
-  template <class Combine>
-  bool strides_divide(const vsum_dims &dims, int first, int count, Combine combine) const {
-    int64_t bits = 0;
-    for (int d = first; d < dims.ndim && dims.count > 1; ++d) {
-      bits |= combine(dims.dims[d].strides[VSUM_X], dims.dims[d].strides[layout_.operands - 1]);
-    }
-    return bits % count == 0;
-  }
-
-  // Whether the first of these dimensions is all aligned loads of `count` elements.
-  bool has_loads_along(const vsum_dims &along, const vsum_dims &other, int count) const {
-    return (address(VSUM_X) | address(VSUM_Y)) % (count * size_) == 0 &&
-           is_contiguous(along.dims[0]) && along.dims[0].size % count == 0 &&
-           strides_divide(along, 1, count, std::bit_or<>()) &&
-           strides_divide(other, 0, count, std::bit_or<>());
-  }
-
-  Mode scalar_mode() const {
-    return has_at_most(kMostShortTerms) ? Mode::kShortScalars : Mode::kScalars;
-  }
-
-  // Also sets the rows' ends.
-  Mode typed_mode() {
-    const vsum_dims &kept = layout_.kept, &reduced = layout_.reduced;
-    const bool alone = layout_.operands == 1;
-    if (has_loads_along(kept, reduced, std::min(per_vector_, kMostOutputs))) {
-      // With more terms, a thread takes them all only if that leaves threads enough.
-      const bool many = kept.count / kMostOutputs >= launch_.wave(kMostBlocksPerSm) * kThreads;
-      return alone && has_at_most(many ? kMostShortColumnTerms : kMostShortTerms)
-                 ? Mode::kShortColumns
-                 : Mode::kColumns;
-    }
-    if (has_at_most(kMostShortTerms - 1)) return Mode::kShortScalars;
-    const bool aligned = has_loads_along(reduced, kept, per_vector_);
-    const bool rows = reduced.ndim == 1 && is_contiguous(reduced.dims[0]);
-    if (rows && alone && kept.ndim == 1 && kept.dims[0].strides[VSUM_X] == reduced.count &&
-        address(VSUM_X) % sizeof(uint4) == 0 &&
-        reduced.count * size_ <= (aligned ? kMostPackedAlignedBytes : kMostPackedRaggedBytes)) {
-      return Mode::kPackedRows;
-    }
-    if (aligned) return Mode::kRows;
-    if (!rows || reduced.count < int64_t{kLeastRaggedVectors} * per_vector_ ||
-        (address(VSUM_X) - address(VSUM_Y)) % sizeof(uint4) ||
-        !strides_divide(kept, 0, per_vector_, std::minus<>())) {
-      return scalar_mode();
-    }
-    const int64_t body = (reduced.count - (per_vector_ - 1)) / per_vector_ * per_vector_;
-    certify_.ends = {static_cast<int>(reduced.count - body), body};
-    return Mode::kRows;
-  }
-
-  // Sets the rows for each team: as many as fit, unless that leaves too few blocks. Returns the
-  // teams' bits. A block has a multiple of 8 rows, so each starts on a 16-byte boundary.
-  int plan_packing() {
-    static_assert(kMostPackedAlignedBytes <= kMostPackedRaggedBytes &&
-                      kMostPackedRaggedBytes <= kPackedBytesPerThread * kWarp,
-                  "a team is at most a warp");
-    const int64_t row_bytes = layout_.reduced.count * size_;
-    const int64_t threads = launch_.wave(kMostBlocksPerSm) * kThreads;
-    const int spread = std::min(
-        {bits_for(threads / layout_.kept.count), bits_for(layout_.reduced.count / 4), kLaneBits});
-    const int bits = std::max(bits_for(divide_up(row_bytes, kPackedBytesPerThread)), spread);
-    certify_.packed_rows = static_cast<int>(std::clamp<int64_t>(
-        (layout_.kept.count << bits) / threads, 1, (kPackedBytesPerThread << bits) / row_bytes));
-    return bits;
-  }
-
-  // Makes the first dimension count vectors. A row that a team can read at once is folded to that
-  // team's width. Teams are powers of two, so a member has from half of its most loads to all of
-  // them.
-  Fold fold_vectors(vsum_dims *reduced) const {
-    vsum_dim &row = reduced->dims[0];
-    const int64_t vectors = (row.size - certify_.ends.count) / per_vector_;
-    reduced->count = reduced->count / row.size * vectors;
-    row = {vectors, {per_vector_, per_vector_, 0}};
-    if (reduced->ndim > 1) return best_fold(*reduced, (kernel_.steps + 1) / 2);
-    const int64_t width = int64_t{1} << bits_for(divide_up(vectors, kernel_.steps));
-    if (width > kThreads) return best_fold(*reduced, kernel_.steps);
-    return {0, static_cast<int>(divide_up(vectors, width)), width, 1, 0};
-  }
-
-  void choose(Wants wants) {
-    shape_ = choose_shape(launch_, layout_, static_cast<int64_t>(groups_.reduced.slots), wants);
-    // One block joins a group's splits, so they are kept few, unless the card would be left idle.
-    const int64_t to_join =
-        std::max<int64_t>(kMostPartialsToJoin / group_size(),
-                          divide_up(launch_.wave(kMostBlocksPerSm - 1), shape_.groups));
-    const int64_t to_store = kScratchPerKernel / (shape_.groups * group_size() * kernel_.sum_size);
-    shape_.splits = std::max<int64_t>(std::min({shape_.splits, to_join, to_store}), 1);
-  }
-
-  // Blocks that read columns run long, so a last wave of only a few would leave memory idle. A
-  // wider or a narrower strip changes their number.
-  void choose_strip(Wants wants) {
-    const int64_t row_bytes = layout_.kept.dims[0].size * size_;
-    // A strip that does not start on a line shares one with its neighbour, which may have to be
-    // read twice.
-    const bool ragged = (address(VSUM_X) | layout_.reduced.dims[0].strides[VSUM_X] * size_) % 64;
-    const int strip_bytes = row_bytes <= kFewColumnBytes ? kStripBytes / 2
-                            : ragged                     ? 4 * kStripBytes
-                                                         : kStripBytes;
-    const int usual = std::min(bits_for(strip_bytes / (kernel_.outputs * size_)), kLaneBits + 1);
-    for (const int change : {0, 1, -1, 0}) {
-      wants.strip_bits = usual + change;
-      choose(wants);
-      const int64_t blocks = launch_.wave(wants.blocks_per_sm),
-                    last_wave = (shape_.groups * shape_.splits - 1) % blocks + 1;
-      if (shape_.turns <= kLeastTurnsToSplit * shape_.splits ||
-          100 * last_wave >= kLeastLastWavePercent * blocks)
-        break;
-    }
-    shorten_join(wants);
-  }
-
-  // In a job of middling size, the last block may wait longer for the splits' sums than each block
-  // did for its terms. A narrower strip has fewer splits and more threads to join them.
-  void shorten_join(Wants wants) {
-    const auto is_long = [&] {
-      const int64_t at_once = int64_t{shape_.teams.size()} * splits_joined_at_once(kernel_.outputs);
-      return divide_up(shape_.splits, at_once) > divide_up(shape_.turns, shape_.splits);
+// Returns true in the threads that are left with the whole sums of some outputs.
+template <class Sum, int kOutputs>
+__device__ __forceinline__ bool join_all(const Groups &groups, Sum (&sums)[kOutputs]) {
+  const Teams teams = groups.teams;
+  // With splits this runs twice. First each block joins its teams and leaves their sums in scratch
+  // memory. Then the last block to arrive shares those out among its teams, and joins again.
+#pragma unroll 1
+  for (bool whole = groups.splits == 1;; whole = true) {
+    join_team(teams, sums);
+    if (whole) return teams.member() == 0;
+    const auto partials_of = [&](unsigned split) {
+      return reinterpret_cast<Sum *>(groups.scratch + groups.joined_bytes) +
+             ((groups.group() * groups.splits + split) * teams.places() + teams.place()) * kOutputs;
     };
-    if (launch_.forced_blocks || shape_.splits == 1) return;
-    while (is_long() && (kernel_.outputs * size_ << shape_.teams.first_bit) > kStripBytes / 2) {
-      wants.strip_bits = shape_.teams.first_bit - 1;
-      choose(wants);
+#pragma unroll
+    for (int v = 0; v < kOutputs; ++v) {
+      if (teams.member() == 0) partials_of(groups.split())[v] = sums[v];
+      sums[v] = {};
     }
-    while (shape_.splits > 1 && is_long()) shape_.splits -= divide_up(shape_.splits, 8);
+    if (!arrives_last(&groups.workspace->arrivals[groups.group()], groups.splits)) return false;
+    constexpr int kAtOnce = splits_joined_at_once(kOutputs);
+#pragma unroll 1
+    for (unsigned first = teams.member(); first < groups.splits; first += kAtOnce * teams.size()) {
+      Sum others[kAtOnce][kOutputs] = {};
+#pragma unroll
+      for (int i = 0; i < kAtOnce * kOutputs; ++i) {
+        const unsigned split = first + i / kOutputs * teams.size();
+        if (split < groups.splits)
+          others[i / kOutputs][i % kOutputs] = from_other_block(partials_of(split) + i % kOutputs);
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce * kOutputs; ++i)
+        sums[i % kOutputs].join(others[i / kOutputs][i % kOutputs]);
+    }
   }
+}
 
-  const Launch &launch_;
-  const vsum_layout &layout_;
-  const int size_, per_vector_;  // of x's elements
-  Certify certify_;
-  CertifyKernel kernel_;
-  Shape shape_;
-  Groups groups_;
-};
+template <class Read, class Sum>
+__global__ void __launch_bounds__(kThreads, kBlocksThatFit<Read::kBlocksPerSm>)
+    first_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Certify certify) {
+  Sum sums[Read::kOutputs] = {};
+  Read::read(groups, certify.ends, sums);
+
+  if constexpr (!Read::kAlone) {
+    if (!join_all(groups, sums)) return;
+  }
+  const uint64_t first = Read::output_of(groups, 0);
+  finish_outputs<Read::kColumns>(groups, certify.test, sums, first,
+                                 static_cast<unsigned>(Read::output_of(groups, 1) - first));
+}
 
 }  // namespace vsum

@@ -5,6 +5,7 @@
 // there are too few groups to fill the card, the slots are also *split* over blocks.
 #pragma once
 
+#include "core/functions.h"
 #include "cuda/join/blocks.cuh"
 #include "cuda/sources/walk.cuh"
 
@@ -23,9 +24,12 @@ template <int kBlocks>
 constexpr int kBlocksThatFit =
     kBlocks * kThreads < kMostThreadsPerSm ? kBlocks : kMostThreadsPerSm / kThreads;
 
-// Some bits of a thread's index say which member it is, and the bits around them which place it
-// has. To sum rows the member's bits come first, so that a warp reads along a row. To sum columns a
-// strip of places comes first.
+// Some bits of a thread's index say which member of its team it is. The other bits say which place
+// the team has. Neighbouring threads should read neighbouring memory, so for rows the member's bits
+// are the lowest, and for columns a *strip* of places comes below them.
+//
+//   rows,    first_bit 0, bits 5:   thread 77 = 0b010'01101   is member 13 at place 2
+//   columns, first_bit 4, bits 2:   thread 77 = 0b01'00'1101  is member 0 at place 0b01'1101 = 29
 struct Teams {
   int first_bit, bits;
   // How many of the member's bits tell the lanes of one warp apart. The host works it out, because
@@ -50,10 +54,11 @@ struct Teams {
   }
 };
 
+// The parameters that both passes have.
 struct Groups {
   const char *data[2];
   vsum_format formats[2];
-  bool squared;  // the terms of one operand are x * x
+  vsum_term term;
   char *out;
   int out_size;
   Teams teams;
@@ -61,11 +66,17 @@ struct Groups {
   bool splits_first;  // the grid is splits by groups, so that blocks read a long row in order
   Walk kept, reduced;
   LibraryWorkspace *workspace;
-  // Where the exact kernel's splits meet: a total for each output, zero before it. Null if it has
-  // no splits, or one output, for which the workspace has room.
-  unsigned long long *joined;
+  // Scratch memory starts with `joined_bytes` in which the exact pass's splits meet: a total for
+  // each output. There are none if it has no splits, or one output, which uses the workspace.
+  char *scratch;
+  unsigned joined_bytes;
   int words;  // in a total
   Axes axes;
+
+  __device__ __forceinline__ unsigned long long *joined_total(uint64_t output) const {
+    return joined_bytes ? reinterpret_cast<unsigned long long *>(scratch) + output * words
+                        : workspace->words;
+  }
 
   __device__ __forceinline__ uint64_t outputs() const {
     return kept.slots;
@@ -92,6 +103,10 @@ struct Groups {
     return splits << teams.bits;
   }
 };
+
+inline void give_scratch(Groups &groups, char *scratch) {
+  groups.scratch = scratch;
+}
 
 // The bits of an element of any size, extended with zeros. kReadOnly promises that nothing writes
 // it while this kernel runs.

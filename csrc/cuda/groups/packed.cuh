@@ -3,14 +3,14 @@
 // there.
 #pragma once
 
-#include "cuda/groups/certify.cuh"
+#include "cuda/groups/first_pass.cuh"
 
 namespace vsum {
 
 constexpr int kPackedBytesPerThread = 128;
 
 // Every block's rows start on a 16-byte boundary, and a team is at most a warp.
-template <class Type>
+template <class Type, class Sum>
 __global__ void __launch_bounds__(kThreads)
     packed_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Certify certify) {
   using Element = typename Type::Element;
@@ -39,22 +39,22 @@ __global__ void __launch_bounds__(kThreads)
   if (last < rows * length) elements[last] = from[last];
   __syncthreads();
 
-  // Teams whose rows start in the same bank begin at different elements, and wrap around.
+  // Teams whose rows start in the same bank begin at different elements, and wrap around. Rows of
+  // 32 floats all start in bank 0, so the team at place 5 adds elements 5 to 31 and then 0 to 4.
   const Teams teams = groups.teams;
   const int turn = teams.place() % kWarp * (length & -length) / kWarp;
 #pragma unroll 1
   for (int row = teams.place(); row < most_rows; row += teams.places()) {
     const Element *const mine = elements + row * length;
     const int end = row < rows ? turn + length : 0;
-    typename Typed<Type>::Sum sums[1] = {};
-    const auto add_all = [&](bool squared) {
+    Sum sums[1] = {};
+    with_term<1>(groups.term, [&](auto term) {
 #pragma unroll 4
       for (int i = turn + teams.member(); i < end; i += teams.size()) {
         const double x = unpack_one<Type>(mine[i < length ? i : i - length]);
-        squared ? sums[0].add(x, x) : sums[0].add(x);
+        add_term(term, sums[0], x, x);
       }
-    };
-    groups.squared ? add_all(true) : add_all(false);
+    });
     join_lanes(teams, sums);
     if (teams.member() == 0) finish_outputs<false>(groups, certify.test, sums, first + row, 1);
   }

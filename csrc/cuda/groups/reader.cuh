@@ -1,10 +1,11 @@
-// How a thread of the certifying kernel reads its terms.
+// How a thread of the first-pass kernel reads its terms.
 #pragma once
 
 #include <type_traits>
 
 #include "cuda/groups/elements.cuh"
 #include "cuda/groups/groups.cuh"
+#include "cuda/groups/sums.cuh"
 
 namespace vsum {
 
@@ -17,6 +18,9 @@ enum class Mode {
   kShortScalars,  // for several outputs, as one would not keep memory busy
   kPackedRows     // packed.cuh has a kernel of its own for these
 };
+
+constexpr const char *kModeNames[] = {"rows",          "columns",       "scalars",
+                                      "short_columns", "short_scalars", "packed_rows"};
 
 constexpr bool is_short(Mode mode) {
   return mode == Mode::kShortColumns || mode == Mode::kShortScalars;
@@ -41,7 +45,6 @@ constexpr int kMostOutputs = 4;
 
 template <class Elements, int kOperands, Mode kMode>
 struct Reader {
-  using Sum = typename Elements::Sum;
   using Word = typename Elements::Word;
   static constexpr bool kVectors = has_vectors(kMode), kColumns = has_columns(kMode),
                         kAlone = is_short(kMode);
@@ -74,6 +77,7 @@ struct Reader {
   }
 
   // Adds the calling thread's share of the terms of its outputs.
+  template <class Sum>
   static __device__ __forceinline__ void read(const Groups &groups, RowEnds ends,
                                               Sum (&sums)[kOutputs]) {
     const char *starts[kStarts][kOperands];
@@ -121,6 +125,7 @@ struct Reader {
 
  private:
   // `starts` are past the `head` elements before the row's vectors.
+  template <class Sum>
   static __device__ __forceinline__ void add_ends(const Groups &groups, RowEnds ends, int head,
                                                   const char *const (&starts)[kOperands],
                                                   Sum &sum) {
@@ -132,12 +137,12 @@ struct Reader {
 #pragma unroll
       for (int a = 0; a < kOperands; ++a)
         words[a] = __ldg(reinterpret_cast<const typename Elements::Element *>(starts[a] + offset));
-      groups.squared ? add<true>(words, 0, sum) : add<false>(words, 0, sum);
+      with_term<kOperands>(groups.term, [&](auto term) { add(term, words, 0, sum); });
     }
   }
 
   // has(i) says whether there is a step i.
-  template <class Has>
+  template <class Has, class Sum>
   static __device__ __forceinline__ void read_slot(const Groups &groups,
                                                    const char *const (&starts)[kStarts][kOperands],
                                                    const Offsets &at, const Offsets &step, Has has,
@@ -171,16 +176,13 @@ struct Reader {
           loaded[i / kStarts][i % kStarts][a] = convert(loaded[i / kStarts][i % kStarts][a]);
       });
     }
-    if (kOperands == 1 && groups.squared) {
-      add_slot<true>(loaded, has, sums);
-    } else {
-      add_slot<false>(loaded, has, sums);
-    }
+    with_term<kOperands>(groups.term, [&](auto term) { add_slot(term, loaded, has, sums); });
   }
 
-  template <bool kSquared, class Has>
+  template <vsum_term kTerm, class Has, class Sum>
   static __device__ __forceinline__ void add_slot(
-      const Loaded (&loaded)[kSteps][kStarts][kOperands], Has has, Sum (&sums)[kOutputs]) {
+      Term<kTerm> term, const Loaded (&loaded)[kSteps][kStarts][kOperands], Has has,
+      Sum (&sums)[kOutputs]) {
     // Zero bits are a zero in every type that has a kernel of its own, so those need no test.
     constexpr bool kAddsPadding = kMode == Mode::kScalars && Elements::kPerVector > 1;
 #pragma unroll
@@ -188,21 +190,15 @@ struct Reader {
       if (!kAddsPadding && !has(i)) break;
 #pragma unroll
       for (int v = 0; v < kPerLoad * kStarts; ++v) {
-        add<kSquared>(loaded[i][v % kStarts], v, sums[v % kOutputs]);
+        add(term, loaded[i][v % kStarts], v, sums[v % kOutputs]);
       }
     }
   }
 
-  template <bool kSquared, class Raw>
-  static __device__ __forceinline__ void add(const Raw (&raw)[kOperands], int i, Sum &sum) {
-    const auto x = Elements::value(raw[0], i);
-    if constexpr (kOperands == 2) {
-      sum.add(x, Elements::value(raw[1], i));
-    } else if constexpr (kSquared) {
-      sum.add(x, x);
-    } else {
-      sum.add(x);
-    }
+  template <vsum_term kTerm, class Raw, class Sum>
+  static __device__ __forceinline__ void add(Term<kTerm> term, const Raw (&raw)[kOperands], int i,
+                                             Sum &sum) {
+    add_term(term, sum, Elements::value(raw[0], i), Elements::value(raw[kOperands - 1], i));
   }
 };
 

@@ -1,8 +1,8 @@
 // Both passes in one kernel, for a job so small that a second launch would be much of its time.
 #pragma once
 
-#include "cuda/groups/certify.cuh"
-#include "cuda/groups/exact.cuh"
+#include "cuda/groups/exact_pass.cuh"
+#include "cuda/groups/first_pass.cuh"
 
 namespace vsum {
 

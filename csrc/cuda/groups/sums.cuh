@@ -1,4 +1,4 @@
-// What the certifying kernel adds in. A Sum starts as zero bytes, and offers:
+// The accumulators of the first pass. A Sum starts as zero bytes, and offers:
 //
 //   add(x), add(x, y)       a value, or a product
 //   join(other)
@@ -6,12 +6,16 @@
 //   certify_quickly(...)    the same in few instructions, which may give up where certify would not
 #pragma once
 
+#include <type_traits>
+
 #include "core/bounds.h"
 #include "cuda/ptx.cuh"
+#include "cuda/term.cuh"
 
 namespace vsum {
 
 struct alignas(16) IntervalSum {
+  static constexpr const char *kName = "interval";
   vsum_interval sum;
 
   __device__ __forceinline__ void add(double x) {
@@ -32,6 +36,7 @@ struct alignas(16) IntervalSum {
 };
 
 struct BoundsSum {
+  static constexpr const char *kName = "bounds";
   vsum_bounds sum;
 
   __device__ __forceinline__ void add(double x) {
@@ -53,13 +58,11 @@ struct BoundsSum {
 
 // For an int64 result, which wraps and is never in doubt.
 struct WrappingSum {
+  static constexpr const char *kName = "int64";
   uint64_t sum;
 
   __device__ __forceinline__ void add(uint64_t x) {
     sum += x;
-  }
-  __device__ __forceinline__ void add(uint64_t x, uint64_t y) {
-    sum += x * y;
   }
   __device__ __forceinline__ void join(const WrappingSum &other) {
     sum += other.sum;
@@ -72,6 +75,19 @@ struct WrappingSum {
     return certify(test, bits);
   }
 };
+
+// Adds the term of x, or of x and y. An int64 result is only ever a sum of values.
+template <vsum_term kTerm, class Sum, class Number>
+__device__ __forceinline__ void add_term(Term<kTerm>, Sum &sum, Number x, Number y) {
+  if constexpr (kTerm == VSUM_TERM_VALUE || std::is_integral_v<Number>) {
+    sum.add(x);
+  } else if constexpr (kTerm == VSUM_TERM_MAGNITUDE) {
+    sum.add(fabs(x));
+  } else {
+    static_assert(kTerm == VSUM_TERM_SQUARE || kTerm == VSUM_TERM_PRODUCT);
+    sum.add(x, y);
+  }
+}
 
 // A Sum whose every word is get(i).
 template <class Sum, class Get>

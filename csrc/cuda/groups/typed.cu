@@ -1,18 +1,18 @@
-// The certifying kernels for one operand of a common type.
+// The first-pass kernels for one operand of a common type.
 #include "cuda/groups/kernels.cuh"
 #include "cuda/groups/packed.cuh"
 
 namespace vsum {
 
-CertifyKernel typed_kernel(vsum_dtype dtype, Mode mode) {
-  CertifyKernel kernel = {};
-  with_type(dtype, [&](auto type) -> vsum_status {
+FirstKernel typed_kernel(vsum_dtype dtype, Mode mode) {
+  FirstKernel kernel = {};
+  with_type(dtype, [&](auto type) {
     using Type = decltype(type);
-    kernel = mode == Mode::kPackedRows ? CertifyKernel{packed_kernel<Type>, 1, 0, 0, 0}
-             : mode == Mode::kShortColumns
-                 ? certify_kernel_for<Typed<Type>, 1, Mode::kShortColumns>()
-                 : common_kernel<Typed<Type>, 1>(mode);
-    return VSUM_OK;
+    using Sum = SumFor<Type>;
+    kernel = mode == Mode::kPackedRows
+                 ? FirstKernel{packed_kernel<Type, Sum>, Sum::kName, 1, 0, 0, kMostBlocksPerSm}
+                 : first_kernel_for<Typed<Type>, 1, Sum, Mode::kRows, Mode::kColumns,
+                                    Mode::kScalars, Mode::kShortColumns, Mode::kShortScalars>(mode);
   });
   return kernel;
 }

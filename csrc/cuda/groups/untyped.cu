@@ -1,12 +1,14 @@
-// The certifying kernels for every other type and mix of types, and for fp64 results of narrow
+// The first-pass kernels for every other type and mix of types, and for fp64 results of narrow
 // input.
 #include "cuda/groups/kernels.cuh"
 
 namespace vsum {
 
-CertifyKernel untyped_kernel(bool wrapping, int operands, Mode mode) {
-  if (wrapping) return scalar_kernel<AnyIntegers, 1>(mode);
-  return operands == 1 ? scalar_kernel<AnyNumbers, 1>(mode) : scalar_kernel<AnyNumbers, 2>(mode);
+FirstKernel untyped_kernel(bool wrapping, int operands, Mode mode) {
+  constexpr Mode kLong = Mode::kScalars, kShort = Mode::kShortScalars;
+  if (wrapping) return first_kernel_for<AnyIntegers, 1, WrappingSum, kLong, kShort>(mode);
+  return operands == 1 ? first_kernel_for<AnyNumbers, 1, BoundsSum, kLong, kShort>(mode)
+                       : first_kernel_for<AnyNumbers, 2, BoundsSum, kLong, kShort>(mode);
 }
 
 }  // namespace vsum

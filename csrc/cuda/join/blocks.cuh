@@ -11,8 +11,7 @@ constexpr int kMostSplitGroups = 4096;
 constexpr int kListedDoubts = 128;
 
 // Zero before a call, and zero again after it.
-struct LibraryWorkspace {
-  Workspace tiles;
+struct LibraryWorkspace : Workspace {
   unsigned long long words[VSUM_MOST_WORDS];  // one output's total, while blocks add to it
   int64_t list_total[VSUM_MOST_WORDS];        // between the launches of a list
   unsigned long long doubts;                  // counted until soon after the list is full

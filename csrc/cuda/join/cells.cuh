@@ -1,9 +1,12 @@
 // A total in shared memory that many threads add to, at much the same speed for any values.
 //
-// Shared memory has a fast atomic addition for 32 bits alone. So each limb is a 32-bit *cell*, and
-// whoever makes a cell wrap carries into the next. A cell starts at 2^31 and stands for its value
-// less that, so that a small total of either sign does not carry all the way up. Cells never fill,
-// and the top one never wraps, since one launch's total is less than one of its units.
+// Shared memory has a fast atomic addition only for 32 bits. So each limb is a 32-bit *cell*. The
+// addition returns the cell's old value, from which the thread sees whether the cell wrapped, and
+// it then adds that carry to the next cell.
+//
+// A cell starts at 2^31, and stands for its value less that. Starting at 0, a total that went from
+// 1 to -1 would borrow through every cell above. The top cell never wraps, since one launch's total
+// is less than one of its units.
 #pragma once
 
 #include "cuda/join/terms.cuh"
@@ -19,7 +22,7 @@ struct Cells {
   int first, limbs;  // as in vsum_format
 
   __device__ __forceinline__ int unit() const {
-    return VSUM_LIMB_BITS * first + VSUM_UNIT_EXPONENT;
+    return vsum_limb_exponent(first);
   }
 
   // Adds count * 2^exponent. The exponent is at least unit().
@@ -31,9 +34,9 @@ struct Cells {
     atomicOr(cells + (limbs + flag) * stride, 1U);
   }
 
-  // Integer instructions set the pace, so this is straight-line code: each part goes into a cell,
-  // and to subtract it, its complement and a first carry do. Cells past the top limb are flags, and
-  // get zero.
+  // The magnitude is cut into 32-bit parts, one for each cell that it covers. A negative term adds
+  // the parts' complements and a first carry of 1, as in two's complement, which needs no branch.
+  // Parts that lie past the top limb add zero to the flags.
   template <int kBits>
   __device__ __forceinline__ void add_magnitude(vsum_u128 magnitude, bool negative,
                                                 int exponent) const {
@@ -46,7 +49,7 @@ struct Cells {
       const uint32_t part = part_of<kBits>(magnitude, place, i) ^ flip;
       carry = static_cast<uint32_t>((uint64_t{atomicAdd(cell, part + carry)} + part + carry) >> 32);
     }
-    // What is left is -1, 0 or 1, and nearly always 0, as the last part is short.
+    // The next cell is owed -1, 0 or 1. The last part is short, so that is nearly always 0.
     const uint32_t left = carry + flip;
     if (__builtin_expect(left, 0)) {
 #pragma unroll 1
@@ -55,8 +58,8 @@ struct Cells {
   }
 };
 
-// The word that a power of two of copies of one cell, side by side, stand for together. Each thread
-// starts at another copy, to keep out of its neighbours' banks.
+// Adds up the copies of one cell, which lie side by side, and whose number is a power of two. Each
+// thread starts at another copy, to keep out of its neighbours' banks.
 __device__ __forceinline__ int64_t word_of_copies(const uint32_t *cells, unsigned copies) {
   int64_t word = 0;
 #pragma unroll 2

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/state.h"
+#include "cuda/term.cuh"
 
 namespace vsum {
 
@@ -34,6 +35,18 @@ __device__ __forceinline__ void add_product(Total &to, vsum_value x, vsum_value 
                                           : static_cast<vsum_u128>(x.magnitude) * y.magnitude;
   to.template add_magnitude<2 * kBits>(magnitude, x.negative != y.negative,
                                        x.exponent + y.exponent);
+}
+
+// Adds the term of x, or of x and y.
+template <int kBits, vsum_term kTerm, class Total>
+__device__ __forceinline__ void add_term(Term<kTerm>, Total &to, vsum_value x, vsum_value y) {
+  if constexpr (kTerm == VSUM_TERM_SQUARE || kTerm == VSUM_TERM_PRODUCT) {
+    add_product<kBits>(to, x, y);
+  } else {
+    static_assert(kTerm == VSUM_TERM_VALUE || kTerm == VSUM_TERM_MAGNITUDE);
+    x.negative &= kTerm == VSUM_TERM_VALUE;
+    add_value<kBits>(to, x);
+  }
 }
 
 // Shifted, a magnitude has one part more than it has 32-bit words.

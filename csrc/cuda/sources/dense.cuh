@@ -5,7 +5,11 @@
 
 namespace vsum {
 
-// A head up to the first cache line's edge, a body of whole vectors, and a tail.
+// A *head* up to the first cache line's edge, a *body* of whole vectors, and a *tail*.
+//
+// 5,001 floats that start 8 bytes into a line have a head of 30, 1,242 vectors and a tail of 3.
+// With 2 loads, a tile is 512 vectors, and thread 7 takes vectors 7 and 263 of each. Threads 0 to
+// 29 also take the head with tile 0, and threads 253 to 255 the tail with tile 2.
 template <class Type, int kLoads, bool kEvictFirst = true>
 struct Dense {
   using Loaded = Batch<Type, kLoads>;

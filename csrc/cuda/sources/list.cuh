@@ -8,7 +8,7 @@
 namespace vsum {
 
 // Dense inputs of one type, for one launch.
-struct Members {
+struct Inputs {
   static constexpr int kCapacity = 200;  // as many as fit the 4 KiB of parameters
 
   struct Entry {
@@ -32,26 +32,26 @@ struct Members {
 
 template <class Type, int kLoads>
 struct List {
-  using Member = Dense<Type, kLoads>;
-  using Loaded = typename Member::Loaded;
+  using Input = Dense<Type, kLoads>;
+  using Loaded = typename Input::Loaded;
 
-  Members members;
-  unsigned first_tiles[Members::kCapacity + 1];
+  Inputs inputs;
+  unsigned first_tiles[Inputs::kCapacity + 1];
 
-  explicit List(const Members &all) : members(all), first_tiles() {
+  explicit List(const Inputs &all) : inputs(all), first_tiles() {
     for (int i = 0; i < all.size; ++i) {
       first_tiles[i + 1] =
-          first_tiles[i] + Member(all.entries[i].data, all.entries[i].count).tiles();
+          first_tiles[i] + Input(all.entries[i].data, all.entries[i].count).tiles();
     }
   }
 
   unsigned tiles() const {
-    return first_tiles[members.size];
+    return first_tiles[inputs.size];
   }
 
-  __device__ __forceinline__ int member_of(unsigned tile) const {
+  __device__ __forceinline__ int input_of(unsigned tile) const {
     int low = 0;
-    for (int high = members.size; high - low > 1;) {
+    for (int high = inputs.size; high - low > 1;) {
       const int middle = (low + high) / 2;
       (first_tiles[middle] <= tile ? low : high) = middle;
     }
@@ -59,8 +59,8 @@ struct List {
   }
 
   __device__ __forceinline__ Loaded load(unsigned tile) const {
-    const int i = member_of(tile);
-    return Member(members.entries[i].data, members.entries[i].count).load(tile - first_tiles[i]);
+    const int i = input_of(tile);
+    return Input(inputs.entries[i].data, inputs.entries[i].count).load(tile - first_tiles[i]);
   }
 };
 

@@ -36,7 +36,8 @@ struct MaskedBatch : Batch<Type, 4> {
   }
 };
 
-// The walk's x is the start of a run, and its y counts the run's vectors.
+// The walk's x is the start of a run, and its y counts the run's vectors. A run of 31 floats from
+// offset 3 takes the 9 vectors at offsets 0 to 32, and drops elements 0 to 2, 34 and 35.
 template <class Type>
 struct Masked {
   using Loaded = MaskedBatch<Type>;

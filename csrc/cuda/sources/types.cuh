@@ -3,8 +3,8 @@
 
 #include <cuda_fp16.h>
 
+#include "core/formats.h"
 #include "cuda/sources/batch.cuh"
-#include "vsum.h"
 
 namespace vsum {
 
@@ -49,29 +49,24 @@ struct F64 {
   }
 };
 
-// Returns visit(Type{}) for F32, BF16 or F16, and refuses every other dtype.
+// Calls visit(Type{}) for F32, BF16 or F16. Returns false for any other dtype.
 template <class Visit>
-vsum_status with_narrow_type(vsum_dtype dtype, Visit visit) {
-  switch (dtype) {
-    case VSUM_F32:
-      return visit(F32{});
-    case VSUM_BF16:
-      return visit(BF16{});
-    case VSUM_F16:
-      return visit(F16{});
-    default:
-      return VSUM_ERROR_INPUT_TYPE;
-  }
+bool with_narrow_type(vsum_dtype dtype, Visit visit) {
+  if (dtype == VSUM_F32) visit(F32{});
+  if (dtype == VSUM_BF16) visit(BF16{});
+  if (dtype == VSUM_F16) visit(F16{});
+  return vsum_is_f32_or_half(dtype);
 }
 
 // The same, with F64 too.
 template <class Visit>
-vsum_status with_type(vsum_dtype dtype, Visit visit) {
-  return dtype == VSUM_F64 ? visit(F64{}) : with_narrow_type(dtype, visit);
+bool with_type(vsum_dtype dtype, Visit visit) {
+  if (dtype == VSUM_F64) visit(F64{});
+  return dtype == VSUM_F64 || with_narrow_type(dtype, visit);
 }
 
 inline bool has_own_kernels(vsum_dtype dtype) {
-  return with_type(dtype, [](auto) -> vsum_status { return VSUM_OK; }) == VSUM_OK;
+  return with_type(dtype, [](auto) {});
 }
 
 }  // namespace vsum

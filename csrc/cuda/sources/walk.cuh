@@ -1,10 +1,14 @@
-// From a thread's number to the offsets of its elements, in any dimensions.
+// A *walk* maps a number to the offsets of an element, in any dimensions.
 //
-// Finding an offset takes a division for each dimension. To share that cost, one dimension is
-// *folded*: it is cut into chunks, each chunk into a few equal parts, and a *slot* is the same
-// place in every part of a chunk. So a slot has several elements, a fixed step apart. A part is
-// about as wide as a block, so neighbouring slots have neighbouring elements, and memory is read in
-// order.
+// That takes a division for each dimension, which is too much for one load. So one dimension is
+// *folded*: it is cut into chunks, and each chunk into a few equal parts. A *slot* is the same
+// place in every part of a chunk, so its elements are a fixed step apart, and share one set of
+// divisions. A part is about as wide as a block, so a block's loads are neighbours, and go through
+// memory in order.
+//
+// A row of 2,000 folded into 4 parts has 2 chunks, and parts 256 wide. Slot 3 has elements 3, 259,
+// 515 and 771. Slot 500 is place 244 of the second chunk, and has 1,268, 1,524 and 1,780. Its
+// fourth would be 2,036, but its *room*, 2,000 - 1,268, says that the row ends before that.
 #pragma once
 
 #include <algorithm>
@@ -22,8 +26,10 @@ struct Offsets {
   int64_t of[VSUM_ARRAYS];
 };
 
-// A dimension after the first. For q = the slot over the sizes before it, it adds q * weights. A
-// weight is its stride less the whole of the dimension before, so no remainder is needed.
+// A dimension after the first. It adds q * weights, where q is the number divided by all the sizes
+// before it. With sizes (5, 3) and strides (1, 8), number 13 is index (3, 2), at offset 19. The
+// first dimension adds 13 * 1, as if it never ended. The second has q = 2, and its weight 8 - 5 * 1
+// takes back the excess, so no remainder is needed: 13 + 2 * 3 = 19.
 struct Axis {
   uint64_t reciprocal;  // of the size before: 2^(64 + shift) / size, rounded up
   uint32_t reciprocal32;

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(kThreads, kWideBlocksPerSm<typename Source::Lo
   for (int i = thread; i < Sum::kWords * kWarp; i += kThreads) cells[i] = kEmptyCell;
   const vsum_total total = vsum_total_at(words, Sum::kTotal);
   Sum window({cells + thread % kWarp, kWarp, total.first, total.limbs});
-  TileQueue queue(&workspace->tiles, mailbox, tiles);
+  TileQueue queue(workspace, mailbox, tiles);
 
   // Add each tile while the next one loads.
   while (tile < tiles) {

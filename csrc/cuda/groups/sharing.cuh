@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "cuda/engines.cuh"
 #include "cuda/groups/groups.cuh"
+#include "cuda/plan.cuh"
 
 namespace vsum {
 
@@ -24,33 +24,33 @@ inline bool lies_across(const vsum_layout &layout) {
          (std::max<int64_t>(kept, 1) < reduced || !reduced || layout.reduced.count <= 1);
 }
 
-// What a kernel asks of its shape.
+// What a kernel asks of the way that its work is shared.
 struct Wants {
   int outputs_per_place;
   int strip_bits;        // neighbouring threads take up to this many bits of places
   int slots_per_thread;  // a team is made no larger than leaves each member this many
   int least_team_bits;
-  int blocks_per_sm;    // that run at once
+  int64_t wave;         // the blocks that run at once
   int turns_per_split;  // to split into blocks this short, or 0 for no more blocks than run at once
 };
 
-struct Shape {
+struct Sharing {
   Teams teams;
   int64_t groups, splits;
   int64_t turns;  // the slots that a thread takes, over all splits
 };
 
-inline Shape choose_shape(const Launch &launch, const vsum_layout &layout, int64_t slots,
-                          Wants wants) {
+inline Sharing choose_sharing(const Context &context, const vsum_layout &layout, int64_t slots,
+                              Wants wants) {
   const int64_t places = divide_up(layout.kept.count, wants.outputs_per_place);
-  const int64_t wave = launch.wave(wants.blocks_per_sm);
+  const int64_t wave = wants.wave;
   const int first_bit =
       !lies_across(layout)
           ? 0
           : std::min({wants.strip_bits,
                       bits_for(divide_up(layout.kept.dims[0].size, wants.outputs_per_place)),
                       kThreadBits - wants.least_team_bits});
-  // A small job is all latency, so it takes as many threads as it can use.
+  // A small task is all latency, so its teams take as many threads as they can use.
   const int filling_bits = std::min(bits_for(slots), bits_for(wave * kThreads / places));
   const int wanted_bits =
       std::max(bits_for(divide_up(slots, wants.slots_per_thread)), filling_bits);
@@ -58,44 +58,42 @@ inline Shape choose_shape(const Launch &launch, const vsum_layout &layout, int64
   const int bits =
       std::max(std::min({wanted_bits, kThreadBits - first_bit, grid_bits}), wants.least_team_bits);
 
-  Shape shape = {{first_bit, bits, std::clamp(kLaneBits - first_bit, 0, bits)},
-                 divide_up(places, kThreads >> bits),
-                 1,
-                 divide_up(slots, int64_t{1} << bits)};
-  if (shape.groups > kMostSplitGroups) return shape;
-  if (launch.forced_blocks) {
-    shape.splits = std::min<int64_t>(launch.forced_blocks, shape.turns);
-  } else if (shape.turns >= kLeastTurnsToSplit) {
-    shape.splits = std::max(std::min(shape.turns, wave / shape.groups),
-                            wants.turns_per_split ? shape.turns / wants.turns_per_split : 0);
+  Sharing sharing = {{first_bit, bits, std::clamp(kLaneBits - first_bit, 0, bits)},
+                     divide_up(places, kThreads >> bits),
+                     1,
+                     divide_up(slots, int64_t{1} << bits)};
+  if (sharing.groups > kMostSplitGroups) return sharing;
+  if (context.forced_blocks) {
+    sharing.splits = std::min<int64_t>(context.forced_blocks, sharing.turns);
+  } else if (sharing.turns >= kLeastTurnsToSplit) {
+    sharing.splits = std::max(std::min(sharing.turns, wave / sharing.groups),
+                              wants.turns_per_split ? sharing.turns / wants.turns_per_split : 0);
   }
-  shape.splits = std::clamp<int64_t>(shape.splits, 1, kMaxBlocks);
-  return shape;
+  sharing.splits = std::clamp<int64_t>(sharing.splits, 1, kMaxBlocks);
+  return sharing;
 }
 
-// The parameters that depend on the job alone.
-inline void describe(const GroupJob &job, Groups *groups) {
-  const vsum_layout &layout = job.layout;
+// Sets all but the reduced walk and the sharing, which each pass chooses.
+inline void describe(const Context &context, const Task &task, Groups *groups) {
+  const vsum_layout &layout = task.layout;
   for (int a = 0; a < 2; ++a) {
     groups->data[a] = layout.data[a];
     groups->formats[a] = vsum_format_of(layout.dtypes[a]);
   }
-  groups->squared = layout.term == VSUM_TERM_SQUARE;
+  groups->term = layout.term;
   groups->out = layout.out;
-  groups->out_size = vsum_format_of(job.result.dtype).size;
-  groups->words = vsum_format_of(job.total).limbs + VSUM_FLAGS;
+  groups->out_size = vsum_format_of(task.result.dtype).size;
+  groups->workspace = context.workspace;
+  groups->words = vsum_words_in(task.total);
   groups->axes.count = 0;
   groups->kept = make_walk(layout.kept, &groups->axes);
 }
 
-// Those that come with the launch. Only the reduced walk is then left to the caller.
-inline void complete(const Launch &launch, const Shape &shape, bool splits_first,
-                     unsigned long long *joined, Groups *groups) {
-  groups->teams = shape.teams;
-  groups->splits = static_cast<unsigned>(shape.splits);
+inline void share(const Sharing &sharing, bool splits_first, size_t joined_bytes, Groups *groups) {
+  groups->teams = sharing.teams;
+  groups->splits = static_cast<unsigned>(sharing.splits);
   groups->splits_first = splits_first;
-  groups->workspace = launch.workspace;
-  groups->joined = joined;
+  groups->joined_bytes = static_cast<unsigned>(joined_bytes);
 }
 
 }  // namespace vsum
