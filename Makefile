@@ -14,7 +14,7 @@ ARGS :=
 # Only .venv is sure to have pytest-xdist, and the tests of streams need a GPU to themselves.
 WORKERS := $(if $(SETUP),$(if $(wildcard /dev/nvidiactl /dev/dxg),,-n 2))
 
-.PHONY: all demo test lint submission race family count sweep stress mutants fuzz installs clean
+.PHONY: all demo test packaging lint submission race family count sweep stress mutants fuzz installs clean
 
 all: $(SETUP)
 	@echo "vsum: [1/2] the C library; with CUDA, a few minutes the first time"
@@ -36,7 +36,10 @@ demo: all
 	$(RUN) -m vsum
 
 test: all
-	$(RUN) -m pytest $(WORKERS) $(ARGS)
+	$(RUN) -m pytest $(WORKERS) -m "not packaging" $(ARGS)
+
+packaging: all
+	$(RUN) -m pytest $(WORKERS) -m packaging $(ARGS)
 
 lint: $(SETUP)
 	sh .ci/lint $(PYTHON) "$$($(FIND_NVCC))"
@@ -59,7 +62,7 @@ sweep:
 	build/sweep
 
 stress: all
-	$(RUN) -m pytest --stress tests/concurrency/test_stress.py $(ARGS)
+	$(RUN) -m pytest --stress -m stress tests/concurrency $(ARGS)
 
 mutants: all
 	$(RUN) -m pytest --stress tests/mutants/test_mutants.py $(ARGS)

@@ -12,6 +12,13 @@ settings.register_profile("quick", max_examples=150, derandomize=True, **common)
 settings.register_profile("long", max_examples=5000, derandomize=False, **common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
+# Or Inductor compiles a probe for each instruction set, and starts a Python to load each one.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
+
+
+def pytest_configure(config):
+    config.option.maxschedchunk = 1  # or xdist deals all of the long tests to one worker
+
 
 def pytest_addoption(parser):
     parser.addoption("--stress", action="store_true", help="also run the long tests")
@@ -21,6 +28,8 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--stress"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("stress")])
         items[:] = [item for item in items if not item.get_closest_marker("stress")]
+    # The short tests come last, so that xdist's workers end together.
+    items.sort(key=lambda item: item.path.parent.name == "numerics")
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="no CUDA device"))

@@ -1,12 +1,11 @@
-# Builds test_cuda.c with the CUDA engines inside it, in a copy of the top folder:
-#   make -f tests/c/cuda.mk [NVCC=path ARCH=90] [FLAGS=...]
-# Without NVCC, tests/emulation stands in for the card. After an edit, only what it touches is built.
+# Builds test_cuda.c with the CUDA engines inside it, from the top folder:
+#   make -f tests/c/cuda.mk OUT=folder [NVCC=path ARCH=90] [FLAGS=...]
+# Without NVCC, tests/emulation stands in for the card.
 NVCC :=
 FLAGS :=
 SOURCES := $(wildcard csrc/cuda/*/*.cu csrc/cuda/*.cu csrc/api/*.cu csrc/core/*.c)
 SOURCES += csrc/api/checks.c csrc/api/status.c csrc/cuda/error_text.c
-SOURCES += $(filter-out %/fuzz.c %/test_cpu.c,$(wildcard tests/c/*.c))
-COMMON = -MMD -MF $@.d -Icsrc -Icsrc/include -c $< -o $@
+SOURCES += $(filter-out %/fuzz.c %/test_cpu.c tests/c/cpu_%,$(wildcard tests/c/*.c))
 HOST = -O1 -ffp-contract=off -fno-strict-aliasing $(FLAGS) $(COMMON)
 
 ifdef NVCC
@@ -20,14 +19,12 @@ COMPILE_CUDA = g++ -std=c++17 -Itests/emulation -include cuda_runtime.h -x c++ $
 LINK = g++ $(FLAGS)
 endif
 
-program: $(SOURCES:=.o)
+include tests/c/rules.mk
+.DEFAULT_GOAL := $(OUT)/program
+
+$(OUT)/program: $(call objects,$(SOURCES))
 	$(LINK) $^ -o $@
 
-%.c.o: %.c
-	$(COMPILE_C)
-
-%.o: %
-	$(COMPILE_CUDA)
-
-MAKEFLAGS += --no-builtin-rules
--include $(SOURCES:=.o.d)
+# The suite alone, for linking to a library.
+$(OUT)/suite.o: $(call objects,$(filter tests/c/%,$(SOURCES)))
+	gcc -r $^ -o $@

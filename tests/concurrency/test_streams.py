@@ -71,7 +71,7 @@ def test_many_threads(device):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, inputs)) == [{expected_bits(x)} for x in inputs]
-    assert_holds(shared, *(x.expand(30, -1) for x in inputs))
+    assert_holds(shared, *inputs, times=30)
 
 
 def test_threads_share_a_stream_for_calls_of_several_launches(device):

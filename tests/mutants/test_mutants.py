@@ -4,88 +4,91 @@ import shutil
 
 import pytest
 import torch
-from filelock import FileLock
 
 from tests.mutants.cpu import CONTROL, CPU
 from tests.mutants.cuda import CUDA, POOL
+from tests.support.c_programs import CSRC, SMALLER, Build, emulated
 from tests.support.commands import ROOT, need, python, run
-from tests.support.cuda_suite import SMALLER, copy_sources, make
+from vsum._paths import LIBRARY, PACKAGE
 
 
 def test_every_pattern_matches_its_source_once():
     counts = {
-        (file, right): (ROOT / "csrc" / file).read_text().count(right)
+        (file, right): (CSRC / file).read_text().count(right)
         for file, right, _ in (*CPU.values(), *CUDA.values(), *POOL.values())
     }
     assert counts == dict.fromkeys(counts, 1)
 
 
-def mutate(folder, file, right, wrong):
-    source = folder / "csrc" / file
+def mutate(tree, file, right, wrong):
+    source = tree / "csrc" / file
     assert source.read_text().count(right) == 1
     source.write_text(source.read_text().replace(right, wrong))
 
 
-@pytest.mark.stress
-@pytest.mark.parametrize(
-    ("selection", "mutation"),
-    [pytest.param("portable or cpu or c_program", m, id=f"cpu: {name}") for name, m in CPU.items()]
-    + [
-        pytest.param("overlapping", m, id=f"pool: {name}", marks=pytest.mark.gpu)
-        for name, m in POOL.items()
-    ],
-)
-def test_the_suite_notices(tmp_path, selection, mutation):
-    for folder in ("bench", "cmake", "csrc", "python", "tests"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    for name in ("CMakeLists.txt", "pyproject.toml"):
-        shutil.copy(ROOT / name, tmp_path)
-    mutate(tmp_path, *mutation)
-
-    build = ["make", "WERROR=", "OUT=../python/vsum/_lib"]
-    if selection == "overlapping":
-        arch = "{}.{}".format(*torch.cuda.get_device_capability())
-        run(*build, cwd=tmp_path / "csrc", env={"TORCH_CUDA_ARCH_LIST": arch})
-    else:
-        run(*build, "NVCC=", cwd=tmp_path / "csrc")
-    files = ["tests/native/test_c.py", "tests/concurrency/test_streams.py"]
-    files += [f"tests/numerics/test_{name}.py" for name in ("values", "layouts", "properties")]
-    done = python(
-        *("-m", "pytest", "-x", "--tb=line", "-k", selection, *files),
-        cwd=tmp_path,
-        env={"PYTHONPATH": str(tmp_path / "python")},
-        check=False,
-    )
-    print(*(line for line in done.stdout.splitlines() if line.startswith("FAILED")))
-    assert done.returncode == (0 if mutation is CONTROL else 1), done.stdout[-3000:]
+def run_suite(build, tree, mutation, **options):
+    """Compiles only what the mutation touches. The C suite stops at its first failure."""
+    build.copy_to(tree)
+    mutate(tree, *mutation)
+    done = run(build.make(tree=tree), check=False, **options)
+    print(done.stderr)
+    return done
 
 
-@pytest.fixture(scope="session", params=["emulated", pytest.param("card", marks=pytest.mark.gpu)])
-def built(request, tmp_path_factory):
-    """One sound build of the C suite, which all of xdist's workers share, and its settings."""
-    settings = []
-    if request.param == "card":
-        settings = [f"NVCC={need('nvcc')}", "ARCH={}{}".format(*torch.cuda.get_device_capability())]
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if hasattr(request.config, "workerinput") else base) / request.param
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            copy_sources(folder)
-        make(folder, *settings)
-    return folder, settings
+def pytest_passes(*arguments, **options):
+    done = python("-m", "pytest", "-x", "--tb=line", *arguments, cwd=ROOT, check=False, **options)
+    print(done.stdout[-3000:])
+    assert done.returncode in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED), done.stderr
+    return done.returncode == pytest.ExitCode.OK
+
+
+def python_tests_pass(build, tree):
+    """Runs the tests of the CPU's results, in a copy of the package with the tree's library."""
+    package = shutil.copytree(PACKAGE, tree / "python/vsum")
+    shutil.copy(build.make(LIBRARY.name, tree), package / "_lib")
+    names = "values", "seams", "types", "layouts", "properties"
+    files = [f"tests/numerics/test_{name}.py" for name in names]
+    files.append("tests/concurrency/test_streams.py")
+    return pytest_passes("-o", f"pythonpath={package.parent}", "-k", "portable or cpu", *files)
 
 
 @pytest.mark.stress
-def test_the_c_suite_passes_unmutated(built):
-    assert run(built[0] / "program", env=SMALLER).stdout == "cuda passed\n"
+@pytest.mark.parametrize("name", CPU)
+def test_the_cpu_tests_notice(tmp_path, name):
+    build = Build("cpu.mk", CC=need("gcc"), FLAGS="-O2 -fPIC -fvisibility=hidden")
+    passed = run_suite(build, tmp_path, CPU[name]).returncode == 0
+    assert (passed and python_tests_pass(build, tmp_path)) == (CPU[name] is CONTROL)
+
+
+@pytest.mark.stress
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", POOL)
+def test_overlapping_streams_on_a_card_notice(tmp_path, name):
+    """The mutant pool is loaded ahead of the library, so the binding calls it instead."""
+    shutil.copytree(CSRC, tmp_path / "csrc")
+    mutate(tmp_path, *POOL[name])
+    pool = tmp_path / "pool.so"
+    linking = f"-L{LIBRARY.parent}", f"-l:{LIBRARY.name}", f"-Xlinker=-rpath={LIBRARY.parent}"
+    flags = "-shared", "-Xcompiler=-fPIC", "-Xlinker=--exclude-libs=ALL", "-Icsrc", "-Icsrc/include"
+    run(need("nvcc"), *flags, "csrc/cuda/pool.c", *linking, "-o", pool, cwd=tmp_path)
+    test = "tests/concurrency/test_streams.py::test_overlapping_streams"
+    assert pytest_passes(test, env={"LD_PRELOAD": str(pool)}) == (POOL[name] is CONTROL)
+
+
+@pytest.fixture(scope="session", params=[pytest.param("card", marks=pytest.mark.gpu), "emulated"])
+def cuda_build(request):
+    if request.param == "emulated":
+        return emulated("-Og")  # a third less time to compile than -O1, and nearly as fast
+    major, minor = torch.cuda.get_device_capability()
+    return Build("cuda.mk", NVCC=need("nvcc"), ARCH=f"{major}{minor}")
+
+
+@pytest.mark.stress
+def test_the_c_suite_passes_unmutated(cuda_build):
+    assert run(cuda_build.make(), env=SMALLER).stdout == "cuda passed\n"
 
 
 @pytest.mark.stress
 @pytest.mark.parametrize("name", CUDA)
-def test_the_c_suite_notices(tmp_path, built, name):
-    sound, settings = built
-    folder = shutil.copytree(sound, tmp_path / "mutant")
-    mutate(folder, *CUDA[name])
-    done = run(make(folder, *settings), env=SMALLER, check=False)
-    print(done.stderr)
-    assert ": failed: " in done.stderr
+def test_the_c_suite_notices(tmp_path, cuda_build, name):
+    assert ": failed: " in run_suite(cuda_build, tmp_path, CUDA[name], env=SMALLER).stderr

@@ -3,18 +3,16 @@
 import pytest
 
 from tests.support.c_programs import (
-    CPU_CORE,
-    CPU_TEST,
     CSRC,
     FLAGS,
     SANITIZE,
-    build,
+    build_cpu_test,
     build_cuda_test,
-    linked_to,
+    for_cpu,
+    with_clang_sanitizers,
 )
 from tests.support.commands import need, run
 from vsum._loader import has_cuda
-from vsum._paths import LIBRARY
 
 FEWER = {"VSUM_TEST_CASES": "200"}  # of each size, where a sanitizer or qemu slows them
 
@@ -26,20 +24,20 @@ def test_the_header_stands_alone(tmp_path):
 
 
 def test_a_c_program_links_the_library_without_torch(tmp_path):
-    program = build(tmp_path, "gcc", *CPU_TEST, *linked_to(LIBRARY))
+    program = build_cpu_test(tmp_path)
     assert "portable passed" in run(program).stdout
     libraries = [line.split()[0] for line in run("ldd", program).stdout.splitlines()]
     assert not [name for name in libraries if name.startswith(("libtorch", "libc10", "libcuda"))]
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_under_sanitizers(tmp_path, compiler):
-    program = build(tmp_path, compiler, *SANITIZE, *CPU_TEST, *CPU_CORE)
-    assert "portable passed" in run(program, env=FEWER).stdout
+def test_under_sanitizers(compiler):
+    build = with_clang_sanitizers() if compiler == "clang" else for_cpu(compiler, SANITIZE)
+    assert "portable passed" in run(build.make(), env=FEWER).stdout
 
 
-def test_on_aarch64(tmp_path):
-    program = build(tmp_path, "aarch64-linux-gnu-gcc", "-O3", "-static", *CPU_TEST, *CPU_CORE)
+def test_on_aarch64():
+    program = for_cpu("aarch64-linux-gnu-gcc", "-O3 -static").make()
     assert run(need("qemu-aarch64"), program, env=FEWER).stdout == "portable passed\n"
 
 
@@ -48,7 +46,7 @@ def test_on_aarch64(tmp_path):
     [("Nehalem", "portable passed\n"), ("Haswell", "portable passed\navx2 passed\n")],
 )
 def test_an_older_processor_takes_only_the_paths_it_has(tmp_path, model, passed):
-    program = build(tmp_path, "gcc", *CPU_TEST, *linked_to(LIBRARY))
+    program = build_cpu_test(tmp_path)
     assert run(need("qemu-x86_64"), "-cpu", model, program, env=FEWER).stdout == passed
 
 

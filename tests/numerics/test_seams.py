@@ -78,12 +78,13 @@ def test_a_tie_that_only_the_last_of_many_bits_breaks(engine, count):
 @pytest.mark.parametrize("wide", [False, True])
 def test_forced_drains(engine, top, wide):
     """One worker gets many times what a bin holds, of the bin's largest value."""
-    x = from_bits([top], device=engine).repeat(6_000_000)
+    motif, repeats = from_bits([top] * 16, device=engine), 375_000
     if wide:
-        x[::16] = from_bits([top & 0x78000000 ^ 0x40000001]).item()
+        motif[0] = from_bits([top & 0x78000000 ^ 0x40000001]).item()
+    x, (total, specials) = motif.repeat(repeats), exact_total(motif)
     for loads in (2, 4):
         with workers(engine, 1, loads):
-            assert_exact(x)
+            assert_exact(x, (repeats * total, specials))
 
 
 @pytest.mark.parametrize("special", [math.inf, math.nan])
@@ -94,11 +95,17 @@ def test_a_special_value_outlasts_drains(device, special):
         assert_exact(x)
 
 
+@pytest.fixture(scope="module")
+def long_input():
+    x = hidden_under_giants(noise(3_000_001))
+    return x, exact_total(x)
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 6, 7, 131, 1536, 4095])
-def test_any_number_of_workers(device, count):
-    x = hidden_under_giants(noise(3_000_001, device=device))
+def test_any_number_of_workers(device, count, long_input):
+    x, total = long_input
     with workers(device, count, loads=2):
-        assert_exact(x)
+        assert_exact(x.to(device), total)
 
 
 @pytest.mark.gpu

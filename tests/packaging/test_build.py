@@ -8,8 +8,10 @@ import zipfile
 import pytest
 
 import vsum
-from tests.support.c_programs import CPU_TEST, CSRC, build, linked_to
+from tests.support.c_programs import CSRC, build_cpu_test
 from tests.support.commands import ROOT, need, python, run
+
+pytestmark = pytest.mark.packaging
 
 PROGRAM = """
 #include <stdio.h>
@@ -167,7 +169,7 @@ def test_make_rebuilds_only_when_a_setting_changes(tmp_path):
 def test_fast_math_in_cflags_is_undone(tmp_path):
     make(tmp_path, "CFLAGS=-Ofast -ffast-math -funsafe-math-optimizations")
     library = tmp_path / "libvsum.so"
-    assert "portable passed" in run(build(tmp_path, "gcc", *CPU_TEST, *linked_to(library))).stdout
+    assert "portable passed" in run(build_cpu_test(tmp_path, library)).stdout
     subnormal = f"import ctypes; ctypes.CDLL('{library}'); print(float('1e-310') / 2 > 0)"
     assert python("-c", subnormal).stdout == "True\n"
 

@@ -14,6 +14,8 @@ import torch
 from tests.support.commands import ROOT, environment, python, run
 from vsum import _binding
 
+pytestmark = pytest.mark.packaging
+
 PROGRAM = "import torch, vsum; print(int(vsum.sum(torch.ones(7))))"
 
 

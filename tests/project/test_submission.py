@@ -57,6 +57,7 @@ def test_the_device_code_is_the_librarys_own_and_only_for_fp32():
     assert not [name for name in inlined if re.match(others, name)]
 
 
+@pytest.mark.packaging
 @pytest.mark.parametrize("arch", ["sm_100", "sm_90", "sm_80", "sm_89"])
 def test_it_compiles_for_each_ranked_card(tmp_path, arch):
     (tmp_path / "kernel.cu").write_text(cuda_source())
@@ -74,6 +75,7 @@ def test_the_forbidden_word_is_reported_with_its_line(tmp_path):
         generate("H100", csrc)
 
 
+@pytest.mark.packaging
 def test_the_command(tmp_path):
     assert command("--gpu", "L4", cwd=tmp_path).returncode == 0
     assert (tmp_path / "submission.py").read_bytes() == generate("L4")
@@ -94,6 +96,7 @@ print("refused")
     assert python("-c", program, env={"CUDA_VISIBLE_DEVICES": ""}).stdout == "refused\n"
 
 
+@pytest.mark.packaging
 @pytest.mark.skipif(not torch.version.cuda, reason="this torch has no CUDA")
 def test_it_builds_keeps_the_tables_shape_and_reports_a_failed_launch(tmp_path):
     """torch is told that there is an H100, and CUDA is shown no card."""

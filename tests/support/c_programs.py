@@ -1,18 +1,60 @@
 """Builds the programs in tests/c, none of which needs torch."""
 
+import hashlib
+import os
 import random
+import shutil
 from pathlib import Path
+
+from filelock import FileLock
 
 from tests.support.commands import ROOT, need, run
 from vsum._paths import LIBRARY
 
 CSRC, TESTS = ROOT / "csrc", ROOT / "tests/c"
-FLAGS = ["-std=c11", "-O2", "-g1", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-FLAGS += [f"-I{CSRC}", f"-I{CSRC}/include"]
-SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Og"]
-CPU_CORE = [*CSRC.glob("core/**/*.c"), *CSRC.glob("cpu/**/*.c"), *CSRC.glob("api/*.c"), "-lm"]
-SUITE = [TESTS / "suite.c", TESTS / "reductions.c"]
-CPU_TEST = [TESTS / "test_cpu.c", *SUITE, "-pthread"]
+WARNINGS = "-Wall -Wextra -Wpedantic -Werror"
+FLAGS = ["-std=c11", "-O2", "-g1", *WARNINGS.split(), f"-I{CSRC}", f"-I{CSRC}/include"]
+SANITIZE = "-Og -fsanitize=address,undefined -fno-sanitize-recover=all"
+SMALLER = {"VSUM_TEST_SCALE": "20000", "VSUM_TEST_CASES": "600"}  # for the CUDA suite
+
+
+class Build:
+    """A makefile in tests/c, with its settings. Tests, workers and runs share its objects."""
+
+    def __init__(self, makefile, **settings):
+        self.arguments = ["-f", f"tests/c/{makefile}", *(f"{k}={v}" for k, v in settings.items())]
+        digest = hashlib.sha256(repr(self.arguments).encode()).hexdigest()
+        self.out = Path("build/tests", digest[:12])
+
+    def make(self, target="program", tree=ROOT):
+        """Brings the target up to date, and returns its path."""
+        jobs = f"-j{len(os.sched_getaffinity(0))}"
+        command = need("make"), jobs, *self.arguments, f"OUT={self.out}", self.out / target
+        (tree / self.out).mkdir(parents=True, exist_ok=True)
+        with FileLock(tree / self.out / "lock"):
+            run(*command, cwd=tree, env={"MAKEFLAGS": ""})
+        return tree / self.out / target
+
+    def copy_to(self, tree):
+        """Copies the sources and the objects, so that an edit there rebuilds what it touches."""
+        self.make()
+        for name in ("csrc", "tests/c", "tests/emulation"):
+            shutil.copytree(ROOT / name, tree / name)
+        shutil.copytree(ROOT / self.out, tree / self.out)
+
+
+def for_cpu(compiler, flags, **settings):
+    return Build("cpu.mk", CC=need(compiler), FLAGS=f"{flags} {WARNINGS}", **settings)
+
+
+def with_clang_sanitizers():
+    """The C suite and the fuzzer share this build, so it also records coverage."""
+    return for_cpu("clang", SANITIZE, COVERAGE="-fsanitize=fuzzer-no-link")
+
+
+def emulated(flags=""):
+    need("g++")
+    return Build("cuda.mk", FLAGS=flags)
 
 
 def build(folder, compiler, *arguments):
@@ -24,29 +66,22 @@ def linked_to(library):
     return [library, f"-Wl,-rpath,{library.parent}", "-lm"]
 
 
+def build_cpu_test(folder, library=LIBRARY):
+    suite = for_cpu("gcc", "-O2").make("suite.o")
+    return build(folder, "gcc", suite, *linked_to(library), "-pthread")
+
+
 def build_cuda_test(folder, library=LIBRARY):
-    toolkit = Path(
-        run(need("nvcc"), "--dryrun", "-c", "-x", "cu", "/dev/null")
-        .stderr.split("TOP=")[1]
-        .split()[0]
-    )
-    runtime = ["-isystem", toolkit / "include", f"-L{toolkit}/lib64", "-lcudart_static"]
-    sources = [TESTS / "test_cuda.c", *TESTS.glob("cuda_*.c"), *SUITE]
-    return build(
-        folder,
-        "gcc",
-        *sources,
-        *linked_to(library),
-        *runtime,
-        "-lstdc++",
-        "-ldl",
-        "-lrt",
-        "-pthread",
-    )
+    settings = run(need("nvcc"), "--dryrun", "-c", "-x", "cu", "/dev/null").stderr
+    toolkit = settings.split("TOP=")[1].split()[0]
+    flags = f"-std=c11 -O2 {WARNINGS} -isystem {toolkit}/include"
+    suite = Build("cuda.mk", COMPILE_C=f"{need('gcc')} {flags} $(COMMON)").make("suite.o")
+    runtime = [f"-L{toolkit}/lib64", "-lcudart_static", "-lstdc++", "-ldl", "-lrt", "-pthread"]
+    return build(folder, "gcc", suite, *linked_to(library), *runtime)
 
 
 def fuzz(folder, *options):
-    program = build(folder, "clang", "-fsanitize=fuzzer", *SANITIZE, TESTS / "fuzz.c", *CPU_CORE)
+    program = with_clang_sanitizers().make("fuzzer")
     (folder / "corpus").mkdir()
     for seed in range(3000):  # a start that already reaches every type and function
         (folder / f"corpus/{seed}").write_bytes(random.Random(seed).randbytes(1500))

@@ -44,7 +44,12 @@ def python(*arguments, **options):
     return run(sys.executable, *arguments, **options)
 
 
-def torchrun(ranks, *arguments):
+def torchrun(ranks, script, *arguments):
+    """Up to two ranks start as users' do. More are forked, which saves each its import of torch."""
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-    return python(*launcher, f"--nproc-per-node={ranks}", *arguments, env=loopback)
+    env = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    if ranks > 2:
+        launcher += ["--start-method=fork", "--run-path"]
+        env["OMP_NUM_THREADS"] = "1"  # torchrun would set it after torch has read it
+    command = *launcher, f"--nproc-per-node={ranks}", script, *arguments
+    return python(*command, env=env, cwd=Path(script).parent)

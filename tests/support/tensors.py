@@ -18,19 +18,21 @@ def op_sum(x, dtype=torch.float32):
     return torch.ops.vsum.sum(x, torch.full((1,), -12345.678, dtype=dtype, device=x.device))
 
 
-def assert_exact(x):
-    """Both forms and both result types give the oracle's bits."""
-    total = exact_total(x)
+def assert_exact(x, total=None):
+    """Both forms and both result types give the oracle's bits. `total` saves it a long sum."""
+    total = total or exact_total(x)
     for dtype in RESULT_TYPES:
         expected = round_total(*total, dtype)
         assert hex(bits(op_sum(x, dtype))) == hex(expected)
         assert hex(bits(vsum.sum(x, dtype=dtype))) == hex(expected)
 
 
-def assert_holds(accumulator, *tensors):
-    total = exact_total(torch.cat([t.detach().float().cpu().reshape(-1) for t in tensors]))
+def assert_holds(accumulator, *tensors, times=1):
+    joined = torch.cat([t.detach().float().cpu().reshape(-1) for t in tensors])
+    total, specials = exact_total(joined)
     for dtype in RESULT_TYPES:
-        assert hex(bits(accumulator.result(dtype))) == hex(round_total(*total, dtype))
+        right = round_total(times * total, specials, dtype)
+        assert hex(bits(accumulator.result(dtype))) == hex(right)
 
 
 def from_bits(patterns, dtype=torch.float32, device="cpu"):

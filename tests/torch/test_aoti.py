@@ -8,6 +8,9 @@ from bench.oracle import bits, expected_bits
 from tests.support.functions import assert_all_the_same, every_function, matrix
 from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
 
+# The wrapper only calls the operators, and one compilation does not repay a precompiled header.
+QUICKLY = {"aot_inductor.compile_wrapper_opt_level": "O0", "aot_inductor.precompile_headers": False}
+
 
 class EveryForm(torch.nn.Module):
     """Returns the sum of x in each result type, by each route, beside every other function.
@@ -38,7 +41,8 @@ def test_every_form_in_a_package(device, tmp_path):
     program = torch.export.export(
         EveryForm(), (noise(9, device=device), outs, matrix(3, 5, device)), dynamic_shapes=sizes
     )
-    path = aoti_compile_and_package(program, package_path=str(tmp_path / "sums.pt2"))
+    path = str(tmp_path / "sums.pt2")
+    aoti_compile_and_package(program, package_path=path, inductor_configs=dict(QUICKLY))
     package = aoti_load_package(path)
     for size in (10, 5000):
         x = hidden_under_giants(noise(size, device=device))
