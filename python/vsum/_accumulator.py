@@ -11,7 +11,7 @@ from . import _checks, _ops, _ranks, _saved
 
 
 def _plain(tensor: Tensor) -> Tensor:
-    _checks.check_member(tensor, "batch")
+    _checks.check_member(tensor, "batch", "batch")
     if _checks.is_dtensor(tensor):
         from ._dtensor import own_elements
 
@@ -43,9 +43,7 @@ class Accumulator:
             raise ValueError(f"vsum: dtype is {dtype!r}; use torch.float32 or torch.float64")
         self._dtype = dtype
         with torch.inference_mode(False):  # so that it can be used outside that mode too
-            self._state = _ops.empty_state(dtype, device)
-        if self.device.type not in ("cpu", "cuda"):
-            raise ValueError(f"vsum: device is {self.device}; use the CPU or a CUDA device")
+            self._state = _ops.empty_state(dtype, _checks.device(device))
 
     @property
     def device(self) -> torch.device:
@@ -92,7 +90,7 @@ class Accumulator:
     def all_reduce(self, group: "dist.ProcessGroup | None" = None) -> None:
         """Replace the total, on every rank of `group`, with the sum of those ranks' totals."""
         own = _ops.snapshot(self._state)
-        words = _ranks.all_reduced(own, "sum", group)
+        words = _ranks.all_reduced(own, group)
         # Adding the other ranks' words is one step: it keeps what a thread has added meanwhile,
         # and on the host it checks them first.
         others = words - own.to(words.device)

@@ -4,13 +4,20 @@ import math
 import operator
 import sys
 from collections.abc import Iterable, Iterator
-from numbers import Real
+from numbers import Number
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.masked import MaskedTensor
 
 from . import _ops
+
+# What errors call one of a list's tensors, and what the code in their remedies does.
+MEMBER = "a member of tensors"
+PARAMETER = "a member of parameters"
+GRADIENT = "a gradient of parameters"
+_VARIABLES = {MEMBER: "member", PARAMETER: "p", GRADIENT: "p.grad"}
 
 
 def dtensors_exist() -> bool:
@@ -26,22 +33,45 @@ def local_part(tensor: Tensor) -> Tensor:
     return tensor.to_local() if is_dtensor(tensor) else tensor  # type: ignore[attr-defined]
 
 
+def _python_types(value: object) -> set[type]:
+    if isinstance(value, list | tuple):
+        return set().union(*map(_python_types, value))
+    return {type(value)}
+
+
+def _conversion(value: Any, name: str) -> str:
+    """Code that makes a tensor of some numbers, and rounds none of them."""
+    if any(stride < 0 for stride in getattr(value, "strides", None) or ()):
+        return f"torch.as_tensor({name}.copy())"
+    # An array keeps its type, but torch would narrow Python's own numbers to 32 bits.
+    for kind, dtype in (complex, torch.complex128), (float, torch.float64):
+        if any(issubclass(each, kind) for each in _python_types(value)):
+            return f"torch.as_tensor({name}, dtype={dtype})"
+    return f"torch.as_tensor({name})"
+
+
 def _not_a_tensor(value: object, name: str) -> TypeError:
     members = value if isinstance(value, list | tuple) else ()
     remedy = ""
     if isinstance(value, Iterator) or any(isinstance(member, Tensor) for member in members):
         remedy = f", or add the tensors of {name} to a vsum.Accumulator"
-    elif isinstance(value, list | tuple | Real) or hasattr(value, "__array__"):
-        remedy = f", as torch.as_tensor({name}, dtype=torch.float32)"
+    elif isinstance(value, list | tuple | Number) or hasattr(value, "__array__"):
+        remedy = f", as {_conversion(value, name)}"
     return TypeError(f"vsum: {name} is a {type(value).__name__}; pass a tensor{remedy}")
 
 
-def _refuse_nested(tensor: Tensor, name: str) -> None:
-    """A jagged tensor never reaches the binding, which says the same of the other nested kind."""
-    if tensor.is_nested:
+def _refuse_ragged(tensor: Tensor, name: str) -> None:
+    """Refuses the subclasses with gaps, which never reach the binding."""
+    variable = _VARIABLES.get(name, name)
+    if tensor.is_nested:  # the binding says the same of the nested kind that is not jagged
         raise RuntimeError(
             f"vsum: {name} is a nested tensor, whose values() may have holes; use "
-            f"torch.cat([part.flatten() for part in {name}.unbind()])"
+            f"torch.cat([part.flatten() for part in {variable}.unbind()])"
+        )
+    if isinstance(tensor, MaskedTensor):
+        raise TypeError(
+            f"vsum: {name} is a MaskedTensor; use {variable}.get_data()[{variable}.get_mask()] for "
+            f"its valid elements, or {variable}.to_tensor(0) to count the others as zeros"
         )
 
 
@@ -50,7 +80,7 @@ def check_subclass(value: Any, name: str) -> bool:
     if not torch.overrides.is_tensor_like(value):
         raise _not_a_tensor(value, name)
     if isinstance(value, Tensor):
-        _refuse_nested(value, name)
+        _refuse_ragged(value, name)
     return is_dtensor(value)
 
 
@@ -59,32 +89,92 @@ def are_plain(tensors: Iterable[object]) -> bool:
     return set(map(type, tensors)) <= {Tensor, torch.nn.Parameter}
 
 
-def check_member(value: object, name: str) -> None:
+def check_member(value: object, name: str, member: str) -> None:
+    """`name` is what errors call the list, and `member` one of its tensors."""
     if not isinstance(value, Tensor):
         raise TypeError(f"vsum: {name} holds a {type(value).__name__}; pass only tensors")
-    _refuse_nested(value, name)
+    _refuse_ragged(value, member)
 
 
-def check_for_torch(tensor: Tensor, name: str) -> None:
-    """The binding's checks, for a tensor that torch will read without looking at its storage."""
+def check_members(values: list[Any], name: str, member: str) -> None:
+    # One of each type will do: what differs within a type, the binding checks.
+    for value in {type(each): each for each in values}.values():
+        check_member(value, name, member)
+
+
+def check_gradients(parameters: list[Any], gradients: list[Any]) -> None:
+    check_members(parameters, "parameters", PARAMETER)
+    check_members(gradients, "parameters", GRADIENT)
+
+
+def rename(error: RuntimeError, old: str, new: str) -> None:
+    """Gives the binding's error the name that the user's call has for the tensor.
+
+    The code in its remedy gets a variable, where the binding has only a phrase.
+    """
+    text = str(error).replace(f"vsum: {old} ", f"vsum: {new} ")
+    for variable in (old, _VARIABLES.get(old, old)):
+        text = text.replace(f" {variable}.unbind", f" {_VARIABLES.get(new, new)}.unbind")
+    error.args = (text,)
+
+
+def check_for_greatest(tensor: Tensor, name: str) -> None:
+    """Checks for an infinity norm. torch takes it, without a look at the tensor's storage."""
     try:
         _ops.reduce(local_part(tensor).detach(), _ops.ONLY_CHECK, 0, None, False, None)
     except RuntimeError as error:
-        raise RuntimeError(str(error).replace("vsum: x", f"vsum: {name}")) from None
+        rename(error, "x", name)
+        raise
+    if not (tensor.is_floating_point() or tensor.is_complex()) or tensor.itemsize == 1:
+        raise RuntimeError(
+            f"vsum: {name} has dtype {str(tensor.dtype).removeprefix('torch.')}, which torch's "
+            "infinity norm refuses; convert it with .double()"
+        )
 
 
-def dims(dim: Any) -> list[int]:
-    members = dim if isinstance(dim, list | tuple) else [dim]
-    if any(isinstance(each, bool) or not hasattr(each, "__index__") for each in members):
-        keyword = ", and pass a type as dtype=" if isinstance(dim, torch.dtype) else ""
-        raise TypeError(f"vsum: dim is {dim!r}; use an int, a tuple of ints or None{keyword}")
-    return [operator.index(each) for each in members]
+def _index(value: Any) -> int | None:
+    try:
+        return None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        return None
+
+
+def dims(dim: Any, *tensors: Tensor | None) -> list[int]:
+    """`dim` as integers that an operator can be given."""
+    indices = []
+    for each in dim if isinstance(dim, list | tuple) else [dim]:
+        index = _index(each)
+        if index is None:
+            more = ", and pass a type as dtype=" if isinstance(dim, torch.dtype) else ""
+            more = ", such as dim.tolist()" if hasattr(dim, "tolist") else more
+            raise TypeError(f"vsum: dim is {dim!r}; use an int, a tuple of ints or None{more}")
+        if not -(2**63) <= index < 2**63:  # the binding says the same of those that reach it
+            ndim = max(1, *(tensor.ndim for tensor in tensors if tensor is not None))
+            raise IndexError(f"vsum: dim {index} is out of range; use one in [{-ndim}, {ndim - 1}]")
+        indices.append(index)
+    return indices
+
+
+def device(value: Any) -> torch.device:
+    """An accumulator's device."""
+    if isinstance(value, torch.dtype):
+        dtype = value if value is torch.float64 else torch.float32
+        raise TypeError(f"vsum: device is {value}; use vsum.Accumulator(dtype={dtype})")
+    try:
+        found = torch.empty(0).device if value is None else torch.device(value)
+    except (RuntimeError, TypeError) as error:
+        raise type(error)(f"vsum: device is {value!r}; use 'cpu' or a CUDA device") from error
+    if found.type not in ("cpu", "cuda"):
+        raise ValueError(f"vsum: device is {found}; use the CPU or a CUDA device")
+    return found
 
 
 def number(value: Any, name: str) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except OverflowError:
+        raise OverflowError(f"vsum: {name} is too great for a float; pass math.inf") from None
+    except (RuntimeError, TypeError, ValueError):
         raise TypeError(f"vsum: {name} is {value!r}; pass a number") from None
 
 
@@ -100,8 +190,8 @@ def _check_the_out_form(data: Tensor, out: Tensor) -> None:
         raise TypeError("vsum: data is a DTensor, which the out form refuses; use vsum.sum(data)")
     if is_dtensor(out):
         raise TypeError("vsum: out is a DTensor; pass a plain tensor, such as out.to_local()")
-    _refuse_nested(data, "data")
-    _refuse_nested(out, "out")
+    _refuse_ragged(data, "data")
+    _refuse_ragged(out, "out")
 
 
 torch.library.impl("vsum::_check_subclasses", "cpu", _check_the_out_form)

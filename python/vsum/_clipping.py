@@ -9,7 +9,25 @@ import torch.distributed as dist
 from torch import Tensor
 
 from . import _checks, _scaling
-from ._total_norm import as_list, as_torch_returns_it, holds_dtensors, total_norm
+from ._total_norm import as_list, check_finite, is_joint, local_norm, order_of
+
+
+def _norm_and_shards(
+    parameters: list[Tensor], order: float, group: "dist.ProcessGroup | None"
+) -> tuple[Tensor, list[Tensor]]:
+    """The gradients' norm, and the plain tensors that hold this rank's part of them."""
+    all_gradients = [getattr(each, "grad", None) for each in parameters]
+    gradients = [each for each in all_gradients if each is not None]
+    if group is None and _checks.are_plain(parameters + gradients):
+        return local_norm(gradients, order), gradients
+    if is_joint(parameters + gradients, group):
+        from ._joint_norm import joint_norm
+
+        norm = joint_norm(parameters, all_gradients, order, group)
+        with torch.no_grad():
+            return norm, [_checks.local_part(each) for each in gradients]
+    _checks.check_gradients(parameters, gradients)
+    return local_norm(gradients, order), gradients
 
 
 def clip_grad_norm_(
@@ -33,15 +51,15 @@ def clip_grad_norm_(
         warnings.warn(
             "`parameters` is an empty generator, no gradient clipping will occur.", stacklevel=2
         )
-    holds_dtensors(parameters, "parameters")
-    max_norm = _checks.number(max_norm, "max_norm")
-    gradients = [each for each in [p.grad for p in parameters] if each is not None]
-    sharded = holds_dtensors(gradients, "parameters")
-    norm = total_norm(gradients, sharded, norm_type, error_if_nonfinite, group)
-    shards = gradients
-    if sharded:
-        with torch.no_grad():
-            shards = [_checks.local_part(each) for each in gradients]
+    max_norm, order = _checks.number(max_norm, "max_norm"), order_of(norm_type)
+    try:
+        norm, shards = _norm_and_shards(parameters, order, group)
+    except RuntimeError as error:
+        _checks.rename(error, _checks.MEMBER, _checks.GRADIENT)
+        raise
+    local = norm if type(norm) is Tensor else _checks.local_part(norm)
+    if error_if_nonfinite:
+        check_finite(local, order)
     if shards:
-        _scaling.scale(shards, norm, max_norm)
-    return as_torch_returns_it(norm, gradients) if sharded else norm
+        _scaling.scale(shards, local, max_norm)
+    return norm

@@ -1,54 +1,33 @@
-"""DTensors: each rank reduces its shard, and only the integer totals travel."""
+"""Reductions of DTensors: each rank reduces its shard, and only integers travel."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.distributed import _functional_collectives as collectives
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
-from torch.distributed.tensor.placement_types import _StridedShard
+from torch._C import _are_functorch_transforms_active
+from torch.distributed.tensor import DTensor, Placement, Replicate
+from torch.distributed.tensor._dtensor_spec import DTensorSpec
 
-from . import _ops
-
-
-def _cut_dim(placement: Placement) -> int | None:
-    """The tensor's dimension that it shards, if any."""
-    return placement.dim if isinstance(placement, Shard | _StridedShard) else None
+from . import _meshes, _ops
 
 
-def _moved(placement: Placement, dim: int) -> Placement:
-    if isinstance(placement, _StridedShard):
-        return _StridedShard(dim, split_factor=placement.split_factor)
-    return Shard(dim)
+def _cuts(x: DTensor, dims: Sequence[int]) -> list[int]:
+    """The dimensions of the mesh that shard one of these of `x`."""
+    return [i for i, placement in enumerate(x.placements) if _meshes.cut_dim(placement) in dims]
 
 
-def _cuts(x: DTensor, dims: Sequence[int]) -> tuple[bool, ...]:
-    """For each dimension of the mesh, whether it shards one of these of `x`."""
-    return tuple(_cut_dim(placement) in dims for placement in x.placements)
-
-
-def _all_reduced(words: Tensor, op: str, mesh: DeviceMesh, cuts: tuple[bool, ...]) -> Tensor:
-    words = words.to(mesh.device_type)
-    for mesh_dim, cut in enumerate(cuts):
-        if cut:
-            words = collectives.wait_tensor(collectives.all_reduce(words, op, (mesh, mesh_dim)))
-    return words
-
-
-def _assembled(
-    shard: Tensor, mesh: DeviceMesh, placements: Sequence[Placement], shape: torch.Size
-) -> DTensor:
-    stride = torch.empty(shape, device="meta").stride()
-    return DTensor.from_local(shard, mesh, placements, shape=shape, stride=stride)
-
-
-def settled(x: Any) -> Any:
-    """`x` with each Partial placement reduced, in torch's ordinary arithmetic."""
-    placements = tuple(Replicate() if each.is_partial() else each for each in x.placements)
-    return x if placements == x.placements else x.redistribute(placements=placements)
+def _result(x: DTensor, dims: list[int], keepdim: bool, shard: Tensor, whole: Tensor) -> DTensor:
+    """A reduction of `x`, of the shape of `whole`. It is sharded where a kept dimension was."""
+    placements: list[Placement] = []
+    for placement in x.placements:
+        d = _meshes.cut_dim(placement)
+        if d is None or d in dims:
+            placements.append(Replicate())
+        else:
+            placements.append(_meshes.moved(placement, d - sum(r < d for r in dims if not keepdim)))
+    return _meshes.assembled(shard, _meshes.spec_like(x._spec, placements, whole))
 
 
 def _refuse_partial(x: DTensor, name: str) -> None:
@@ -62,13 +41,19 @@ def _refuse_partial(x: DTensor, name: str) -> None:
 def own_elements(x: DTensor, name: str) -> Tensor:
     """The elements that this rank counts, so that over all ranks each is counted once."""
     _refuse_partial(x, name)
-    shard, coordinate = x.to_local(), x.device_mesh.get_coordinate()
-    is_first_replica = coordinate is not None and not any(
-        index and placement.is_replicate()
-        for index, placement in zip(coordinate, x.placements, strict=True)
-    )
+    shard = x.to_local()
     # An empty view keeps the type and the need for a gradient, so every rank refuses alike.
-    return shard if is_first_replica else shard[None][:0]
+    return shard if _meshes.is_first_replica(x.device_mesh, x.placements) else shard[None][:0]
+
+
+def _broadcast(x: DTensor, shape: torch.Size) -> Any:
+    if x.shape == shape:
+        return x
+    # torch cannot expand a dimension that is cut, nor in every version a strided shard.
+    ones = [d for d, size in enumerate(x.shape) if size == 1]
+    if _cuts(x, ones) or _meshes.is_strided(x.placements):
+        x = _meshes.placed(x, x._spec, [Replicate()] * x.device_mesh.ndim)
+    return x.expand(shape)
 
 
 def _aligned(x: Any, y: Any) -> tuple[DTensor, DTensor]:
@@ -83,18 +68,20 @@ def _aligned(x: Any, y: Any) -> tuple[DTensor, DTensor]:
     if x.device_mesh != y.device_mesh:
         raise RuntimeError("vsum: x and y are on different meshes; distribute both over one")
     shape = torch.broadcast_shapes(x.shape, y.shape)
-    x, y = (each if each.shape == shape else each.expand(shape) for each in (x, y))
-    if x.placements == y.placements:
-        return x, y
-    pairs = zip(x.placements, y.placements, strict=True)
-    placements = [theirs if ours.is_replicate() else ours for ours, theirs in pairs]
-    return x.redistribute(placements=placements), y.redistribute(placements=placements)
+    x, y = _broadcast(x, shape), _broadcast(y, shape)
+    model = y if all(each.is_replicate() for each in x.placements) else x
+    placements = model.placements
+    # What a strided shard means depends on the other placements, so those cannot be mixed.
+    if not _meshes.is_strided(x.placements + y.placements):
+        pairs = zip(x.placements, y.placements, strict=True)
+        placements = [theirs if ours.is_replicate() else ours for ours, theirs in pairs]
+    return _meshes.placed(x, model._spec, placements), _meshes.placed(y, model._spec, placements)
 
 
 def _reduce_shards(
     x: DTensor, function: int, code: int, dim: _ops.Dims, keepdim: bool, y: DTensor | None
 ) -> DTensor:
-    """`_ops.reduce` of DTensors. The result is sharded where a kept dimension was."""
+    """`_ops.reduce` of DTensors."""
     whole = _ops.outline(x, function, code, dim, keepdim, y)
     _refuse_partial(x, "x")
     if y is not None:
@@ -103,29 +90,29 @@ def _reduce_shards(
     cuts = _cuts(x, dims)
     own, other = x.to_local(), None if y is None else y.to_local()
     if mesh.get_coordinate() is None:  # as in torch, a rank outside the mesh takes no part
-        shard = own.new_zeros([0] * whole.ndim, dtype=whole.dtype)
-    elif not any(cuts):
+        shard = own.new_zeros(0, dtype=whole.dtype)
+    elif not cuts or whole.dtype == torch.int64:
         shard = _ops.reduce(own, function, code, dim, keepdim, other)
-    elif whole.dtype == torch.int64:
-        shard = _all_reduced(
-            _ops.reduce(own, function, code, dim, keepdim, other), "sum", mesh, cuts
-        )
+        shard = _meshes.all_reduced(shard, "sum", mesh, cuts)
     else:
         totals = _ops.reduce(own, function, _ops.TOTALS, dim, keepdim, other)
-        totals = _all_reduced(totals, "sum", mesh, cuts)
+        totals = _meshes.all_reduced(totals, "sum", mesh, cuts)
         count = math.prod([x.shape[d] for d in dims])
         shard = _ops.finish(totals, function, abs(_ops.result_code(whole.dtype)), count)
         if whole.is_complex():
             shard = torch.view_as_complex(shard)
+    return _result(x, dims, keepdim, shard, whole)
 
-    placements: list[Placement] = []
-    for placement in x.placements:
-        d = _cut_dim(placement)
-        if d is None or d in dims:
-            placements.append(Replicate())
-        else:
-            placements.append(_moved(placement, d if keepdim else d - sum(r < d for r in dims)))
-    return _assembled(shard, mesh, placements, whole.shape)
+
+class _Sum(NamedTuple):
+    """What the derivatives of a sum or mean need to know of it."""
+
+    function: int
+    dims: list[int]
+    keepdim: bool
+    shard_shape: torch.Size
+    input: DTensorSpec
+    result: DTensorSpec
 
 
 class _MeshSum(torch.autograd.Function):
@@ -137,34 +124,54 @@ class _MeshSum(torch.autograd.Function):
     ) -> Any:
         result: Any = _ops.reduce(x, function, code, dim, keepdim, None)
         dims = _ops.reduced_dims(dim, x.ndim)
-        count = math.prod([x.shape[d] for d in dims]) if function == _ops.MEAN else 1
-        ctx.input = (x.to_local().shape, x.shape, x.dtype, x.device_mesh, x.placements)
-        ctx.result = (result.placements, _cuts(x, dims), dims, count)
+        dense = _meshes.spec_like(x._spec, x.placements, x)
+        ctx.sum = _Sum(function, dims, keepdim, x.to_local().shape, dense, result._spec)
         return result
 
     @staticmethod
     def backward(ctx: Any, grad: DTensor) -> tuple[DTensor, None, None, None, None]:
-        shard_shape, shape, dtype, mesh, placements = ctx.input
-        result_placements, cuts, dims, count = ctx.result
-        pairs = zip(result_placements, cuts, strict=True)
-        scale = grad.redistribute(mesh, result_placements).to_local(
-            grad_placements=[Partial() if cut else placement for placement, cut in pairs]
-        )
-        if mesh.get_coordinate() is not None:
-            sizes = [1 if d in dims else size for d, size in enumerate(shard_shape)]
-            # Dense, or autograd would replicate an uneven gradient to change its strides.
-            scale = (scale / count).to(dtype).reshape(sizes).expand(shard_shape).contiguous()
-        return _assembled(scale.to(dtype), mesh, placements, shape), None, None, None, None
+        return _spread(grad, ctx.sum), None, None, None, None
 
 
-def mesh_reduce(x: Any, function: int, code: int, dim: _ops.Dims, keepdim: bool, y: Any) -> Tensor:
-    # torch.func would not take _MeshSum.
-    if function in (_ops.SUM, _ops.MEAN) and not torch._C._are_functorch_transforms_active():
-        result: Tensor = _MeshSum.apply(x, function, code, dim, keepdim)  # type: ignore[no-untyped-call]
-        return result
-    if y is not None:  # above autograd, so that each gradient returns to its factor's placements
-        _ops.outline(x, function, code, dim, keepdim, y)
-        x, y = _aligned(x, y)
+class _Spread(torch.autograd.Function):
+    """Gives each term of a sum or mean its output's gradient. Its own gradient is that sum."""
+
+    @staticmethod
+    def forward(ctx: Any, grad: DTensor, of: _Sum) -> DTensor:
+        ctx.sum, ctx.code = of, _ops.result_code(grad.dtype)
+        assert of.input.tensor_meta is not None
+        shape, _, dtype = of.input.tensor_meta
+        shard = grad.to_local()
+        if of.function == _ops.MEAN:
+            shard = shard / math.prod([shape[d] for d in of.dims])
+        if of.input.mesh.get_coordinate() is not None:
+            sizes = [1 if d in of.dims else size for d, size in enumerate(of.shard_shape)]
+            shard = shard.reshape(sizes).expand(of.shard_shape)
+        # Dense, or autograd would replicate an uneven gradient to change its strides.
+        dense = shard.to(dtype, memory_format=torch.contiguous_format, copy=True)
+        return _meshes.assembled(dense, of.input)
+
+    @staticmethod
+    def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None]:
+        of = ctx.sum
+        return mesh_reduce(_meshes.settled(grad), of.function, ctx.code, of.dims, of.keepdim), None
+
+
+def _spread(grad: DTensor, of: _Sum) -> Any:
+    return _Spread.apply(_meshes.placed(grad, of.result, of.result.placements), of)  # type: ignore[no-untyped-call]
+
+
+def mesh_reduce(
+    x: Any, function: int, code: int, dim: _ops.Dims, keepdim: bool, y: Any = None
+) -> Tensor:
+    # torch.func would take neither _MeshSum nor a redistribution that records a gradient.
+    if not _are_functorch_transforms_active():
+        if function in (_ops.SUM, _ops.MEAN):
+            result: Tensor = _MeshSum.apply(x, function, code, dim, keepdim)  # type: ignore[no-untyped-call]
+            return result
+        if y is not None:  # above autograd, so each gradient returns to its factor's placements
+            _ops.outline(x, function, code, dim, keepdim, y)
+            x, y = _aligned(x, y)
     return _ops.reduce(x, function, code, dim, keepdim, y)
 
 
@@ -181,35 +188,43 @@ def _reduce_rule(
 torch.library.register_torch_dispatch("vsum::_reduce", DTensor, _reduce_rule)
 
 
-def measure_list(tensors: list[Any], measure: Callable[[list[Tensor]], Tensor], op: str) -> Tensor:
-    """The "sum" or "max" of `measure` over all the shards of a list, each replica counted once.
+class _MeshGreatest(torch.autograd.Function):
+    """`_ops.greatest` of a DTensor. torch's fails on an empty shard, and may lose a NaN."""
 
-    Tensors that are cut along the same dimensions of one mesh share a call and its collectives.
-    """
-    plain: list[Tensor] = []
-    shards: dict[tuple[DeviceMesh, tuple[bool, ...]], list[Tensor]] = {}
-    with torch.no_grad():
-        for tensor in tensors:
-            if not isinstance(tensor, DTensor):
-                plain.append(tensor)
-            elif tensor.device_mesh.get_coordinate() is not None:
-                x = settled(tensor)
-                shards.setdefault((x.device_mesh, _cuts(x, range(x.ndim))), []).append(x.to_local())
-    parts = [
-        _all_reduced(measure(members), op, mesh, cuts) for (mesh, cuts), members in shards.items()
-    ]
-    if plain or not parts:
-        parts.append(measure(plain))
-    if len(parts) == 1:
-        return parts[0]
-    stacked = torch.stack([part.to(parts[0].device) for part in parts])
-    return stacked.sum(0) if op == "sum" else stacked.amax(0)
+    @staticmethod
+    def forward(ctx: Any, x: DTensor, dim: _ops.Dims) -> DTensor:
+        whole = _ops.greatest(torch.empty(x.shape, dtype=x.dtype, device="meta"), dim)
+        own, mesh, dims = x.to_local(), x.device_mesh, _ops.reduced_dims(dim, x.ndim)
+        if mesh.get_coordinate() is None:
+            shard = own.new_zeros(0, dtype=whole.dtype)
+        else:
+            sizes = [1 if d in dims else size for d, size in enumerate(own.shape)]
+            bits = _ops.ordered_bits(
+                _ops.greatest(own if own.numel() else own.new_zeros(sizes), dim)
+            )
+            bits = _meshes.all_reduced(bits, "max", mesh, _cuts(x, dims))
+            shard = bits.view(torch.float64).to(whole.dtype)
+        result = _result(x, dims, True, shard, whole)
+        magnitudes = torch.empty(x.shape, dtype=whole.dtype, device="meta")
+        spec = _meshes.spec_like(x._spec, x.placements, magnitudes)
+        ctx.sum = _Sum(_ops.SUM, dims, True, own.shape, spec, result._spec)
+        ctx.save_for_backward(x, result)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None]:
+        """As in torch, the elements that tie for the greatest share its gradient."""
+        x, result = ctx.saved_tensors[0].detach(), ctx.saved_tensors[1].detach()
+        ties = (x.abs() == _spread(result, ctx.sum)) | x.isnan()
+        count = mesh_reduce(ties, _ops.SUM, 0, ctx.sum.dims, True)
+        grad = _meshes.placed(grad, ctx.sum.result, ctx.sum.result.placements)
+        return _spread(grad / count, ctx.sum) * (x.sgn() * ties), None
 
 
-def on_the_mesh_of(tensors: list[Tensor], value: Tensor) -> Tensor:
-    """`value` replicated over the tensors' mesh, if all are on one that holds this rank."""
-    meshes = {each.device_mesh if isinstance(each, DTensor) else None for each in tensors}
-    mesh = meshes.pop()
-    if meshes or mesh is None or mesh.get_coordinate() is None:
-        return value
-    return DTensor.from_local(value, mesh, [Replicate()] * mesh.ndim)
+def mesh_greatest(x: Any, dim: _ops.Dims) -> Tensor:
+    result: Tensor = _MeshGreatest.apply(_meshes.settled(x), dim)  # type: ignore[no-untyped-call]
+    return result
+
+
+# Dynamo cannot follow a spec, but the tracers after it can.
+torch.compiler.allow_in_graph([mesh_reduce, mesh_greatest])

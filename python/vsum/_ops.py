@@ -1,5 +1,6 @@
 """The binding's private operators, and the numbers that vsum.h gives to their arguments."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import torch
@@ -42,6 +43,24 @@ add: Callable[[Tensor, Sequence[Tensor]], None] = _ops._add.default
 merge: Callable[[Tensor, Tensor], None] = _ops._merge.default
 assign: Callable[[Tensor, Tensor], None] = _ops._assign.default
 round_as: Callable[[Tensor, int], Tensor] = _ops._round_as.default
+
+
+# A program may point torch's Python functions to vsum's. So wherever vsum needs a reduction of
+# torch's own, it calls the operator, which cannot come back.
+def greatest(x: Tensor, dim: Dims) -> Tensor:
+    """torch's greatest magnitude, with the reduced dimensions kept."""
+    result: Tensor = torch.ops.aten.linalg_vector_norm.default(x, math.inf, dim, True)
+    return result
+
+
+def greatest_of_each(tensors: list[Tensor]) -> list[Tensor]:
+    results: list[Tensor] = torch.ops.aten._foreach_norm.Scalar(tensors, math.inf)
+    return results
+
+
+def ordered_bits(magnitudes: Tensor) -> Tensor:
+    """Their bits as float64. As integers those keep their order, and NaN lies above all."""
+    return magnitudes.double().abs().view(torch.int64)
 
 
 def empty_state(dtype: torch.dtype, device: torch.device | str | int | None) -> Tensor:

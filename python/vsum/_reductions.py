@@ -1,6 +1,5 @@
 """Sums, means, norms and dots, whole or along dimensions."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -12,16 +11,22 @@ from . import _checks, _ops
 Dim = int | Sequence[int] | None
 
 
+def _dims(dim: Dim, keepdim: bool, x: Tensor, y: Tensor | None) -> _ops.Dims:
+    if type(keepdim) is not bool:
+        raise TypeError(f"vsum: keepdim is {keepdim!r}; use True or False")
+    if dim is None:
+        return None
+    return (dim,) if type(dim) is int and -64 <= dim < 64 else _checks.dims(dim, x, y)
+
+
 def _reduce(
     function: int, x: Tensor, y: Tensor | None, dim: Dim, keepdim: bool, dtype: torch.dtype | None
 ) -> Tensor:
-    dims = None if dim is None else (dim,) if type(dim) is int else _checks.dims(dim)
-    code = 0 if dtype is None else _ops.result_code(dtype)
-    if type(keepdim) is not bool:
-        raise TypeError(f"vsum: keepdim is {keepdim!r}; use True or False")
     sharded = type(x) is not Tensor and _checks.check_subclass(x, "x")
     if function == _ops.DOT and type(y) is not Tensor:
         sharded |= _checks.check_subclass(y, "y")
+    dims = _dims(dim, keepdim, x, y)
+    code = 0 if dtype is None else _ops.result_code(dtype)
     if sharded:
         from ._dtensor import mesh_reduce
 
@@ -71,16 +76,22 @@ def vector_norm(
 
     `ord` is 2, or inf for torch's greatest magnitude. The other arguments are those of `vsum.mean`.
     """
-    if ord == 2 or _checks.check_order(ord, "ord", "torch.linalg.vector_norm") == 2:
+    is_default = type(ord) is int and ord == 2
+    if is_default or _checks.check_order(ord, "ord", "torch.linalg.vector_norm") == 2:
         return _reduce(_ops.NORM, x, None, dim, keepdim, dtype)
-    _checks.check_subclass(x, "x")
-    _checks.check_for_torch(x, "x")
-    greatest = torch.linalg.vector_norm(x, math.inf, dim, keepdim)
-    if _checks.is_dtensor(greatest):
-        from ._dtensor import settled
+    sharded = _checks.check_subclass(x, "x")
+    dims = _dims(dim, keepdim, x, None)
+    if isinstance(x, Tensor):  # and not torch.fx's proxy, of which nothing is known
+        _checks.check_for_greatest(x, "x")
+        _ops.outline(x, _ops.NORM, _ops.result_code(dtype), dims, keepdim, None)
+    if sharded:
+        from ._dtensor import mesh_greatest
 
-        greatest = settled(greatest)
-    return sum(greatest[..., None], -1, dtype=dtype)  # `to` would round float64 twice
+        greatest = mesh_greatest(x, dims)
+    else:
+        greatest = _ops.greatest(x, dims)
+    # Each sum has one term. `to` would round float64 twice.
+    return _reduce(_ops.SUM, greatest, None, dims, keepdim, dtype)
 
 
 def dot(

@@ -1,22 +1,26 @@
 """Real process groups on loopback. programs/ranks.py holds what each rank checks."""
 
 import re
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+import torch
+from torch._subclasses import FakeTensorMode
 
-from tests.support.commands import ROOT, torchrun
+from tests.support.commands import ROOT, python, torchrun
 
 
 @pytest.mark.parametrize(
-    ("ranks", "backend", "device"),
-    [
-        *((ranks, "gloo", "cpu") for ranks in (1, 2, 3, 4)),
-        pytest.param(1, "nccl", "cuda", marks=pytest.mark.gpu),
-    ],
+    ("backend", "device", "sizes"),
+    [("gloo", "cpu", (1, 3, 4)), pytest.param("nccl", "cuda", (1,), marks=pytest.mark.gpu)],
 )
-def test_ranks_agree(ranks, backend, device, tmp_path):
-    done = torchrun(ranks, ROOT / "tests/programs/ranks.py", backend, device, tmp_path)
-    assert done.stdout.count("rank passed") == ranks
+def test_ranks_agree(backend, device, sizes, tmp_path):
+    env = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    if device == "cpu":  # The ranks are forks, which fail if the compiler has started CUDA.
+        env["CUDA_VISIBLE_DEVICES"] = ""
+    done = python(ROOT / "tests/programs/ranks.py", backend, device, tmp_path, *sizes, env=env)
+    assert done.stdout.count("rank passed") == sum(sizes)
 
 
 @pytest.mark.parametrize(
@@ -26,3 +30,18 @@ def test_the_fsdp2_example(device, sizes):
     outputs = [torchrun(n, ROOT / "examples/fsdp2_step.py", device).stdout for n in sizes]
     ((printed,),) = {tuple(re.findall(r"loss .*\n", out)) for out in outputs}  # Gloo may print too
     assert float.fromhex(re.search(r"norm (\S+)  clipped to 0.5000\n", printed)[1]) > 0.5
+
+
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="torch would look for the second GPU")
+def test_totals_travel_from_the_right_device():
+    """With fake tensors, as if on the second of several GPUs."""
+    from vsum import _meshes, _ranks
+
+    with FakeTensorMode(), mock.patch.object(_meshes, "collectives") as collectives:
+        words = torch.zeros(14, dtype=torch.int64, device="cuda:1")
+        _meshes.all_reduced(words, "sum", SimpleNamespace(device_type="cuda"), [0])
+        assert collectives.all_reduce.call_args.args[0].device == words.device
+        # Where a group has two back ends, a rank that holds nothing would use the CPU's.
+        for served, device in [("cuda:nccl", "cuda:1"), ("cuda:nccl,cpu:gloo", "cpu")]:
+            with mock.patch("torch.distributed.get_backend_config", return_value=served):
+                assert _ranks.carrier(words, None, prefer_host=True).device == torch.device(device)

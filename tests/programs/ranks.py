@@ -1,7 +1,11 @@
-"""One rank of test_distributed.py. Usage: torchrun ranks.py BACKEND DEVICE FOLDER"""
+"""The ranks of test_distributed.py. Usage: python ranks.py BACKEND DEVICE FOLDER WORLD_SIZE...
+
+Importing torch costs more than the checks, so every rank is a fork of this one process.
+"""
 
 import math
 import sys
+from datetime import timedelta
 from unittest import mock
 
 import pytest
@@ -14,12 +18,11 @@ from torch.distributed.tensor.debug import CommDebugMode
 
 import vsum
 from bench.oracle import bits, expected_bits
-from tests.programs import sharded
+from tests.programs import drawn, lists, sharded
 from tests.support.tensors import assert_holds, hidden_under_giants, noise
 
-backend, device, folder = sys.argv[1:]
-dist.init_process_group(backend)
-rank, world = dist.get_rank(), dist.get_world_size()
+backend, device, folder, *sizes = sys.argv[1:]
+rank = world = None  # each fork sets its own
 
 
 def check_all_reduce(where):
@@ -175,32 +178,59 @@ def check_refusals(mesh):
     assert vsum.sum(x).item() == torch.ops.vsum.sum(x.to_local(), out).item() == 3 * world
 
 
-for where in sorted({"cpu", device}):
-    check_all_reduce(where)
-check_a_failed_all_reduce()
-check_an_add_during_all_reduce()
-if world > 1:
-    check_a_checkpoint_of_totals_that_differ(folder)
-check_a_subgroup()
-line = init_device_mesh(device, (world,))
-check_torch_func(line)  # before any other call has met a DTensor
-for placement in (Shard(0), Replicate()):
-    check_a_sub_mesh(placement)
-for placement in (Shard(0), Shard(1), Replicate()):
-    check_dtensor(line, [placement])
-rows = 2 if world % 2 == 0 else 1
-plane = init_device_mesh(device, (rows, world // rows), mesh_dim_names=("outer", "inner"))
-for pair in (
-    [Shard(0), Shard(1)],
-    [Shard(0), Shard(0)],
-    [Replicate(), Shard(1)],
-    [Replicate()] * 2,
-):
-    check_dtensor(plane, pair)
-check_dtensor_double_backward(line)
-check_dtensor_compiles(line)
-check_refusals(line)
-sharded.check_all(line, plane)
-dist.barrier()
-dist.destroy_process_group()
-sys.stdout.write("rank passed\n")
+def check_totals():
+    for where in sorted({"cpu", device}):
+        check_all_reduce(where)
+    check_a_failed_all_reduce()
+    check_an_add_during_all_reduce()
+    if world > 1:
+        check_a_checkpoint_of_totals_that_differ(f"{folder}/checkpoint-{world}")
+    check_a_subgroup()
+
+
+def check_meshes():
+    line = init_device_mesh(device, (world,))
+    check_torch_func(line)  # before any other call has met a DTensor
+    for placement in (Shard(0), Replicate()):
+        check_a_sub_mesh(placement)
+    for placement in (Shard(0), Shard(1), Replicate()):
+        check_dtensor(line, [placement])
+    rows = 2 if world % 2 == 0 else 1
+    plane = init_device_mesh(device, (rows, world // rows), mesh_dim_names=("outer", "inner"))
+    for pair in (
+        [Shard(0), Shard(1)],
+        [Shard(0), Shard(0)],
+        [Replicate(), Shard(1)],
+        [Replicate()] * 2,
+    ):
+        check_dtensor(plane, pair)
+    check_dtensor_double_backward(line)
+    check_dtensor_compiles(line)
+    check_refusals(line)
+    sharded.check_all(line, plane)
+    lists.check_all(line, plane)
+    if world == 4:
+        drawn.check_all(plane)
+
+
+def run_a_rank(index, size):
+    global rank, world
+    rank, world = index, size
+    torch.set_num_threads(1)
+    store = dist.FileStore(f"{folder}/store-{world}", world)
+    patience = timedelta(minutes=3)  # for a rank that never comes to a collective
+    dist.init_process_group(backend, store=store, rank=rank, world_size=world, timeout=patience)
+    check_totals()
+    check_meshes()
+    dist.barrier()
+    dist.destroy_process_group()
+    print("rank passed", flush=True)
+
+
+if device == "cuda":  # which does not survive a fork
+    run_a_rank(0, 1)
+else:
+    # The compiler's first call imports much, and the forks share that too.
+    torch.compile(torch.neg, backend="aot_eager")(torch.ones(1))
+    for size in map(int, sizes):
+        torch.multiprocessing.start_processes(run_a_rank, (size,), size, start_method="fork")

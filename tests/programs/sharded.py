@@ -1,18 +1,16 @@
-"""What each rank of ranks.py checks of the whole family: DTensors, list norms and wide totals."""
+"""What each rank of ranks.py checks of each function of DTensors."""
 
 import math
 
 import pytest
 import torch
-import torch.distributed as dist
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
-from torch.distributed.tensor.placement_types import _StridedShard
+from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import vsum
 from bench.oracle import expected
-from tests.support.functions import FUNCTIONS, assert_same_bits, norm_of_list, operands
+from tests.support.functions import FUNCTIONS, assert_same_bits, operands
+from tests.support.patching import torch_pointed_to_vsum
 from tests.support.tensors import hidden_under_giants, noise
 
 
@@ -135,74 +133,6 @@ def check_compiled(mesh):
     torch.testing.assert_close(x.grad.full_tensor().cpu(), plain.grad)
 
 
-def check_list_norms(line, plane):
-    layouts = [
-        (line, [Shard(0)]),
-        (line, [Replicate()]),
-        (plane, [Shard(0), Shard(1)]),
-        (plane, [Replicate(), Shard(0)]),
-        (plane, [_StridedShard(0, split_factor=plane.size(1)), Shard(0)]),
-        (plane["inner"], [Shard(1)]),
-    ]
-    dtypes = [torch.float32, torch.bfloat16] * 3
-    wholes = [noise(36, dtype, seed=i).view(12, 3) for i, dtype in enumerate(dtypes)]
-    tensors = [spread(whole, *layout) for whole, layout in zip(wholes, layouts, strict=True)]
-    on_the_line = vsum.get_total_norm(tensors[:2])
-    assert (on_the_line.device_mesh, on_the_line.placements) == (line, (Replicate(),))
-    assert_same_bits(on_the_line.to_local(), norm_of_list(wholes[:2]))
-
-    wholes += [noise(5), noise(6)]
-    tensors += [wholes[-2].clone(), wholes[-1].to(line.device_type, copy=True)]
-    with OnlyIntegersTravel():
-        assert_same_bits(vsum.get_total_norm(tensors), norm_of_list(wholes))
-    greatest = max(whole.abs().max().item() for whole in wholes)
-    assert vsum.get_total_norm(tensors, math.inf).item() == greatest
-
-    part = torch.full((3,), 12.0 / line.size(), device=line.device_type)
-    wholes.append(torch.full((3,), 12.0))
-    tensors.append(DTensor.from_local(part, line, [Partial()]))
-    ours, right = ([torch.zeros_like(t) for t in each] for each in (tensors, wholes))
-    for parameter, gradient in zip(ours + right, tensors + wholes, strict=True):
-        parameter.grad = gradient
-    assert_same_bits(vsum.clip_grad_norm_(ours, 0.5), vsum.clip_grad_norm_(right, 0.5))
-    for tensor, whole in zip(tensors[:-1], wholes[:-1], strict=True):
-        if isinstance(tensor, DTensor):  # torch 2.10 cannot gather every strided shard
-            whole = spread(whole, tensor.device_mesh, tensor.placements).to_local()
-            tensor = tensor.to_local()
-        assert_same_bits(tensor, whole)
-    torch.testing.assert_close(tensors[-1].full_tensor().cpu(), wholes[-1])
-
-
-def check_pipeline_stages(plane):
-    """Each row of the mesh is a stage with tensors of its own, and so may a single rank be."""
-    wholes = [noise(50 + i, seed=i, binades=40) for i in range(6)]
-    stage, stages = plane.get_local_rank("outer"), plane.size(0)
-    own = [spread(whole, plane["inner"], [Shard(0)]) for whole in wholes[stage::stages]]
-    norm = vsum.get_total_norm(own, group=plane.get_group("outer"))
-    assert_same_bits(norm.to_local(), norm_of_list(wholes))
-
-    rank, world, everyone = dist.get_rank(), dist.get_world_size(), dist.group.WORLD
-    own = [whole.to(plane.device_type) for whole in wholes[:3][rank::world]]
-    assert_same_bits(vsum.get_total_norm(own, group=everyone), norm_of_list(wholes[:3]))
-    assert vsum.get_total_norm(own, "inf", group=everyone) == torch.cat(wholes[:3]).abs().max()
-    own += [torch.tensor(-math.nan)] * (rank == world - 1)
-    for order in (2, math.inf):
-        with pytest.raises(RuntimeError, match="non-finite"):
-            vsum.get_total_norm(own, order, error_if_nonfinite=True, group=everyone)
-    with pytest.raises(TypeError, match=r"vsum: group is a DeviceMesh.*get_group"):
-        vsum.get_total_norm(own, group=plane)
-
-
-def check_meshes_that_leave_ranks_out(device):
-    """Rank 0 has one mesh, and the others a second. Every rank names all the tensors."""
-    rank, world = dist.get_rank(), dist.get_world_size()
-    meshes = [DeviceMesh(device, ranks) for ranks in ([0], list(range(1, world))) if ranks]
-    wholes = [noise(9, seed=i) for i in range(len(meshes))]
-    tensors = [spread(whole, mesh, [Shard(0)]) for whole, mesh in zip(wholes, meshes, strict=True)]
-    assert vsum.get_total_norm(tensors).item() == norm_of_list([wholes[rank > 0]]).item()
-    assert vsum.mean(tensors[0], 0, keepdim=True).shape == (1,)
-
-
 def check_a_float64_accumulator(mesh):
     x = hidden_under_giants(noise(100, torch.float64) / 3)
     accumulator = vsum.Accumulator(mesh.device_type, dtype=torch.float64)
@@ -217,12 +147,10 @@ def check_all(line, plane):
         check_functions(line, [Shard(dim)])
     for pair in ([Shard(0), Shard(2)], [Shard(1), Shard(1)], [Replicate(), Shard(2)]):
         check_functions(plane, pair)
-    check_other_types(line)
+    with torch_pointed_to_vsum():
+        check_other_types(line)
     check_dots_of_unlike_tensors(line)
     check_derivatives(line, [Shard(0)])
     check_derivatives(plane, [Shard(1), Shard(0)])
     check_compiled(line)
-    check_list_norms(line, plane)
-    check_pipeline_stages(plane)
-    check_meshes_that_leave_ranks_out(line.device_type)
     check_a_float64_accumulator(line)

@@ -1,5 +1,8 @@
 """Bad input gets an error that names vsum, the argument and the remedy, and changes nothing."""
 
+import math
+
+import numpy
 import pytest
 import torch
 
@@ -111,7 +114,11 @@ def test_accumulator_misuse():
         vsum.Accumulator().all_reduce()
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+def greatest(x, **options):
+    return vsum.vector_norm(x, math.inf, **options)
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS, "greatest"])
 @pytest.mark.parametrize(
     ("shape", "dim", "message"),
     [
@@ -122,12 +129,14 @@ def test_accumulator_misuse():
         ((), (0, 0), "dim 0 appears multiple times"),
         ((2, 3), 1.0, "dim is 1.0; use an int"),
         ((2, 3), [0, None], r"dim is \[0, None\]; use an int"),
+        ((2, 3), numpy.arange(2), r"dim is array.*use an int.*dim\.tolist"),
+        ((2, 3), [torch.ones(())], r"dim is \[tensor\(1\.\)\]; use an int"),
         ((2, 3), torch.float64, "dim is torch.float64.*dtype="),
     ],
 )
 def test_a_bad_dim_raises_torchs_kind_of_error(function, shape, dim, message):
     def call(x):
-        return getattr(vsum, function)(*operands(function, x, x), dim=dim)
+        return getattr(vsum, function, greatest)(*operands(function, x, x), dim=dim)
 
     x = torch.ones(shape)
     with pytest.raises((IndexError, RuntimeError, TypeError)) as theirs:
@@ -144,6 +153,12 @@ def test_other_bad_arguments(device):
         (lambda: vsum.sum(x, 0, 1), TypeError, "keepdim is 1; use True or False"),
         (lambda: vsum.vector_norm(x, 1), ValueError, "ord is 1; use 2 or inf, or else torch"),
         (lambda: vsum.vector_norm(x, "fro"), TypeError, "ord is 'fro'; pass a number"),
+        (lambda: vsum.vector_norm(x, x[0]), TypeError, "ord is tensor.*; pass a number"),
+        (lambda: vsum.get_total_norm(x, numpy.ones(2)), TypeError, "norm_type is .*pass a number"),
+        (lambda: vsum.clip_grad_norm_(x, 10**400), OverflowError, r"max_norm .*pass math\.inf"),
+        (lambda: greatest(x, keepdim=1), TypeError, "keepdim is 1; use True or False"),
+        (lambda: vsum.Accumulator("gpu"), RuntimeError, "device is 'gpu'; use 'cpu' or a CUDA"),
+        (lambda: vsum.Accumulator(x), TypeError, "(?s:device is tensor.*; use 'cpu' or a CUDA)"),
         (lambda: vsum.dot(x, x.T), RuntimeError, r"x has shape \[2, 3\] and y .*do not broadcast"),
         (lambda: vsum.dot(x, pair), RuntimeError, r"y is complex.*\.real and \.imag"),
         (lambda: vsum.dot(x, x.to("meta")), RuntimeError, r"y is on device meta.*y\.to"),
@@ -159,3 +174,12 @@ def test_other_bad_arguments(device):
         with pytest.raises(error, match=f"vsum: {message}"):
             call()
     assert out.item() == 1
+
+
+@pytest.mark.parametrize("ndim", [0, 1, 64])
+@pytest.mark.parametrize("keepdim", [False, True])
+def test_the_infinity_norm_takes_as_many_dimensions_as_the_others(device, ndim, keepdim):
+    x = torch.full([1] * ndim, -3.0, device=device)
+    for dim in (None, -1):
+        result = greatest(x, dim=dim, keepdim=keepdim)
+        assert (result.item(), result.shape) == (3, x.sum(dim, keepdim).shape)

@@ -1,5 +1,6 @@
 """The advice in an error is right: each test takes it from the message, and follows it."""
 
+import math
 import re
 
 import numpy
@@ -11,12 +12,14 @@ from bench.oracle import bits, expected_bits
 from tests.support.tensors import assert_holds, noise
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(nested tensors|Sparse CSR|Sparse invariant|quantized tensor)"
+    "ignore:.*(nested tensors|Sparse CSR|Sparse invariant|quantized tensor|MaskedTensors)"
 )
 
 
 def advice(call, *arguments):
-    with pytest.raises((RuntimeError, TypeError, ValueError), match=r"^vsum: ") as refusal:
+    with pytest.raises(
+        (IndexError, RuntimeError, TypeError, ValueError), match=r"^vsum: "
+    ) as refusal:
         call(*arguments)
     return str(refusal.value).partition("; ")[2]
 
@@ -70,10 +73,80 @@ def test_a_tensor_that_requires_grad(device, name):
     assert call(tensor.detach()).item() == 3
 
 
-@pytest.mark.parametrize("x", [3, 0.5, [1, 2], ((0.5, 1.5),), numpy.arange(4.0)])
-def test_numbers(x):
+@pytest.mark.parametrize(
+    "x",
+    [
+        *(2**53 + 1, 0.1, 0.1j, [2**53, 1], ((0.1, 1),), [1, 0.1j]),
+        *(numpy.array([0.1, 1]), numpy.array([0.1, 1])[::-1], numpy.array([2**53, 1])),
+        *(numpy.float64(0.1), numpy.float32([0.5, 1]), numpy.array([0.1j, 1])),
+    ],
+    ids=repr,
+)
+def test_numbers_are_not_rounded_on_their_way_to_a_tensor(x):
     tensor = follow(r"torch\.as_tensor.*", advice(vsum.sum, x), x=x)
-    assert vsum.sum(tensor).item() == numpy.sum(x)
+    assert tensor.numpy().dtype == numpy.asarray(x).dtype
+    assert vsum.sum(tensor).item() == numpy.sum(x).item()
+
+
+@pytest.mark.parametrize("name", ["x", "data", "batch", "member"])
+def test_a_masked_tensor(device, name):
+    values = torch.tensor([3, math.nan, 4], device=device)
+    masked = torch.masked.masked_tensor(values, ~values.isnan())
+    call, right = (vsum.get_total_norm, 5) if name == "member" else (callers(device)[name], 7)
+    for pattern in (r"\w+\.get_data\S+", r"\w+\.to_tensor\S+"):
+        assert call(follow(pattern, advice(call, masked), **{name: masked})).item() == right
+
+
+def greatest(x, dim=None):
+    return vsum.vector_norm(x, math.inf, dim)
+
+
+@pytest.mark.parametrize("call", [vsum.sum, greatest])
+@pytest.mark.parametrize("dim", [2**63, -(2**63) - 1, (0, 10**30), 2**63 - 1, 64])
+def test_a_huge_dim(call, dim):
+    x = torch.ones(2, 3)
+    least, most = follow(r"\[.*\]", advice(call, x, dim))
+    assert (call(x, least).shape, call(x, most).shape) == ((3,), (2,))
+
+
+@pytest.mark.parametrize("dim", [numpy.array([0, 2]), numpy.array([0]), torch.tensor([0, 2])])
+def test_an_array_as_dim(dim):
+    x = torch.ones(2, 3, 4)
+    mended = follow(r"dim\..*", advice(vsum.sum, x, dim), dim=dim)
+    assert torch.equal(vsum.sum(x, mended), x.sum(mended))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+def test_a_type_as_an_accumulators_device(dtype):
+    accumulator = follow(r"vsum\.Accumulator.*", advice(vsum.Accumulator, dtype))
+    x = torch.tensor(0.1, dtype=dtype)
+    accumulator.add(x)
+    assert accumulator.result().item() == x.item()
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.bool, torch.float8_e4m3fn])
+def test_a_type_that_has_no_infinity_norm(dtype):
+    x = torch.ones(3).to(dtype)
+    for call in (greatest, lambda x: vsum.get_total_norm(x, math.inf)):
+        assert call(getattr(x, re.search(r"(\w+)\(\)", advice(call, x))[1])()).item() == 1
+
+
+@pytest.mark.parametrize("order", [2, math.inf])
+def test_a_sparse_gradient(device, order):
+    table = torch.nn.Embedding(5, 1, sparse=True, device=device)
+    table(torch.tensor([1, 1], device=device)).sum().backward()
+    with pytest.raises(RuntimeError, match=r"^vsum: a gradient of parameters .*; use to_dense"):
+        vsum.clip_grad_norm_(table.parameters(), 1.0, order)
+    table.weight.grad = table.weight.grad.to_dense()
+    assert vsum.clip_grad_norm_(table.parameters(), 1.0, order).item() == 2
+
+
+@pytest.mark.parametrize("order", [2, math.inf])
+@pytest.mark.parametrize("layout", [torch.strided, torch.jagged])
+def test_a_nested_member_of_a_list(layout, order):
+    member = torch.nested.nested_tensor([torch.zeros(2), torch.full((1,), 3.0)], layout=layout)
+    text = advice(vsum.get_total_norm, [member], order)
+    assert vsum.get_total_norm([follow(r"torch\.cat.*", text, member=member)], order).item() == 3
 
 
 @pytest.mark.parametrize("container", [list, tuple, iter])
@@ -114,6 +187,13 @@ def test_a_bad_out(device):
     ]:
         assert words in advice(torch.ops.vsum.sum, data, out)
         assert torch.ops.vsum.sum(data, mend(out)).item() == 3
+
+
+def test_none_in_the_out_form(device):
+    data = torch.ones(3, device=device)
+    out = follow(r"torch\.empty.*", advice(torch.ops.vsum.sum, data, None), data=data)
+    assert advice(torch.ops.vsum.sum, None, out) == "pass a tensor"
+    assert torch.ops.vsum.sum(data, out).item() == 3
 
 
 def test_no_dtype_means_the_default(device):
