@@ -10,7 +10,7 @@ HOST = -O1 -ffp-contract=off -fno-strict-aliasing $(FLAGS) $(COMMON)
 
 ifdef NVCC
 COMPILE_C = $(NVCC) -O2 $(COMMON)
-COMPILE_CUDA = $(NVCC) -std=c++17 -arch=compute_$(ARCH) -code=sm_$(ARCH) $(COMMON)
+COMPILE_CUDA = $(NVCC) -std=c++17 -arch=compute_$(ARCH) -code=sm_$(ARCH) $(FLAGS) $(COMMON)
 LINK = $(NVCC) -arch=sm_$(ARCH)
 else
 SOURCES += tests/emulation/threads.cpp

@@ -80,7 +80,10 @@ def cuda_build(request):
     if request.param == "emulated":
         return emulated("-Og")  # a third less time to compile than -O1, and nearly as fast
     major, minor = torch.cuda.get_device_capability()
-    return Build("cuda.mk", NVCC=need("nvcc"), ARCH=f"{major}{minor}")
+    # A third of the time for the largest file, where nvcc has it. At `max`, the kernels keep more
+    # shared memory than a block may have.
+    flags = "-Ofc mid" if "-Ofc" in run(need("nvcc"), "--help").stdout else ""
+    return Build("cuda.mk", NVCC=need("nvcc"), ARCH=f"{major}{minor}", FLAGS=flags)
 
 
 @pytest.mark.stress
