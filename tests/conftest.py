@@ -18,6 +18,9 @@ os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
 
 def pytest_configure(config):
     config.option.maxschedchunk = 1  # or xdist deals all of the long tests to one worker
+    if config.getoption("numprocesses", None):
+        # xdist's workers inherit this. Otherwise their idle threads spin on each other's cores.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_addoption(parser):
