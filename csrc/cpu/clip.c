@@ -1,8 +1,8 @@
 /* Scales gradients on the CPU. They go in turn, as two of them may share memory. */
 #include "core/clip.h"
 
-#include "cpu/team.h"
-#include "cpu/x86.h"
+#include "cpu/loops/loops.h"
+#include "cpu/plan/threads.h"
 
 typedef struct work {
   const vsum_clip *clip;
@@ -12,6 +12,8 @@ typedef struct work {
 } work;
 
 #ifdef __x86_64__
+#include <immintrin.h>
+
 /* vsum_apply_factor, compiled for AVX2. No compiler finds the conversions of fp16 by itself. */
 __attribute__((target("avx2,f16c,fma"), flatten)) static void scale_avx2(char *data, int64_t count,
                                                                          vsum_dtype dtype,
@@ -27,14 +29,14 @@ __attribute__((target("avx2,f16c,fma"), flatten)) static void scale_avx2(char *d
 }
 #endif
 
-static void scale_share(vsum_team *team, int32_t part) {
-  const work *w = team->work;
+static void scale_share(vsum_parts *parts, int32_t part) {
+  const work *w = parts->work;
   const vsum_dtype dtype = w->clip->dtype;
-  const int64_t begin = vsum_share(w->gradient.count, 64, part, team->parts);
-  const int64_t count = vsum_share(w->gradient.count, 64, part + 1, team->parts) - begin;
+  const int64_t begin = vsum_share(w->gradient.count, 64, part, parts->count);
+  const int64_t count = vsum_share(w->gradient.count, 64, part + 1, parts->count) - begin;
   char *data = (char *)w->gradient.data + begin * vsum_format_of(dtype).size;
 #ifdef __x86_64__
-  if (vsum_current_path() != &vsum_portable_path) {
+  if (vsum_current_loops() != &vsum_portable_loops) {
     scale_avx2(data, count, dtype, w->factor);
     return;
   }
@@ -42,16 +44,16 @@ static void scale_share(vsum_team *team, int32_t part) {
   vsum_apply_factor(data, count, dtype, w->factor);
 }
 
-static void scale_all(void *argument, int32_t unused) {
+static void scale_all(vsum_parts *alone, int32_t unused) {
   (void)unused;
-  work *w = argument;
+  work *w = alone->work;
   w->factor = vsum_factor_for(w->clip->factor, w->clip->dtype);
   for (int64_t i = 0; i < w->clip->count && w->factor != 1; ++i) {
     w->gradient = w->clip->gradients[i];
-    vsum_run_team(w->threads, vsum_parts_for(w->threads, w->gradient.count), scale_share, w);
+    vsum_run_parts(w->threads, vsum_parts_for(w->threads, w->gradient.count), scale_share, w);
   }
 }
 
 void vsum_private_cpu_clip(const vsum_clip *clip, const vsum_threads *threads) {
-  vsum_in_default_mode(scale_all, &(work){.clip = clip, .threads = threads}, 0);
+  vsum_run_parts(NULL, 1, scale_all, &(work){.clip = clip, .threads = threads});
 }

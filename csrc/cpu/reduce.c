@@ -1,90 +1,84 @@
+/* Carries out a plan: deals strips of outputs to threads, and takes each through the engines. */
 #include "cpu/reduce.h"
 
-#include "cpu/plan.h"
-#include "cpu/team.h"
+#include <stdio.h>
 
-enum {
-  OUTPUT_COST = 4,        /* what an output costs, in terms */
-  CACHED_TERMS = 1 << 16, /* a tile of rows this small is still in the cache if it is redone */
-  /* A thread with fewer outputs than this shares their terms instead. */
-  COLUMNS_PER_THREAD = 256,
-  ROWS_PER_THREAD = 8
-};
+#include "cpu/engines/engines.h"
+#include "cpu/hooks.h"
 
-typedef struct work {
-  vsum_plan plan;
-  const vsum_threads *threads;
-  int64_t tile; /* the most outputs in one */
-} work;
+static _Thread_local vsum_trace last_trace;
 
-static void reduce_outputs(const work *w, const vsum_threads *threads, int64_t begin, int64_t end) {
-  vsum_cursor cursor;
-  vsum_seek(&cursor, &w->plan.layout.kept, (vsum_place){{0}}, begin);
-  while (begin < end) {
-    const vsum_tile tile = {&w->plan, threads, cursor.place,
-                            vsum_run_length(&cursor, vsum_min(end - begin, w->tile))};
-    int16_t listed[VSUM_TILE];
-    const int64_t count = w->plan.estimates ? vsum_estimate_tile(&tile, listed) : tile.count;
-    for (int16_t i = 0; i < count && !w->plan.estimates; ++i) listed[i] = i;
-    if (count) vsum_total_tile(&tile, listed, count);
-    vsum_advance(&cursor, tile.count);
-    begin += tile.count;
+/* Returns how many outputs are left for exact totals, and lists their numbers. */
+static int64_t estimate(const vsum_strip *strip, int16_t *listed) {
+  vsum_trace *trace = &strip->plan->trace;
+  int64_t count = vsum_estimate_strip(strip, trace->precise, listed);
+  if (trace->may_retry && count > strip->count / 8) {
+    trace->retried += strip->count;
+    count = vsum_estimate_strip(strip, true, listed);
   }
+  if (count) trace->redone += count;
+  return count;
 }
 
-static void reduce_share_of_outputs(vsum_team *team, int32_t part) {
-  const work *w = team->work;
-  const int64_t outputs = w->plan.job->outputs;
-  const int64_t unit = outputs >= (int64_t)team->parts * COLUMNS_PER_THREAD ? 32 : 1;
-  reduce_outputs(w, NULL, vsum_share(outputs, unit, part, team->parts),
-                 vsum_share(outputs, unit, part + 1, team->parts));
-}
-
-static void share_work(void *argument, int32_t unused) {
-  (void)unused;
-  work *w = argument;
-  const vsum_plan *plan = &w->plan;
+static void reduce_share_of_outputs(vsum_parts *parts, int32_t part) {
+  vsum_plan *plan = parts->work;
   const int64_t outputs = plan->job->outputs;
-  const bool columns = vsum_is_by_columns(&plan->layout);
-  const int32_t parts = vsum_parts_for(w->threads, outputs * (plan->terms + OUTPUT_COST));
-  w->tile = vsum_min(plan->layout.kept.dims[0].size, VSUM_TILE);
-  const bool few = outputs < (int64_t)parts * (columns ? COLUMNS_PER_THREAD : ROWS_PER_THREAD);
-  if (few && vsum_parts_for(w->threads, w->tile * plan->terms) >= vsum_min(parts / 2, outputs)) {
-    reduce_outputs(w, w->threads, 0, outputs);
-    return;
+  const int64_t unit = outputs / parts->count >= VSUM_COLUMNS_PER_THREAD ? VSUM_SHARE_UNIT : 1;
+  int64_t begin = vsum_share(outputs, unit, part, parts->count);
+  const int64_t end = vsum_share(outputs, unit, part + 1, parts->count);
+  vsum_cursor cursor;
+  vsum_seek(&cursor, vsum_indices_of(&plan->layout.kept, (vsum_place){{0}}, begin, end));
+  while (begin < end) {
+    const vsum_strip strip = {plan, plan->trace.shares_terms ? plan->threads : NULL, cursor.place,
+                              vsum_run_length(&cursor, vsum_min(end - begin, plan->trace.strip))};
+    int16_t listed[VSUM_STRIP];
+    const bool estimates = plan->trace.engine == VSUM_ENGINE_ESTIMATES;
+    const int64_t count = estimates ? estimate(&strip, listed) : strip.count;
+    for (int16_t i = 0; i < count && !estimates; ++i) listed[i] = i;
+    if (count) vsum_total_strip(&strip, listed, count);
+    vsum_advance(&cursor, strip.count);
+    begin += strip.count;
   }
-  if (!columns && w->tile * plan->terms > CACHED_TERMS && plan->layout.reduced.ndim == 1) {
-    w->tile = (CACHED_TERMS / plan->terms / VSUM_WIDEST + 1) * VSUM_WIDEST;
-  }
-  vsum_run_team(w->threads, parts, reduce_share_of_outputs, w);
 }
 
-static bool totals_are_readable(const vsum_plan *plan) {
-  const vsum_job *job = plan->job;
-  const bool into_totals = vsum_is_total(job->result.dtype);
+/* Whether each element of one of the layout's arrays is readable, if they are totals. */
+static bool is_readable(const vsum_layout *layout, int array, const char *data, vsum_dtype dtype) {
+  if (!vsum_is_total(dtype)) return true;
   bool readable = true;
   vsum_cursor cursor;
-  vsum_seek(&cursor, &plan->layout.kept, (vsum_place){{0}}, 0);
-  for (int64_t i = 0; i < job->outputs && (into_totals || job->of_totals); ++i) {
-    if (job->of_totals) {
-      const char *words = vsum_element(&plan->layout, cursor.place, VSUM_X);
-      readable &= vsum_is_readable(vsum_total_at(words, job->total));
-    }
-    if (into_totals) {
-      readable &=
-          vsum_is_readable(vsum_total_at(vsum_output(plan, cursor.place), job->result.dtype));
-    }
-    vsum_advance(&cursor, 1);
+  vsum_seek(&cursor, vsum_indices_of(&layout->kept, (vsum_place){{0}}, 0, 0));
+  for (int64_t i = 0; i < layout->kept.count; ++i, vsum_advance(&cursor, 1)) {
+    const char *words = data + cursor.place.offsets[array] * vsum_format_of(dtype).size;
+    readable &= vsum_is_readable(vsum_total_at(words, dtype));
   }
   return readable;
 }
 
 vsum_status vsum_reduce_job(const vsum_job *job, const vsum_threads *threads) {
-  if (!job->outputs) return VSUM_OK;
-  work w;
-  vsum_make_plan(job, &w.plan);
-  if (!totals_are_readable(&w.plan)) return VSUM_ERROR_STATE;
-  w.threads = threads;
-  vsum_in_default_mode(share_work, &w, 0);
+  if (!job->outputs) {
+    last_trace = (vsum_trace){.engine = VSUM_ENGINE_NONE, .term = job->term};
+    return VSUM_OK;
+  }
+  vsum_plan plan;
+  vsum_make_plan(job, threads, &plan);
+  const vsum_layout *layout = &plan.layout;
+  if (!is_readable(layout, VSUM_X, layout->data[VSUM_X], layout->dtypes[VSUM_X]) ||
+      !is_readable(layout, VSUM_OUT, layout->out, job->result.dtype)) {
+    return VSUM_ERROR_STATE;
+  }
+  vsum_run_parts(threads, plan.trace.shares_terms ? 1 : plan.trace.threads, reduce_share_of_outputs,
+                 &plan);
+  last_trace = plan.trace;
   return VSUM_OK;
+}
+
+void vsum_private_cpu_trace(char *text, size_t size) {
+  const char *const engines[] = {"none", "estimates", "exact", "stored"};
+  const vsum_trace t = last_trace;
+  snprintf(text, size,
+           "engine=%s term=%s precise=%d lines=%s threads=%d shared=%s strip=%d retried=%lld "
+           "redone=%lld peeled=%lld",
+           engines[t.engine], vsum_traits_of(t.term).name, t.precise,
+           t.by_columns ? "columns" : "rows", t.threads, t.shares_terms ? "terms" : "outputs",
+           t.strip, t.retried, t.redone, t.peeled);
 }

@@ -1,4 +1,5 @@
-/* The CPU back end: shares a job among threads, and picks the engine for each output. */
+/* The CPU back end: plan/ chooses how to do a job, engines/ does it, read/ fetches elements for the
+ * vector loops in loops/, and isa/ compiles those for each instruction set. */
 #pragma once
 
 #include "core/job.h"

@@ -59,10 +59,10 @@ static verdict judge_tensor(const vsum_tensor *view, int64_t first, bool is_out)
 /* The rules of vsum.h for how well-formed inputs, the function and the result go together. */
 static bool agrees(const vsum_reduction *r) {
   const vsum_tensor *x = r->inputs;
-  if (r->function < VSUM_SUM || r->function > VSUM_DOT) return false;
-  vsum_dtype total = VSUM_TOTAL_F32 + (r->function >= VSUM_NORM);
+  if ((r->function < VSUM_SUM || r->function > VSUM_DOT) && r->function != NORM_1) return false;
+  vsum_dtype total = VSUM_TOTAL_F32 + multiplies(r->function);
   for (int i = 0; i < r->count; ++i) {
-    if (x[i].dtype == VSUM_F64) total = VSUM_TOTAL_F64 + (r->function >= VSUM_NORM);
+    if (x[i].dtype == VSUM_F64) total = VSUM_TOTAL_F64 + multiplies(r->function);
     if (is_total(x[i].dtype) && r->count > 1) return false;
   }
   bool single = r->count == 1;
@@ -116,7 +116,7 @@ static void tame(raw_tensor *raw, const raw_tensor *first) {
 /* Few raw descriptions would be valid, so most are made to follow the rules of vsum.h. */
 static void make_plausible(header *h) {
   raw_tensor *x = h->inputs;
-  h->function = (uint8_t)(VSUM_SUM + h->function % 4);
+  h->function = (uint8_t)(VSUM_SUM + h->function % 5);
   h->count = h->function == VSUM_DOT ? 2 : h->count < 200 ? 1 : h->count;
   h->kept =
       (uint8_t)(h->count == 1 || h->function == VSUM_DOT ? h->kept % (1 << x->ndim % (DIMS + 1))
@@ -219,9 +219,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   const size_t length = (size_t)(capacity(h.out.dtype, true) * facts[h.out.dtype].size);
   char *out = filled(&h, h.out.dtype, length, bytes, size);
   if (h.options & EMPTY_OUT) memset(out, 0, length);
+  const vsum_function functions[] = {0, VSUM_SUM, VSUM_MEAN, VSUM_NORM, VSUM_DOT, NORM_1, 5};
+  const vsum_function function = functions[h.function % 7];
   const vsum_reduction r = {
-      sizeof r,    h.function % 6, inputs,      count,
-      h.kept % 32, NULL,           h.out.dtype, h.out.options & CONTIGUOUS ? NULL : h.out.strides,
+      sizeof r,    function, inputs,      count,
+      h.kept % 32, NULL,     h.out.dtype, h.out.options & CONTIGUOUS ? NULL : h.out.strides,
       h.divisor};
   check_reduction(&h, r, expected, out, length);
   free(out);

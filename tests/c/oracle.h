@@ -8,6 +8,8 @@
 __extension__ typedef __int128 wide;
 __extension__ typedef unsigned __int128 uwide;
 
+enum { NORM_1 = 64 }; /* the private function that sums |x| */
+
 typedef struct type_facts {
   const char *name;
   int size;                               /* in bytes */
@@ -261,7 +263,8 @@ static inline int64_t add_terms(exact *sum, const vsum_reduction *r, int64_t out
     const vsum_tensor *y = dot ? x + 1 : r->function == VSUM_NORM ? x : NULL;
     const int64_t count = count_of(x, ~r->kept);
     for (int64_t i = 0; i < count; ++i) {
-      const number a = read_number(element_of(x, r->kept, output, i), x->dtype);
+      number a = read_number(element_of(x, r->kept, output, i), x->dtype);
+      if (r->function == NORM_1) a.negative = x->negated != 0; /* the two signs cancel */
       number b = y ? a : (number){.whole = 1};
       if (dot) b = read_number(element_of(y, r->kept, output, i), y->dtype);
       add_product(sum, a, b, (x->negated != 0) != (y && y->negated));
@@ -269,6 +272,10 @@ static inline int64_t add_terms(exact *sum, const vsum_reduction *r, int64_t out
     terms += count;
   }
   return terms;
+}
+
+static inline bool multiplies(vsum_function function) {
+  return function == VSUM_NORM || function == VSUM_DOT;
 }
 
 /* For a valid reduction, in host memory. */

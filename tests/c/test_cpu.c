@@ -1,5 +1,6 @@
 /* The C ABI on the CPU, on each path that this processor has. */
 #include <fenv.h>
+#include <math.h>
 #include <pthread.h>
 
 #include "cpu/hooks.h"
@@ -138,14 +139,55 @@ static void test_the_floating_point_mode_is_ignored_and_kept(void) {
   leave_it_unchanged();
 }
 
+/* Compares the sum of these floats, as one row of this type, with the oracle's. */
+static void check_row(const float *values, int64_t count, vsum_dtype dtype, vsum_dtype out_dtype) {
+  const size_t size = (size_t)facts[dtype].size;
+  char *elements = allocate((size_t)count * size);
+  for (int64_t i = 0; i < count; ++i) { /* a bf16 is the upper half */
+    memcpy(elements + (size_t)i * size, (const char *)(values + i + 1) - size, size);
+  }
+  const vsum_tensor x = {elements, dtype, 0, 1, &count, NULL};
+  vsum_state got = {{0}}, right = {{0}};
+  oracle_sum(&x, 1, &right, out_dtype);
+  CHECK(reduce(&(vsum_reduction){sizeof(vsum_reduction), VSUM_SUM, &x, 1, 0, &got, out_dtype, NULL,
+                                 0}) == VSUM_OK);
+  CHECK(memcmp(&got, &right, sizeof got) == 0);
+  free(elements);
+}
+
+/* A stretch is 64 steps of four vectors. Its greatest terms have one sign throughout, or change it
+ * halfway, and one small term has a last bit on either side of what their sums can keep. */
+static void test_when_a_stretch_is_exact(int step) {
+  float values[2 * 64 * 32] = {0}; /* a second stretch makes the lanes add up precisely */
+  for (int gap = 16; gap < 50; ++gap) {
+    for (int place = 0; place < 8; ++place) {
+      for (int i = 0; i < 64 * step; ++i) {
+        values[i] = place >= 4 && i >= 32 * step ? -0x1.fep0F : 0x1.fep0F;
+      }
+      values[place % 4 * step / 4] = ldexpf(0x1.020002p0F, -gap);
+      check_row(values, 2 * 64 * step, gap < 32 ? VSUM_F32 : VSUM_BF16, VSUM_TOTAL_F32);
+    }
+  }
+}
+
+/* One lane climbs to 1, and then loses 32 terms, which would carry the sum past a tie. */
+static void test_what_a_stretch_would_lose(int step) {
+  float values[64 * 32] = {0, 0x1p-24F};
+  values[1 + step] = -28 * 0x1p-53F;
+  for (int i = 0; i < 64; ++i) values[i * step] = i < 32 ? 0x1p-5F : 0x1.ep-54F;
+  check_row(values, 64 * step, VSUM_F32, VSUM_F32);
+}
+
 int main(void) {
-  const char *const paths[] = {"portable", "avx2", "avx512"};
+  const char *const paths[] = {"portable", "avx2", "avx512"}; /* with 2, 4 and 8 lanes */
   for (size_t i = 0; i < sizeof paths / sizeof *paths; ++i) {
     if (!vsum_private_cpu_use_path(paths[i])) continue;
     run_suite(200000);
     test_reductions(1000, 10000, UINT64_C(1) << 32);
     test_states_out_of_range();
     test_repeats_are_multiplied();
+    test_when_a_stretch_is_exact(8 << i);
+    test_what_a_stretch_would_lose(8 << i);
     test_the_floating_point_mode_is_ignored_and_kept();
     printf("%s passed\n", paths[i]);
   }

@@ -14,7 +14,8 @@ from vsum._paths import LIBRARY
 CSRC, TESTS = ROOT / "csrc", ROOT / "tests/c"
 WARNINGS = "-Wall -Wextra -Wpedantic -Werror"
 FLAGS = ["-std=c11", "-O2", "-g1", *WARNINGS.split(), f"-I{CSRC}", f"-I{CSRC}/include"]
-SANITIZE = "-Og -fsanitize=address,undefined -fno-sanitize-recover=all"
+# Without forced inlining, the vector loops are compiled once and not for each type and term.
+SANITIZE = "-Og -fsanitize=address,undefined -fno-sanitize-recover=all -Dalways_inline="
 SMALLER = {"VSUM_TEST_SCALE": "20000", "VSUM_TEST_CASES": "600"}  # for the CUDA suite
 
 

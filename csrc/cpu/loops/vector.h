@@ -1,9 +1,8 @@
 /* Vectors of doubles. An instruction set defines TARGET, its functions' attribute, and WIDTH, the
- * doubles in its vectors. It then includes this, defines the functions that are only declared
- * here, and includes vector_loops.h. */
+ * doubles in its vectors. It includes table.h, and defines what is only declared here. */
 #pragma once
 
-#include "cpu/loops.h"
+#include "cpu/loops/loops.h"
 
 #define VECTOR TARGET static inline __attribute__((always_inline))
 
@@ -11,17 +10,17 @@
 
 typedef VECTOR_OF(double) doubles;
 typedef VECTOR_OF(int64_t) longs; /* as a mask, 0 or all ones */
-typedef uint16_t packed_halves __attribute__((vector_size(sizeof(doubles))));
+typedef uint16_t halves __attribute__((vector_size(sizeof(doubles))));
+typedef uint32_t words __attribute__((vector_size(sizeof(doubles))));
 
 static_assert(VSUM_WIDEST % WIDTH == 0, "what is padded for the widest vectors suits these");
 
-VECTOR doubles load_f32(const char *at);
-VECTOR doubles load_half(const char *at, vsum_dtype dtype); /* bf16 or fp16 */
+VECTOR doubles load_narrow(const char *at, vsum_dtype dtype); /* fp32, bf16 or fp16 */
 /* The first two give b if a is NaN. */
 VECTOR doubles lesser(doubles a, doubles b);
 VECTOR doubles greater(doubles a, doubles b);
-VECTOR packed_halves lesser_halves(packed_halves a, packed_halves b);
-VECTOR doubles fused(doubles a, doubles b, doubles c); /* a * b + c, rounded once */
+VECTOR halves extreme_halves(halves a, halves b, bool greatest); /* the lesser, or the greater */
+VECTOR doubles fused(doubles a, doubles b, doubles c);           /* a * b + c, rounded once */
 VECTOR doubles root(doubles a);
 /* The even lanes of a and then of b, or else their odd lanes. */
 VECTOR doubles alternate(doubles a, doubles b, int odd);
@@ -48,7 +47,12 @@ VECTOR void store(double *at, doubles values) {
 
 /* Of fp64, fp32, bf16 or fp16. */
 VECTOR doubles load_floats(const char *at, vsum_dtype dtype) {
-  return dtype == VSUM_F64 ? load(at) : dtype == VSUM_F32 ? load_f32(at) : load_half(at, dtype);
+  return dtype == VSUM_F64 ? load(at) : load_narrow(at, dtype);
+}
+
+VECTOR void prefetch(const char *address, int64_t bytes_ahead) {
+  /* Through an integer, as the target may lie outside the array. */
+  __builtin_prefetch((const void *)((uintptr_t)address + (uintptr_t)bytes_ahead), 0, 2);
 }
 
 /* How many doubles it is from b up to a, if both are positive. Any others give nonsense. */
@@ -67,6 +71,18 @@ VECTOR doubles where(longs mask, doubles a) {
 
 VECTOR doubles pick(longs mask, doubles a, doubles b) {
   return (doubles)((mask & (longs)a) | (~mask & (longs)b));
+}
+
+VECTOR doubles term_of(vsum_term term, doubles x, doubles y) {
+  switch (term) {
+      /* clang-format off */
+    case VSUM_TERM_VALUE:     break;
+    case VSUM_TERM_MAGNITUDE: return magnitude(x);
+    case VSUM_TERM_SQUARE:    return x * x;
+    case VSUM_TERM_PRODUCT:   return x * y;
+      /* clang-format on */
+  }
+  return x;
 }
 
 /* *a += b, and returns what rounding lost, exactly: Knuth's two-sum. An overflow gives NaN. */

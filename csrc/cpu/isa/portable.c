@@ -1,0 +1,44 @@
+/* The loops for any processor, in the compiler's own vectors of 16 bytes. */
+#define TARGET
+#define WIDTH 2
+#include "cpu/loops/table.h"
+
+VECTOR doubles load_narrow(const char *at, vsum_dtype dtype) {
+  if (dtype == VSUM_F32) return (doubles){((const float *)at)[0], ((const float *)at)[1]};
+  VECTOR_OF(uint32_t) bits = {((const uint16_t *)at)[0], ((const uint16_t *)at)[1]};
+  if (dtype == VSUM_BF16) return __builtin_convertvector((VECTOR_OF(float))(bits << 16), doubles);
+  /* The fields of fp16 move to those of fp32. A product mends the bias, of subnormals too. */
+  const VECTOR_OF(uint32_t) special = (VECTOR_OF(uint32_t))((bits & 0x7c00) == 0x7c00);
+  bits = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13 | (special & 0x7f800000);
+  return __builtin_convertvector((VECTOR_OF(float))bits, doubles) * 0x1p112;
+}
+
+VECTOR doubles lesser(doubles a, doubles b) {
+  return pick((longs)(a < b), a, b);
+}
+
+VECTOR doubles greater(doubles a, doubles b) {
+  return pick((longs)(a > b), a, b);
+}
+
+VECTOR halves extreme_halves(halves a, halves b, bool greatest) {
+  return (halves)pick((longs)(greatest ? a > b : a < b), (doubles)a, (doubles)b);
+}
+
+VECTOR doubles fused(doubles a, doubles b, doubles c) {
+  return (doubles){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])};
+}
+
+VECTOR doubles root(doubles a) {
+  return (doubles){sqrt(a[0]), sqrt(a[1])};
+}
+
+VECTOR doubles alternate(doubles a, doubles b, int odd) {
+  return (doubles){a[odd], b[odd]};
+}
+
+static bool always(void) {
+  return true;
+}
+
+const vsum_loops vsum_portable_loops = {"portable", always, LOOPS};

@@ -1,0 +1,138 @@
+/* Inexact sums that know how wrong they can be, and so can often prove the rounded result.
+ *
+ * An addition is wrong by at most 2^-53 of its result. So `rounded` adds up the magnitudes of all
+ * results that may have been rounded, and 2^-52 * rounded bounds the error, with a factor of nearly
+ * 2 to spare for the rounding of the bound itself. A *plain* sum rounds in `high`. A *precise* one
+ * keeps what `high` loses in `low`, and rounds only there.
+ *
+ * A bound cannot settle a tie or a zero, which short sums often are. For those, `least` is at most
+ * the least term that is not zero. Terms of p bits are then all multiples of one power of two above
+ * least * 2^-p. So is every partial sum, and so is the error: if it is smaller, it is zero. */
+#pragma once
+
+#include "cpu/loops/vector.h"
+
+typedef struct estimate {
+  doubles high, low, rounded, least;
+} estimate;
+
+VECTOR estimate empty_estimate(void) {
+  return (estimate){all(0), all(0), all(0), all(INFINITY)};
+}
+
+VECTOR estimate load_estimate(const vsum_estimates *from, int64_t i) {
+  return (estimate){load(from->high + i), load(from->low + i), load(from->rounded + i),
+                    load(from->least + i)};
+}
+
+VECTOR void store_estimate(vsum_estimates *to, int64_t i, estimate e, bool precise) {
+  store(to->high + i, e.high);
+  if (precise) store(to->low + i, e.low);
+  store(to->rounded + i, e.rounded);
+  store(to->least + i, e.least);
+}
+
+VECTOR void add_rounding(doubles *sum, doubles x, doubles *rounded) {
+  *sum += x;
+  *rounded += magnitude(*sum);
+}
+
+VECTOR estimate merged(estimate a, estimate b, bool precise) {
+  a.least = lesser(a.least, b.least);
+  a.rounded += b.rounded;
+  if (precise) {
+    add_rounding(&b.low, add_exactly(&a.high, b.high), &a.rounded);
+    add_rounding(&a.low, b.low, &a.rounded);
+  } else {
+    add_rounding(&a.high, b.high, &a.rounded);
+  }
+  return a;
+}
+
+VECTOR void add_to(vsum_estimates *to, int64_t i, estimate e) {
+  store_estimate(to, i, merged(load_estimate(to, i), e, true), true);
+}
+
+/* For some terms, `least` is set to a constant, and the compiler then drops the work of finding it.
+ * Squares of narrow floats hardly ever tie. fp16 has a short range, and its subnormals are
+ * multiples of the last bit of its least normal number. */
+VECTOR estimate with_least(estimate e, vsum_lines lines) {
+  if (lines.dtype != VSUM_F64 && lines.term == VSUM_TERM_SQUARE) e.least = all(0x1p-298);
+  if (lines.dtype == VSUM_F16 && vsum_has_ranges(lines.dtype, lines.term)) e.least = all(0x1p-14);
+  return e;
+}
+
+/* Forgets roundings that, for terms of this precision, cannot have lost anything. */
+VECTOR estimate settled(estimate e, int precision) {
+  const longs exact = (longs)(e.rounded < e.least * vsum_power_of_two(52 - precision));
+  e.rounded = where(~exact, e.rounded);
+  return e;
+}
+
+/* Where an element lies. If `prefetches`, the one that lies `ahead` of it starts to load. */
+VECTOR const char *element(vsum_lines lines, int operand, int64_t line, int64_t i,
+                           bool prefetches) {
+  const char *at =
+      lines.data[operand] + line * lines.pitch[operand] + i * vsum_format_of(lines.dtype).size;
+  if (prefetches) prefetch(at, lines.ahead[operand]);
+  return at;
+}
+
+/* Adds a vector of a line's terms, from element i on, in the lanes of `mask`. Any product of narrow
+ * floats fits a double. */
+VECTOR void add_terms(estimate *e, vsum_lines lines, int64_t line, int64_t i, longs mask,
+                      bool prefetches) {
+  doubles a = where(mask, load_floats(element(lines, VSUM_X, line, i, prefetches), lines.dtype)),
+          b = a;
+  if (vsum_traits_of(lines.term).operands == 2) {
+    b = where(mask, load_floats(element(lines, VSUM_Y, line, i, prefetches), lines.dtype));
+  }
+  const doubles t = term_of(lines.term, a, b);
+  /* One less than the bits of zero is a NaN, which `lesser` passes over. */
+  doubles nonzero = (doubles)((longs)magnitude(t) - 1);
+  if (lines.dtype == VSUM_F64) {
+    doubles lost = add_exactly(&e->high, t);
+    if (vsum_traits_of(lines.term).factors == 2) {
+      add_rounding(&lost, fused(a, b, -t), &e->rounded);
+      nonzero = nonzero_product(t, a, b);
+    }
+    add_rounding(&e->low, lost, &e->rounded);
+  } else {
+    add_rounding(&e->high, t, &e->rounded);
+  }
+  e->least = lesser(nonzero, e->least);
+}
+
+/* A line's last vector starts early, so as to end with it. These are its lanes that are new: for 21
+ * elements in 8 lanes, it holds elements 13 to 20, and lanes 3 to 7 are new. */
+VECTOR longs last_lanes(int64_t length) {
+  return (longs)(lane_numbers() >= WIDTH - length % WIDTH);
+}
+
+/* Defines a loop that runs `body` with the type and term as constants: 16 copies of it. */
+/* clang-format off */
+#define FOR_TYPE(body, DTYPE, TERM) \
+  if (lines->dtype == (DTYPE)) { copy.dtype = DTYPE; copy.term = TERM; body(copy, to, first); }
+#define FOR_TERM(body, TERM) case TERM: \
+  FOR_TYPE(body, VSUM_F64, TERM) FOR_TYPE(body, VSUM_F32, TERM) \
+  FOR_TYPE(body, VSUM_BF16, TERM) FOR_TYPE(body, VSUM_F16, TERM) break;
+#define DEFINE_LOOP(name, body) \
+  TARGET static void name(const vsum_lines *lines, vsum_estimates *to, int64_t first) { \
+    vsum_lines copy = *lines; \
+    switch (lines->term) { \
+      FOR_TERM(body, VSUM_TERM_VALUE) FOR_TERM(body, VSUM_TERM_MAGNITUDE) \
+      FOR_TERM(body, VSUM_TERM_SQUARE) FOR_TERM(body, VSUM_TERM_PRODUCT) \
+    } \
+  }
+/* clang-format on */
+
+/* Rows that do not start at a multiple of WIDTH also touch the vector after the last. */
+TARGET static void clear(vsum_estimates *estimates, int64_t count) {
+  for (int64_t i = 0; i < count + WIDTH; i += WIDTH)
+    store_estimate(estimates, i, empty_estimate(), true);
+}
+
+TARGET static void merge(vsum_estimates *to, const vsum_estimates *others, int64_t first,
+                         int64_t count) {
+  for (int64_t i = 0; i < count; i += WIDTH) add_to(to, i, load_estimate(others, first + i));
+}

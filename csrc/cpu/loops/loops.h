@@ -1,0 +1,93 @@
+/* The vector loops, as the engines call them. The other files here define them once, and each
+ * instruction set compiles that. All need the default floating-point mode. */
+#pragma once
+
+#include "core/job.h"
+#include "cpu/tuning.h"
+
+enum {
+  VSUM_WIDEST = 8, /* doubles in any path's vector */
+  VSUM_PEEL_UNIT =
+      32 /* the loops that peel take whole multiples of this, in at most as many lanes */
+};
+
+/* Lines of adjacent elements, of fp64, fp32, bf16 or fp16. Only products read the second array. */
+typedef struct vsum_lines {
+  vsum_term term;
+  vsum_dtype dtype;
+  int64_t count, length; /* the length is at least VSUM_WIDEST */
+  const char *data[2];
+  int64_t pitch[2]; /* bytes from one line to the next */
+  int64_t ahead[2]; /* bytes from an element to the one to prefetch */
+} vsum_lines;
+
+/* A strip's sums, each known to be close to high + low. estimates.h says how close. */
+typedef struct vsum_estimates {
+  _Alignas(64) double high[VSUM_STRIP + VSUM_WIDEST];
+  double low[VSUM_STRIP + VSUM_WIDEST];
+  double rounded[VSUM_STRIP + VSUM_WIDEST];
+  double least[VSUM_STRIP + VSUM_WIDEST];
+} vsum_estimates;
+
+/* What becomes of a strip's estimates. */
+typedef struct vsum_outputs {
+  vsum_result result;
+  int64_t times;   /* each sum is multiplied by this first */
+  int precision;   /* the most significant bits that a term has */
+  char *out;       /* the strip's first output */
+  int64_t stride;  /* of the outputs, in elements */
+  int16_t *doubts; /* gets the numbers of the outputs that are not written */
+} vsum_outputs;
+
+typedef void vsum_add_lines(const vsum_lines *lines, vsum_estimates *estimates, int64_t first);
+
+typedef struct vsum_loops {
+  const char *path; /* the instruction set's name */
+  bool (*is_supported)(void);
+  /* Converts adjacent numbers of any type. An integer that a double might round becomes NaN. The
+   * two arrays may overlap if they end together. */
+  void (*widen)(const char *elements, vsum_dtype dtype, int64_t count, int64_t ahead,
+                double *values);
+
+  /* For estimates. Lines of fp64 are added precisely, and the others plainly. */
+  void (*clear)(vsum_estimates *estimates, int64_t count);
+  vsum_add_lines *add_rows;    /* all of line i goes to estimate first + i */
+  vsum_add_lines *add_columns; /* element i of every line goes to estimate first + i */
+  /* Adds others' estimate first + i to estimate i, for whole vectors of i. */
+  void (*merge)(vsum_estimates *estimates, const vsum_estimates *others, int64_t first,
+                int64_t count);
+  /* Writes each output that is certain, and returns how many are not. Spoils the estimates. */
+  int64_t (*certify)(vsum_estimates *estimates, int64_t count, const vsum_outputs *outputs);
+  /* Whether high + low of estimate 0 is finite and exact, for terms of this precision. */
+  bool (*is_exact)(const vsum_estimates *estimates, int precision);
+
+  /* For peeling. The *size* of some values is the greatest of the lanes' sums of magnitudes, and is
+   * not finite if any value is not. */
+  /* Replaces each x with its term. Unless `errors` is null, it gets what rounding x * y lost, or
+   * NaN if a double cannot hold that; it may be y. Sets the sizes of both. */
+  void (*make_terms)(vsum_term term, double *x, const double *y, int64_t count, double *errors,
+                     double sizes[2]);
+  /* Adds the values to lanes that start at `bias`, and leaves in each value what that addition
+   * lost. Sets *units to how far the lanes' bits moved in all, and returns the size of what is
+   * left. */
+  double (*peel)(double *values, int64_t count, double bias, int64_t *units);
+} vsum_loops;
+
+extern const vsum_loops vsum_avx512_loops, vsum_avx2_loops, vsum_portable_loops;
+
+/* The loops of the best path that this processor supports. */
+const vsum_loops *vsum_current_loops(void);
+
+/* An element's bits, extended with zeros. */
+static inline uint64_t vsum_load_bits(const char *at, int size) {
+  uint64_t bits = (uint8_t)*at;
+  if (size == 2) memcpy(&bits, at, 2);
+  if (size == 4) memcpy(&bits, at, 4);
+  if (size == 8) memcpy(&bits, at, 8);
+  return bits;
+}
+
+/* Whether the range of such terms can be read from their elements' bits, before widening. */
+static inline bool vsum_has_ranges(vsum_dtype dtype, vsum_term term) {
+  return vsum_is_f32_or_half(dtype) && vsum_traits_of(term).factors == 1;
+}

@@ -1,0 +1,10 @@
+/* Every loop, for the vsum_loops of the instruction set that includes this. */
+#pragma once
+
+#include "cpu/loops/certify.h"
+#include "cpu/loops/columns.h"
+#include "cpu/loops/peel.h"
+#include "cpu/loops/rows.h"
+#include "cpu/loops/widen.h"
+
+#define LOOPS widen, clear, add_rows, add_columns, merge, certify, is_exact, make_terms, peel

@@ -1,0 +1,87 @@
+#include "cpu/plan/plan.h"
+
+const vsum_layout *vsum_share_input(const vsum_strip *strip, int64_t outputs, int64_t input,
+                                    int32_t part, int32_t parts, vsum_layout *room,
+                                    vsum_indices *terms) {
+  const vsum_plan *plan = strip->plan;
+  if (input) vsum_make_layout(plan->job->reduction, plan->job->term, input, room);
+  const vsum_layout *layout = input ? room : &plan->layout;
+  const int64_t count = layout->reduced.count, unit = plan->trace.by_columns ? 1 : VSUM_SHARE_UNIT;
+  /* A small input goes to few threads, and the next input to others. */
+  const int32_t takers = parts > 1 ? vsum_parts_for(strip->threads, outputs * count) : 1;
+  const int32_t turn = (int32_t)((part + input) % parts);
+  *terms = vsum_indices_of(&layout->reduced, strip->place, vsum_share(count, unit, turn, takers),
+                           vsum_share(count, unit, turn + 1, takers));
+  return layout;
+}
+
+/* A strip lies along the first kept dimension, so one too short for a vector gives way. */
+static void lengthen_strips(vsum_dims *kept) {
+  for (int d = 1; d < kept->ndim; ++d) {
+    const vsum_dim first = kept->dims[0];
+    if (first.size >= VSUM_WIDEST || first.size >= kept->dims[d].size) continue;
+    kept->dims[0] = kept->dims[d];
+    kept->dims[d] = first;
+  }
+}
+
+/* Also adds the later inputs of a list to the plan's terms and precision. */
+static vsum_cpu_engine choose_engine(vsum_plan *plan) {
+  const vsum_job *job = plan->job;
+  bool same_times = true; /* an estimate is multiplied once, after all the inputs */
+  for (int64_t input = 1; input < job->layouts; ++input) {
+    vsum_layout layout;
+    vsum_make_layout(job->reduction, job->term, input, &layout);
+    same_times &= layout.times == plan->layout.times;
+    plan->terms += layout.reduced.count;
+    if (vsum_precision_of(&layout) > plan->precision) plan->precision = vsum_precision_of(&layout);
+  }
+  if (job->of_totals) return VSUM_ENGINE_STORED;
+  /* Most pieces of a sum of narrow floats add up exactly, which is faster than adding precisely. */
+  const bool by_pieces = plan->trace.precise && job->outputs == 1 &&
+                         vsum_has_ranges(plan->layout.dtypes[VSUM_X], job->term);
+  const bool exact = vsum_is_total(job->result.dtype) || !plan->terms || !same_times || by_pieces;
+  return exact ? VSUM_ENGINE_EXACT : VSUM_ENGINE_ESTIMATES;
+}
+
+static void choose_threads(vsum_plan *plan) {
+  vsum_trace *t = &plan->trace;
+  const int64_t outputs = plan->job->outputs, terms = plan->terms;
+  t->strip = (int)vsum_min(plan->layout.kept.dims[0].size, VSUM_STRIP);
+  const int32_t by_outputs = vsum_parts_for(plan->threads, outputs * (terms + VSUM_OUTPUT_COST));
+  const int32_t by_terms = vsum_parts_for(plan->threads, t->strip * terms);
+  const int64_t enough = t->by_columns ? VSUM_COLUMNS_PER_THREAD : VSUM_ROWS_PER_THREAD;
+  t->shares_terms = outputs < by_outputs * enough && by_terms >= vsum_min(by_outputs / 2, outputs);
+  t->threads = t->shares_terms ? by_terms : by_outputs;
+  if (!t->shares_terms && !t->by_columns && plan->layout.reduced.ndim == 1 &&
+      t->strip * terms > VSUM_CACHED_TERMS) {
+    t->strip = (int)vsum_min(t->strip, (VSUM_CACHED_TERMS / terms / VSUM_WIDEST + 1) * VSUM_WIDEST);
+  }
+}
+
+void vsum_make_plan(const vsum_job *job, const vsum_threads *threads, vsum_plan *plan) {
+  vsum_layout *layout = &plan->layout;
+  plan->job = job;
+  plan->threads = threads;
+  plan->loops = vsum_current_loops();
+  if (job->layouts) {
+    vsum_make_layout(job->reduction, job->term, 0, layout);
+  } else { /* an empty list has one output, with no terms */
+    vsum_whole_layout(&(vsum_tensor){.dtype = VSUM_F32, .ndim = 1, .sizes = &job->layouts}, layout);
+    layout->out = job->reduction->out;
+  }
+  plan->terms = layout->reduced.count;
+  plan->precision = vsum_precision_of(layout);
+  if (plan->terms < VSUM_FEW_TERMS) lengthen_strips(&layout->kept);
+
+  vsum_trace *t = &plan->trace;
+  *t = (vsum_trace){.term = job->term, .precise = job->result.dtype == VSUM_F64};
+  const int64_t across = layout->kept.dims[0].strides[VSUM_X];
+  t->by_columns = job->outputs > 1 && across &&
+                  (across < layout->reduced.dims[0].strides[VSUM_X] || plan->terms == 1);
+  t->engine = choose_engine(plan);
+  /* Exact totals are slow for columns and short rows. */
+  t->may_retry = !t->precise && vsum_is_f32_or_half(layout->dtypes[VSUM_X]) &&
+                 (t->by_columns || plan->terms < VSUM_RETRIED_TERMS);
+  choose_threads(plan);
+}
