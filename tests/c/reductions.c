@@ -40,7 +40,8 @@ static void print_trial(const trial *t) {
   fprintf(stderr, "VSUM_TEST_SEED=%" PRIu64 " VSUM_TEST_SCALE=%" PRId64 " VSUM_TEST_CASES=1\n",
           t->seed, t->scale);
   fprintf(stderr, "  %s of %" PRId64 " inputs, kept %#" PRIx64 ", data %s in 1 of %" PRId64 "\n",
-          functions[r->function], r->count, r->kept, recipe_names[t->recipe], t->among);
+          r->function == NORM_1 ? "1-norm" : functions[r->function], r->count, r->kept,
+          recipe_names[t->recipe], t->among);
   for (int i = 0; i < r->count && i < 8; ++i) print_tensor("in", &t->inputs[i], &t->buffers[i]);
   print_tensor("out", &t->out, &t->out_buffer);
 }
@@ -159,7 +160,7 @@ static vsum_dtype any_out_type(const trial *t) {
   for (int i = 0; i < r->count; ++i) fp64 |= t->inputs[i].dtype == VSUM_F64;
   const bool few = !r->kept || count_of(t->inputs, r->kept) <= t->scale / 100 + 4;
   if (few && one_in(5)) {
-    const vsum_dtype least = VSUM_TOTAL_F32 + 2 * fp64 + (r->function >= VSUM_NORM);
+    const vsum_dtype least = VSUM_TOTAL_F32 + 2 * fp64 + multiplies(r->function);
     return one_in(3) ? between(least, VSUM_TOTAL_F64_PRODUCTS) : least;
   }
   if (r->function == VSUM_SUM && r->count == 1 && t->inputs->dtype >= VSUM_BOOL && one_in(2)) {
@@ -297,7 +298,7 @@ static void read_totals_back(trial *t) {
   choose_out(t, dtype);
 }
 
-static void test_case(int64_t scale, uint64_t seed) {
+static void test_case(int64_t scale, uint64_t seed, bool magnitudes) {
   static trial t;
   random_state = seed;
   random_state = random_bits();
@@ -305,6 +306,7 @@ static void test_case(int64_t scale, uint64_t seed) {
   t.scale = scale;
   t.reduction = (vsum_reduction){
       .size = sizeof(vsum_reduction), .function = between(VSUM_SUM, VSUM_DOT), .inputs = t.inputs};
+  if (magnitudes) t.reduction.function = NORM_1;
   choose_inputs(&t, one_in(8) ? scale - below(scale / 2) : any_size(scale));
   choose_out(&t, any_out_type(&t));
   fill_inputs(&t);
@@ -325,7 +327,10 @@ void test_reductions(int64_t scale, int64_t cases, uint64_t seed) {
   scale = setting("VSUM_TEST_SCALE", scale);
   cases = setting("VSUM_TEST_CASES", cases);
   seed = (uint64_t)setting("VSUM_TEST_SEED", (int64_t)seed);
-  for (int64_t i = 0; i < cases; ++i) test_case(scale, seed + (uint64_t)i);
+  for (const uint64_t end = seed + (uint64_t)cases; seed < end; ++seed) {
+    test_case(scale, seed, false);
+    if (seed % 5 == 0) test_case(scale, seed, true);
+  }
 }
 
 void test_the_one_output_may_be_an_input(void) {

@@ -151,7 +151,7 @@ static inline void fill_operand(row *r, int operand, recipe how) {
 
 /* Overwrites the terms from `filled` on with ones that add up to nothing. */
 static inline void cancel_the_rest(row *r) {
-  const bool zeros = r->function == VSUM_NORM || one_in(4);
+  const bool zeros = r->function == VSUM_NORM || r->function == NORM_1 || one_in(4);
   for (int64_t i = r->filled; i < r->count; i += 2) {
     if (zeros || i + 1 == r->count) r->terms[i][0].digits = 0;
     if (i + 1 == r->count) break;
