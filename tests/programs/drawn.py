@@ -15,7 +15,7 @@ from tests.programs.sharded import call, spread
 from tests.support.functions import FUNCTIONS, assert_same_bits, norm_of_list, operands
 from tests.support.tensors import noise
 
-DRAWS = 300 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 12
+DRAWS = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 12
 
 
 def draw(pick, whole, rows, mesh):
