@@ -157,7 +157,7 @@ class _Spread(torch.autograd.Function):
         return mesh_reduce(_meshes.settled(grad), of.function, ctx.code, of.dims, of.keepdim), None
 
 
-def _spread(grad: DTensor, of: _Sum) -> Any:
+def _spread(grad: Any, of: _Sum) -> Any:
     return _Spread.apply(_meshes.placed(grad, of.result, of.result.placements), of)  # type: ignore[no-untyped-call]
 
 
@@ -214,7 +214,7 @@ class _MeshGreatest(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None]:
         """As in torch, the elements that tie for the greatest share its gradient."""
-        x, result = ctx.saved_tensors[0].detach(), ctx.saved_tensors[1].detach()
+        x, result = (each.detach() for each in ctx.saved_tensors)
         ties = (x.abs() == _spread(result, ctx.sum)) | x.isnan()
         count = mesh_reduce(ties, _ops.SUM, 0, ctx.sum.dims, True)
         grad = _meshes.placed(grad, ctx.sum.result, ctx.sum.result.placements)
