@@ -51,6 +51,17 @@ __device__ __forceinline__ void store_relaxed(unsigned long long *address, uint6
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(word) : "memory");
 }
 
+// In each half, the greater magnitude of two 16-bit floats, with any sign. It may overlook a NaN.
+__device__ __forceinline__ uint32_t greater_halves(uint32_t a, uint32_t b) {
+#if __CUDA_ARCH__ >= 860
+  // The bits of fp16 values sort as those of bf16 values do.
+  asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#else
+  return __vmaxu2(a & 0x7fff7fff, b & 0x7fff7fff);
+#endif
+}
+
 // The reductions over a warp, in every lane. Cards before sm_80 have no instruction for them.
 __device__ __forceinline__ unsigned warp_or(unsigned value) {
 #if __CUDA_ARCH__ >= 800
@@ -451,10 +462,16 @@ __device__ __forceinline__ uint32_t word_of(uint4 vector, int i) {
 struct F32 {
   using Element = uint32_t;
   using Word = uint32_t;  // a register for one element
+  static constexpr int kDtype =
+      1;  // VSUM_F32, without the header that the leaderboard's file lacks
   static constexpr int kPrecision = 24;
   static constexpr int kPerVector = 4;
   static __device__ __forceinline__ float unpack(uint4 vector, int i) {
     return __uint_as_float(word_of(vector, i));
+  }
+  // Of two words, the elements with the greater magnitudes. It may overlook a NaN.
+  static __device__ __forceinline__ uint32_t greater(uint32_t a, uint32_t b) {
+    return __float_as_uint(fmaxf(fabsf(__uint_as_float(a)), fabsf(__uint_as_float(b))));
   }
   // Cheaper bits that sort as the magnitudes do, and the way from their range to the values'.
   static __device__ __forceinline__ uint32_t key(uint4 vector, int i) {

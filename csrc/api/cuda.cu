@@ -76,7 +76,7 @@ vsum_status vsum_cuda_reduce(const vsum_reduction *reduction, void *workspace,
   vsum_job job;
   vsum_status status = vsum_check_reduction(reduction, &job);
   if (!status) status = check_workspace(workspace, workspace_size);
-  return status ? status : run(job, workspace, stream, {take, &given, nullptr});
+  return status ? status : run(job, workspace, stream, {take, &given, nullptr, false});
 }
 
 vsum_status vsum_cuda_sum(const vsum_tensor *input, void *out, vsum_dtype out_dtype,

@@ -6,8 +6,6 @@
  * exact engine must redo it. */
 #pragma once
 
-#include <float.h>
-
 #include "core/directed.h"
 #include "core/finish.h"
 
@@ -117,6 +115,15 @@ VSUM_INLINE uint32_t vsum_narrow(double x, vsum_format format) {
     memcpy(&bits, &rounded, sizeof bits);
     return bits;
   }
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  uint16_t half = 0;
+  if (format.exponent_bits == 8) {
+    asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(half) : "d"(x));
+  } else {
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(half) : "d"(x));
+  }
+  return half;
+#else
   /* Adding 2^52 of the result's last places leaves their rounded number in a double's low bits. */
   const uint32_t sign = 1U << (format.exponent_bits + format.fraction_bits);
   const int exponent = (int)(vsum_bits_of(x) >> 52 & 0x7ff) - 1023;
@@ -128,30 +135,37 @@ VSUM_INLINE uint32_t vsum_narrow(double x, vsum_format format) {
     bits = ((uint32_t)(field - 1) << format.fraction_bits) + (uint32_t)vsum_bits_of(shifted);
   }
   return vsum_bits_of(x) >> 63 ? sign | bits : bits;
+#endif
 }
 
 /* A vsum_result, with what can be worked out once for all outputs. */
 typedef struct vsum_test {
   vsum_ending ending;
-  vsum_format format; /* of the output */
-  bool quick;         /* the short cuts apply */
-  double sign;        /* -1 if the terms are negated, else 1 */
-  double repeats;     /* of each term, which was added once */
-  double n, per_n;    /* for a mean */
-  double tolerance;   /* of per_n: 0 if n is a power of two */
+  vsum_format format;     /* of the output */
+  bool quick;             /* the short cuts apply */
+  double sign;            /* -1 if the terms are negated, else 1 */
+  double repeats;         /* of each term, which was added once */
+  double n, per_n;        /* for a mean */
+  bool exact_per_n;       /* n is a power of two */
+  uint64_t infinity, nan; /* as the output's bits */
 } vsum_test;
 
 /* `times` is the repeats, with the sign. */
 VSUM_INLINE vsum_test vsum_test_for(vsum_result result, int64_t times) {
   const double n = (double)result.divisor;
+  const vsum_format format = vsum_format_of(result.dtype);
+  const uint64_t one = UINT64_C(1) << format.fraction_bits,
+                 infinity = (one << format.exponent_bits) - one;
   const vsum_test test = {result.ending,
-                          vsum_format_of(result.dtype),
-                          times == 1,
+                          format,
+                          times == 1 && !vsum_is_undefined(result, false),
                           times < 0 ? -1.0 : 1.0,
                           fabs((double)times),
                           n,
                           result.divisor ? 1 / n : 0,
-                          result.divisor & (result.divisor - 1) ? VSUM_FEW_ROUNDINGS : 0};
+                          !(result.divisor & (result.divisor - 1)),
+                          infinity,
+                          infinity | one >> 1};
   return test;
 }
 
@@ -181,41 +195,89 @@ VSUM_INLINE bool vsum_certify_bounds(vsum_bounds sum, vsum_test test, uint64_t *
          high != 0;
 }
 
+/* The output of a sum that is NaN or infinite, which no ending changes. */
+VSUM_INLINE uint64_t vsum_special_output(double sum, vsum_test test) {
+  const bool negative = (sum < 0) != (test.sign < 0);
+  return isnan(sum) ? test.nan : test.infinity | (uint64_t)negative << (8 * test.format.size - 1);
+}
+
 /* A short cut for most sums and norms into fp64, and for means of a power of two of terms, where
  * scaling is exact far from underflow. If it fails, vsum_certify_bounds may not. */
 VSUM_INLINE bool vsum_certify_bounds_quickly(vsum_bounds sum, vsum_test test, uint64_t *bits) {
-  const bool mean = test.ending == VSUM_ENDING_DIVIDE;
+  double factor = 1;
   *bits = 0;
   if (!test.quick || test.format.size != 8) return false;
-  if (test.ending == VSUM_ENDING_ROOT && !vsum_bounds_root(&sum)) return false;
-  const double low = sum.center + sum.low, result = mean ? low * test.per_n : low;
-  *bits = vsum_bits_of(result);
-  return !(mean && test.tolerance != 0) && low - (sum.center + sum.high) == 0 &&
-         fabs(result) > VSUM_FAR_FROM_UNDERFLOW;
-}
-
-/* A short cut for most outputs. If it fails, vsum_certify_interval may not. */
-VSUM_INLINE bool vsum_certify_interval_quickly(vsum_interval sum, vsum_test test, uint64_t *bits) {
-  if (test.ending == VSUM_ENDING_DIVIDE) {
-    const vsum_bounds mean = vsum_scaled(0, sum, test.per_n, test.tolerance);
-    sum.low = mean.low;
-    sum.high = mean.high;
-  } else if (test.ending == VSUM_ENDING_ROOT) {
-    const double root = sqrt(sum.low); /* one serves both ends, if they are close */
-    sum.high = sum.high <= sum.low * (1 + 0x1p-40) ? root * (1 + 0x1p-40) : 0;
-    sum.low = root * (1 - 0x1p-51);
+  switch (test.ending) {
+    case VSUM_ENDING_NONE:
+      break;
+    case VSUM_ENDING_DIVIDE:
+      factor = test.exact_per_n ? test.per_n : 0;
+      break;
+    case VSUM_ENDING_ROOT:
+      if (!vsum_bounds_root(&sum)) return false;
+      break;
   }
-  *bits = vsum_narrow(sum.low, test.format);
-  return test.quick && *bits == vsum_narrow(sum.high, test.format) && sum.low * sum.high > 0;
+  const double low = sum.center + sum.low, result = low * factor;
+  *bits = vsum_bits_of(result);
+  return low - (sum.center + sum.high) == 0 && fabs(result) > VSUM_FAR_FROM_UNDERFLOW;
 }
 
-/* As vsum_certify_bounds, for a narrow output. Here only a special term makes an end that is not
- * finite. */
+/* Bounds on a finite sum / n. The quotient q has a Newton step, which lands on any quotient that is
+ * a double. The true one is within twice the remainder * per_n of q. So if the sum is exact and its
+ * mean is a tie, the remainder is zero and the bounds meet. */
+VSUM_INLINE vsum_interval vsum_interval_divide(vsum_interval sum, double n, double per_n) {
+  const double guess = vsum_multiply(sum.high, per_n),
+               q = fma(fma(-guess, n, sum.high), per_n, guess);
+  const vsum_interval mean = {vsum_fma_down(fabs(vsum_fma_down(-q, n, sum.low)), -2 * per_n, q),
+                              vsum_fma_up(fabs(vsum_fma_up(-q, n, sum.high)), 2 * per_n, q)};
+  return mean;
+}
+
+/* Bounds on the root of a sum whose ends are positive and finite. One reciprocal serves both ends,
+ * since high / sqrt(low) is at least sqrt(high). */
+VSUM_INLINE vsum_interval vsum_interval_root(vsum_interval sum) {
+  const double per_root = vsum_per_root(sum.low);
+  const vsum_interval root = {sum.low * per_root * (1 - VSUM_FEW_ROUNDINGS),
+                              sum.high * per_root * (1 + VSUM_FEW_ROUNDINGS)};
+  return root;
+}
+
+/* A short cut that decides nearly every output of ordinary data: ties, zeros, NaNs and infinities
+ * too. If it fails, vsum_certify_interval may not. Only a special term makes an end of an interval
+ * that is not finite, and it makes both ends the same. Nothing here can underflow in fp64. */
+VSUM_INLINE bool vsum_certify_interval_quickly(vsum_interval sum, vsum_test test, uint64_t *bits) {
+  const bool finite = vsum_is_finite_double(sum.high);
+  bool usable = test.quick;
+  switch (test.ending) {
+    case VSUM_ENDING_NONE:
+      break;
+    case VSUM_ENDING_DIVIDE:
+      if (test.exact_per_n) {
+        sum.low *= test.per_n;
+        sum.high *= test.per_n;
+      } else if (finite) {
+        sum = vsum_interval_divide(sum, test.n, test.per_n);
+      }
+      break;
+    case VSUM_ENDING_ROOT:
+      if (finite && vsum_bits_of(sum.high)) {
+        usable &= (int64_t)vsum_bits_of(sum.low) > 0;
+        sum = vsum_interval_root(sum);
+      }
+      break;
+  }
+  /* Rounding down makes an exact zero -0.0, which adding +0.0 undoes. */
+  const uint32_t low = vsum_narrow(sum.low + 0.0, test.format),
+                 high = vsum_narrow(sum.high, test.format);
+  const bool nan = isnan(sum.high);
+  *bits = nan ? (uint32_t)test.nan : high;
+  return usable && (nan ? !finite : low == high);
+}
+
+/* As vsum_certify_bounds, for a narrow output. */
 VSUM_INLINE bool vsum_certify_interval(vsum_interval sum, vsum_test test, uint64_t *bits) {
-  if (!(fabs(sum.low) <= DBL_MAX)) {
-    const uint32_t special =
-        vsum_narrow(isnan(sum.low) ? (double)INFINITY : test.sign * sum.low, test.format);
-    *bits = isnan(sum.low) ? special | 1U << (test.format.fraction_bits - 1) : special;
+  if (!vsum_is_finite_double(sum.low)) {
+    *bits = vsum_special_output(sum.low, test);
     return true;
   }
   const vsum_bounds bounds = {sum.low, 0, vsum_add_up(sum.high, -sum.low)};

@@ -1,4 +1,4 @@
-/* fp64 arithmetic that rounds down or up. A device has instructions for it. A host has to change
+/* Arithmetic that rounds down or up. A device has instructions for it. A host has to change
  * its rounding mode each time, which is only fast enough for tests. */
 #pragma once
 
@@ -16,6 +16,14 @@ static inline double vsum_fma_in_mode(double x, double y, double z, int mode) {
   pinned = fma(pinned, y, z);
   fesetround(before);
   return pinned;
+}
+
+static inline float vsum_fmaf_in_mode(float x, float y, float z, int mode) {
+  /* Every float is a double, so rounding twice in one direction is rounding once. */
+  const double wide = vsum_fma_in_mode(x, y, z, mode);
+  const float near = (float)wide;
+  const bool past = mode == FE_UPWARD ? near < wide : near > wide;
+  return past ? nextafterf(near, mode == FE_UPWARD ? INFINITY : -INFINITY) : near;
 }
 #endif
 
@@ -42,6 +50,39 @@ VSUM_INLINE double vsum_add_down(double x, double y) {
 
 VSUM_INLINE double vsum_add_up(double x, double y) {
   return vsum_fma_up(x, 1, y);
+}
+
+VSUM_INLINE float vsum_fmaf_down(float x, float y, float z) {
+#ifdef __CUDA_ARCH__
+  return __fmaf_rd(x, y, z);
+#else
+  return vsum_fmaf_in_mode(x, y, z, FE_DOWNWARD);
+#endif
+}
+
+VSUM_INLINE float vsum_fmaf_up(float x, float y, float z) {
+#ifdef __CUDA_ARCH__
+  return __fmaf_ru(x, y, z);
+#else
+  return vsum_fmaf_in_mode(x, y, z, FE_UPWARD);
+#endif
+}
+
+VSUM_INLINE float vsum_addf_down(float x, float y) {
+  return vsum_fmaf_down(x, 1, y);
+}
+
+VSUM_INLINE float vsum_addf_up(float x, float y) {
+  return vsum_fmaf_up(x, 1, y);
+}
+
+/* 1 / sqrt(x), within two roundings. */
+VSUM_INLINE double vsum_per_root(double x) {
+#ifdef __CUDA_ARCH__
+  return rsqrt(x);
+#else
+  return 1 / sqrt(x);
+#endif
 }
 
 /* x + y if that is a double, or else its neighbour whose last bit is odd. That is never a tie of a

@@ -17,6 +17,11 @@ VSUM_INLINE double vsum_double_of(uint64_t bits) {
   return value;
 }
 
+/* By its bits, since a comparison would take an fp64 instruction. */
+VSUM_INLINE bool vsum_is_finite_double(double value) {
+  return (uint32_t)(vsum_bits_of(value) >> 32) << 1 < UINT32_C(0x7ff) << 21;
+}
+
 /* For an exponent in [-1022, 1023]. */
 VSUM_INLINE double vsum_power_of_two(int exponent) {
   return vsum_double_of((uint64_t)(1023 + exponent) << 52);
@@ -86,6 +91,13 @@ VSUM_INLINE double vsum_widen(vsum_value value) {
                                ? vsum_double_of(infinity)
                                : (double)value.magnitude * vsum_power_of_two(value.exponent);
   return value.negative ? -magnitude : magnitude;
+}
+
+/* The same for an integer or bool, from its bits, in few instructions. */
+VSUM_INLINE double vsum_widen_integer(uint64_t bits, vsum_format format) {
+  const uint64_t limit = UINT64_C(1) << 53, integer = vsum_integer_of(bits, format);
+  const bool fits = format.kind == VSUM_KIND_SIGNED ? integer + limit < 2 * limit : integer < limit;
+  return fits ? (double)(int64_t)integer : vsum_double_of(UINT64_C(0xfff) << 51);
 }
 
 /* The flag that x * y sets. */

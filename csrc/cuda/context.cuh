@@ -60,7 +60,8 @@ struct Launch {
 template <class... Args>
 vsum_status launch_kernel(const Context &context, const Launch &launch, void (*kernel)(Args...),
                           const Args &...args) {
-  static_assert((sizeof(Args) + ... + 16) <= 4096, "the parameters fit every card and toolkit");
+  static_assert((((sizeof(Args) + 7) / 8 * 8) + ...) <= 4096,
+                "the parameters fit every card and toolkit");
   cudaLaunchAttribute early = {};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;

@@ -23,11 +23,30 @@ constexpr int kMostPackedAlignedBytes = 240;  // rows up to this long go through
 constexpr int kMostPackedRaggedBytes = 500;   // or up to this if they are not whole vectors
 constexpr int kLeastRaggedVectors = 8;        // a ragged row with fewer is read element by element
 
+// What a thread of the first pass has in flight.
+constexpr int kLongLoadRegisters = 32;  // for rows, and for columns that are added in fp32
+constexpr int kLoadRegisters = 16;      // for the other modes, whose sums or addresses need more
+constexpr int kDoublesAtOnce = 8;       // of each operand, if they are loaded one by one
+constexpr int kShortSteps = 4;          // terms of each output, in the short modes
+constexpr int kMostTeamOutputs = 4;     // columns for a member of a team
+
 // With fewer threads than this for each SM, a task is spread over more.
 constexpr int kBusyThreadsPerSm = 1024;
 
-// The first pass's teams.
-constexpr int kMostRowLoads = 7;          // for each thread, at once
+// Teams for rows. A task with fewer loads for each busy thread is all latency, and takes more
+// threads.
+constexpr int kLeastLoadsForLongSlots = 8;
+constexpr int kFewRowLoads = 4;  // for each of those threads
+// A card that needs no more than this in flight has instructions to spare. There a thread makes
+// fewer loads, and the team for a row of more than a few vectors reads whole lines of the cache.
+constexpr int kMostGentleKibPerSm = 28;
+constexpr int kMostLightRowLoads = 7;  // so that rows of a power of two take 4
+constexpr int kShortRowVectors = 24;
+constexpr int kMostTurnsUnsplit = 16;  // for rows that fill the card without splits
+// Adding in fp32 leaves few instructions for anything else, so its threads take more slots.
+constexpr int kFp32RowSlotsPerThread = 4, kFp32ColumnSlotsPerThread = 16;
+
+// Other teams.
 constexpr int kEndsPerThread = 4;         // the most elements of a row's ragged ends
 constexpr int kColumnSlotsPerThread = 2;  // joining a team costs as much as a slot
 constexpr int kStripBytes = 256;          // of neighbouring columns, read by neighbouring threads
@@ -49,9 +68,22 @@ constexpr int kExactSlotsPerThread = 8;
 constexpr int kMostTermsAlone = 16;
 constexpr int kAloneBlocksPerSm = 4;
 
-// The small kernel. Narrow strips leave its teams large enough for longer columns.
+// A small task. Narrow strips leave its teams large enough for longer columns.
+constexpr int kLeastPlainRowTerms = 128;
 constexpr int kSmallBlocksPerSm = 4;
 constexpr int kSmallStripBits = 2;
+
+// A whole norm or dot of this many terms is bounded first, and of the second if fp64 is slow.
+constexpr int kLeastBoundedTerms = 1 << 22;
+constexpr int kLeastBoundedTermsIfSlow = 1 << 17;
+// Where fp64 is slow, bounds also take a third fewer instructions than the fp32 engine does for a
+// sum of 16-bit values. Only a card with very fast memory gains, so the second launch must hardly
+// show.
+constexpr int kLeastBoundedHalves = 1 << 24;
+// The bounded kernel's loads for each thread, and its bytes in flight: a share of the card's row in
+// tuning.cuh, rounded down to whole blocks, or a fixed amount if it adds in fp32.
+constexpr int kBoundedLoads = 4, kBoundedPercentOfKib = 150;
+constexpr int kFp32BoundedLoads = 8, kFp32BoundedKibPerSm = 64;
 
 // One block of the wide kernel takes this many tiles sooner than several can join their totals.
 constexpr unsigned kMostTilesForOneBlock = 2;

@@ -28,8 +28,9 @@ class ListSum {
     }
     if (waiting_.size && !has_added_) return run_waiting(job_.reduction->out, job_.result);
     const vsum_status status = add_waiting();
-    if (status || direct_) return status;
-    const vsum_tensor sum = {total_, job_.total, 0, 0, nullptr, nullptr};
+    if (status || (direct_ && has_added_)) return status;
+    // Even a list with no elements leaves a total in normal form, by adding the workspace's zero.
+    const vsum_tensor sum = {context_.workspace->list_total, job_.total, 0, 0, nullptr, nullptr};
     vsum_layout layout;
     vsum_whole_layout(&sum, &layout);
     layout.out = static_cast<char *>(job_.reduction->out);

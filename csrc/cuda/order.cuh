@@ -24,4 +24,10 @@ __device__ __forceinline__ void wait_for_last_kernel() {
 #endif
 }
 
+__device__ __forceinline__ void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 }  // namespace vsum

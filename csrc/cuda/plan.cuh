@@ -54,7 +54,7 @@ class Plan : public Outline {
  private:
   struct Call {
     vsum_status (*start)(const Context &, const Launch &, void *stored, char *scratch);
-    alignas(16) char stored[4096];
+    alignas(16) char stored[sizeof(void *) + 4096];
   } calls_[2];
 };
 
@@ -71,7 +71,6 @@ struct Task {
 
 // planner.cu: which engine serves which call.
 Engine engine_for_dense(vsum_term term, vsum_dtype dtype);
-Engine engine_for(const Task &task);
 void make_plan(const Context &context, const vsum_job &job, Plan *plan);
 void make_plan(const Context &context, const Task &task, Plan *plan);
 void make_plan(const Context &context, vsum_term term, const Inputs &inputs, Sink sink, Plan *plan);

@@ -33,6 +33,14 @@ bool suits_wide(const Task &task) {
          (vsum_is_total(task.result.dtype) || layout.reduced.count > few);
 }
 
+// Whether a sum that the fp32 engine could take is better bounded first. That needs scratch.
+bool bounds_halves(const Context &context, const Task &task) {
+  const vsum_layout &layout = task.layout;
+  return context.card.slow_fp64 && context.memory.on_demand && layout.dtypes[VSUM_X] != VSUM_F32 &&
+         vsum_is_f32_or_half(task.result.dtype) && vsum_is_dense(&layout) &&
+         (layout.reduced.count >= kLeastBoundedHalves || context.forced_blocks);
+}
+
 }  // namespace
 
 // For one output.
@@ -50,17 +58,18 @@ Engine engine_for_dense(vsum_term term, vsum_dtype dtype) {
   return Engine::kGroups;
 }
 
-Engine engine_for(const Task &task) {
+static Engine engine_for(const Context &context, const Task &task) {
   const vsum_layout &layout = task.layout;
   if (vsum_is_total(layout.dtypes[VSUM_X])) return Engine::kTotals;
   if (layout.kept.count != 1) return Engine::kGroups;
   const Engine engine = engine_for_dense(layout.term, layout.dtypes[VSUM_X]);
+  if (engine == Engine::kF32 && bounds_halves(context, task)) return Engine::kWide;
   return engine == Engine::kWide && !suits_wide(task) ? Engine::kGroups : engine;
 }
 
 void make_plan(const Context &context, const Task &task, Plan *plan) {
   plan->term = task.layout.term;
-  plan->engine = engine_for(task);
+  plan->engine = engine_for(context, task);
   switch (plan->engine) {
     case Engine::kTotals:
       return plan_totals(task, false, plan);

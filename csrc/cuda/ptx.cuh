@@ -37,6 +37,17 @@ __device__ __forceinline__ void store_relaxed(unsigned long long *address, uint6
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(word) : "memory");
 }
 
+// In each half, the greater magnitude of two 16-bit floats, with any sign. It may overlook a NaN.
+__device__ __forceinline__ uint32_t greater_halves(uint32_t a, uint32_t b) {
+#if __CUDA_ARCH__ >= 860
+  // The bits of fp16 values sort as those of bf16 values do.
+  asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#else
+  return __vmaxu2(a & 0x7fff7fff, b & 0x7fff7fff);
+#endif
+}
+
 // The reductions over a warp, in every lane. Cards before sm_80 have no instruction for them.
 __device__ __forceinline__ unsigned warp_or(unsigned value) {
 #if __CUDA_ARCH__ >= 800

@@ -20,9 +20,8 @@ __device__ __forceinline__ void with_term(vsum_term term, Visit visit) {
       case VSUM_TERM_MAGNITUDE:
         return visit(Term<VSUM_TERM_MAGNITUDE>{});
       case VSUM_TERM_SQUARE:
+      case VSUM_TERM_PRODUCT:  // it has two operands, and so never comes here
         return visit(Term<VSUM_TERM_SQUARE>{});
-      case VSUM_TERM_PRODUCT:
-        __builtin_unreachable();
     }
   }
 }

@@ -17,6 +17,7 @@ typedef struct vsum_memory {
   void *(*scratch)(void *owner, size_t bytes);
   void *owner;
   void (*make_room)(void); /* gives cached memory back to the driver; may be null */
+  int on_demand;           /* nonzero if even a list or a whole sum may ask for scratch */
 } vsum_memory;
 
 /* A workspace that is one stream's alone, at least from acquire until release. While the stream is

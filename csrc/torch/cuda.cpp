@@ -58,7 +58,7 @@ struct Memory : vsum_memory {
   at::Tensor held;  // once freed, torch gives it only to later work on this stream
   std::exception_ptr error;
 
-  Memory() : vsum_memory{take, this, empty_cache} {}
+  Memory() : vsum_memory{take, this, empty_cache, true} {}
 
   static void *take(void *owner, size_t bytes) {
     Memory &self = *static_cast<Memory *>(owner);

@@ -69,7 +69,9 @@ def _rows_in_batches(device: torch.device) -> None:
 def _clipping(device: torch.device) -> None:
     gradients = gpt2_gradients(0, device, scale=1 if device.type == "cuda" else 0.25)
     count = sum(each.numel() for each in gradients)
-    print(f"\n3. Clipping {len(gradients)} gradients, {count:,} values: the norm, and wall time")
+    print(
+        f"\n3. Clipping {len(gradients)} gradients, {count:,} values, within the limit: norm, wall time"
+    )
     functions: dict[str, Callable[[list[Tensor], float], Tensor]] = {
         "vsum.clip_grad_norm_": vsum.clip_grad_norm_,
         "torch.nn.utils.clip_grad_norm_": torch.nn.utils.clip_grad_norm_,
@@ -77,7 +79,7 @@ def _clipping(device: torch.device) -> None:
     parameters = parameters_with(gradients)
     norms = torch.stack([vsum.vector_norm(each, dtype=torch.float64) for each in gradients])
     truth = vsum.vector_norm(norms).item()
-    print("  The norm is within the limit, as on most steps, so vsum writes no gradient.")
+    # The norm is within the limit, as on most steps, which leaves both with the same gradients.
     calls = {name: partial(f, parameters, 2 * truth) for name, f in functions.items()}
     values = {name: call().item() for name, call in calls.items()}
     _print_table(values, truth, Stopwatch(device, "wall").medians(calls, _RUNS, _SECONDS))

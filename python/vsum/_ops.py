@@ -15,10 +15,6 @@ ONLY_CHECK, SUM, MEAN, NORM, DOT = range(5)
 # In place of a result type, these ask for exact totals, along a new last dimension of int64 words.
 TOTALS = 32  # as narrow as the terms allow
 WIDEST_TOTALS = 35
-WIDEST_WORDS = 137
-
-# The words of an Accumulator's total, by its dtype.
-STATE_WORDS = {torch.float32: 14, torch.float64: 71}
 
 _RESULT_CODES = {
     None: 0,
@@ -34,6 +30,7 @@ _RESULT_CODES = {
 
 _ops = torch.ops.vsum
 sum_as: Callable[..., Tensor] = _ops._sum_as.default
+along: Callable[[Tensor, int, int], Tensor] = _ops._along.default
 reduce: Callable[[Tensor, int, int, Dims, bool, Tensor | None], Tensor] = _ops._reduce.default
 total_norm: Callable[[Sequence[Tensor], int], Tensor] = _ops._total_norm.default
 clip: Callable[[Sequence[Tensor], Tensor, float, Tensor | None], None] = _ops._clip.default
@@ -43,6 +40,15 @@ add: Callable[[Tensor, Sequence[Tensor]], None] = _ops._add.default
 merge: Callable[[Tensor, Tensor], None] = _ops._merge.default
 assign: Callable[[Tensor, Tensor], None] = _ops._assign.default
 round_as: Callable[[Tensor, int], Tensor] = _ops._round_as.default
+
+
+def _words_in(total: int, dtype: torch.dtype) -> int:
+    return reduce(torch.empty(0, dtype=dtype, device="meta"), SUM, total, None, False, None).numel()
+
+
+WIDEST_WORDS = _words_in(WIDEST_TOTALS, torch.float64)
+# The words of an Accumulator's total, by its dtype.
+STATE_WORDS = {dtype: _words_in(TOTALS, dtype) for dtype in (torch.float32, torch.float64)}
 
 
 # A program may point torch's Python functions to vsum's. So wherever vsum needs a reduction of

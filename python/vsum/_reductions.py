@@ -22,6 +22,9 @@ def _dims(dim: Dim, keepdim: bool, x: Tensor, y: Tensor | None) -> _ops.Dims:
 def _reduce(
     function: int, x: Tensor, y: Tensor | None, dim: Dim, keepdim: bool, dtype: torch.dtype | None
 ) -> Tensor:
+    is_bare = keepdim is False and dtype is None and function != _ops.DOT and type(x) is Tensor
+    if is_bare and type(dim) is int and -64 <= dim < 64 and not _are_functorch_transforms_active():
+        return _ops.along(x, function, dim)
     sharded = type(x) is not Tensor and _checks.check_subclass(x, "x")
     if function == _ops.DOT and type(y) is not Tensor:
         sharded |= _checks.check_subclass(y, "y")

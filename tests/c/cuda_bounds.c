@@ -321,6 +321,61 @@ static void test_the_most_repeats(void) {
   release(memory);
 }
 
+/* Rows and columns whose terms grow by steps, through the limit that the first of them set, and
+ * past both ends of the range in which fp32 can bound them. Pairs cancel, so that every bit shows.
+ */
+static void test_limits_in_fp32(vsum_function function, vsum_dtype dtype) {
+  enum { ROWS = 24, LENGTH = 4096 };
+  for (int64_t i = 0; i < ROWS * LENGTH; ++i) {
+    const int64_t row = i / LENGTH, at = i % LENGTH;
+    const int start = (function == VSUM_SUM ? 2 : 1) * (int)(row * 5 - 60),
+              rise = (int)(at / 1024 * (row % 6));
+    values[i] = brimful(start + rise, function == VSUM_SUM && at % 1024 >= 512);
+    values[i].digits -= random_bits() >> 4;
+  }
+  CHECK(is_right((job){function, dtype, VSUM_F32, ROWS, LENGTH, 1}));
+  CHECK(is_right((job){function, dtype, VSUM_F32, 1, ROWS * LENGTH, 1}));
+}
+
+/* A thread's levels would sink through zero, and lose the terms' last bits, unless they start again
+ * when they are full. Each row's second half then brings them back, all but the least term. */
+static void test_full_levels(void) {
+  enum { HALF = 1 << 18, LENGTH = 2 * HALF };
+  for (int64_t i = 0; i < 2 * LENGTH; ++i) {
+    if (i % LENGTH < HALF) {
+      values[i] = (draft){random_bits() | TOP_DIGIT, i % HALF < 8192 ? -1 : i % 7 ? 0 : -12, true};
+    } else {
+      values[i] = values[i - HALF];
+      values[i].negative = false;
+    }
+  }
+  values[HALF - 1] = values[LENGTH + HALF - 1] = odd(-9, VSUM_F32);
+  values[LENGTH - 1] = values[2 * LENGTH - 1] = (draft){0};
+  CHECK(is_right((job){VSUM_SUM, VSUM_F32, VSUM_F32, 2, LENGTH, 1}));
+}
+
+/* The search for a slot's greatest term overlooks a NaN. This one comes before any limit is set. */
+static void test_a_nan_among_zeros(void) {
+  enum { LENGTH = 1 << 15 };
+  for (int64_t i = 0; i < 2 * LENGTH; ++i)
+    values[i] = i % LENGTH < LENGTH / 2 ? (draft){0} : noise(0);
+  values[1] = (draft){TOP_DIGIT, DRAFT_NAN, false};
+  CHECK(is_right((job){VSUM_SUM, VSUM_F32, VSUM_F32, 2, LENGTH, 1}));
+}
+
+/* An overflow on the way must not pass for an infinite term, nor a long integer for a NaN. */
+static void test_false_specials(void) {
+  const draft most = brimful(1023, false), least = brimful(1023, true);
+  const draft rows[] = {most, most, least, least, power(0, false),
+                        most, most, least, least, {TOP_DIGIT, DRAFT_INFINITY, true}};
+  memcpy(values, rows, sizeof rows);
+  CHECK(is_right((job){VSUM_SUM, VSUM_F64, VSUM_F64, 2, 5, 1}));
+  for (int i = 0; i < 10; ++i) values[i] = (draft){TOP_DIGIT | UINT64_C(1) << 10, 53, i % 3 == 0};
+  CHECK(is_right((job){VSUM_MEAN, VSUM_I64, VSUM_F64, 2, 5, 1}));
+  for (int i = 0; i < 10; ++i) values[i] = i % 5 == 0 ? whole((UINT64_C(1) << 53) + 1) : whole(1);
+  CHECK(is_right((job){VSUM_SUM, VSUM_I64, VSUM_F64, 2, 2, 1}));
+}
+
 static void fill_with_noise(void) {
   for (int64_t i = 0; i < MOST_VALUES; ++i) values[i] = noise(0);
 }
@@ -354,6 +409,7 @@ static void test_short_rows(int32_t blocks) {
   test_roots_beside_ties();
   test_tied_means(49);
   test_means_of_nothing();
+  test_false_specials();
   test_repeats_in_rows();
 }
 
@@ -379,6 +435,15 @@ void test_cuda_bounds(void) {
   test_window_edges(VSUM_NORM, VSUM_F64);
   test_window_edges(VSUM_NORM, VSUM_BF16);
   test_full_windows();
+
+  vsum_private_cuda_force_fp64(-1);
+  for (vsum_function function = VSUM_SUM; function <= VSUM_DOT; ++function) {
+    test_limits_in_fp32(function, VSUM_F32);
+    test_limits_in_fp32(function, VSUM_BF16);
+  }
+  test_full_levels();
+  test_a_nan_among_zeros();
+  vsum_private_cuda_force_fp64(1);
 
   vsum_private_cuda_force_shape(3, 0);
   test_doubts(2, 20000, 2); /* with splits, doubts are marked and not listed */

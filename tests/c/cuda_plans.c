@@ -79,9 +79,9 @@ static void check_call(call c, source value, int64_t redone) {
   }
   const vsum_dtype result = c.out_dtype ? c.out_dtype : c.dtype == VSUM_F64 ? VSUM_F64 : VSUM_F32;
   const size_t out_bytes = (size_t)(outputs * facts[result].size);
-  unsigned long long count = 0, *zeros = calloc(out_bytes + sizeof count, 1);
-  CHECK(zeros != NULL);
-  void *out = upload(zeros, out_bytes), *counter = upload(zeros, sizeof count);
+  unsigned long long count = 0, *blank = calloc(out_bytes + sizeof count, 1);
+  CHECK(blank != NULL);
+  void *out = upload(blank, out_bytes), *counter = upload(blank, sizeof count);
   vsum_private_cuda_count_redone(counter);
   CHECK(reduce(&(vsum_reduction){sizeof(vsum_reduction), c.function, inputs, operands, c.kept, out,
                                  result, NULL, 0}) == VSUM_OK);
@@ -93,7 +93,7 @@ static void check_call(call c, source value, int64_t redone) {
   for (int a = 0; a < operands; ++a) release((void *)inputs[a].data);
   release(out);
   release(counter);
-  free(zeros);
+  free(blank);
 }
 
 /* Of one sign and with eight bits, so that a sum comes close to a tie only by being one. */
@@ -115,6 +115,17 @@ static draft balanced(int64_t output, int64_t term, int64_t terms) {
   return value;
 }
 
+/* Most outputs have NaNs or infinities, of one sign or of both. */
+static draft specials(int64_t output, int64_t term, int64_t terms) {
+  const int kind = (int)((output + 1) % 4);
+  if (!kind || term % 3 != 1) return plain(output, term, terms);
+  return (draft){TOP_DIGIT, kind == 1 ? DRAFT_NAN : DRAFT_INFINITY, kind == 2 && term % 2};
+}
+
+static draft zeros(int64_t output, int64_t term, int64_t terms) {
+  return output % 2 && term % 2 ? plain(output, term, terms) : (draft){0};
+}
+
 /* Function, type, rows, columns, kept. */
 static const call calls[] = {
     {VSUM_SUM, VSUM_F32, 0, 64, 0, "engine=f32 launches=1 reads=dense scratch=0", {0}},
@@ -123,12 +134,14 @@ static const call calls[] = {
     {VSUM_NORM, VSUM_F16, 8, 1000, 0, "engine=wide launches=1 term=square", {0}},
     {VSUM_DOT, VSUM_F32, 8, 1000, 0, "engine=wide launches=1 reads=paired", {0}},
     {VSUM_NORM, VSUM_F32, 1, 200, 0, "engine=groups launches=1", {0}},
-    {VSUM_SUM, VSUM_F32, 32, 32, 1, "engine=groups launches=1", {0}},
-    {VSUM_SUM, VSUM_F32, 0, 1024, 1, "reads=rows adds_in=interval", {0}},
+    {VSUM_SUM, VSUM_F32, 32, 32, 1, "launches=1 kernel=small", {0}},
+    {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1 reads=rows adds_in=interval", {0}},
     {VSUM_MEAN, VSUM_BF16, 0, 1001, 1, "reads=rows adds_in=interval", {0}},
     {VSUM_PRIVATE_NORM_1, VSUM_F16, 0, 1024, 1, "term=magnitude reads=rows", {0}},
     {VSUM_NORM, VSUM_F64, 0, 1024, 1, "reads=rows adds_in=bounds", {0}},
     {VSUM_DOT, VSUM_BF16, 0, 1024, 1, "term=product reads=rows", {0}},
+    {VSUM_DOT, VSUM_F32, 0, 1001, 1, "reads=rows adds_in=interval", {.y_dtype = VSUM_BOOL}},
+    {VSUM_DOT, VSUM_F16, 0, 256, 2, "reads=columns adds_in=interval", {.y_dtype = VSUM_BF16}},
     {VSUM_SUM, VSUM_F32, 0, 12, 1, "reads=packed_rows", {0}},
     {VSUM_MEAN, VSUM_F32, 0, 3, 1, "reads=short_scalars", {0}},
     {VSUM_SUM, VSUM_F32, 0, 256, 2, "reads=columns adds_in=interval", {0}},
@@ -138,16 +151,46 @@ static const call calls[] = {
     {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1 kernel=exact", {.out_dtype = VSUM_TOTAL_F32}},
 };
 
+/* Where fp64 is slow. */
+static const call calls_in_fp32[] = {
+    {VSUM_SUM, VSUM_F32, 0, 64, 0, "engine=f32 adds_in=fixed_point", {0}},
+    {VSUM_MEAN, VSUM_BF16, 0, 1001, 1, "reads=rows adds_in=fp32", {0}},
+    {VSUM_DOT, VSUM_F32, 0, 1024, 1, "reads=rows adds_in=fp32", {.y_dtype = VSUM_BOOL}},
+    {VSUM_SUM, VSUM_F32, 0, 256, 2, "reads=columns adds_in=fp32", {0}},
+    {VSUM_NORM, VSUM_F16, 0, 101, 2, "reads=scalars adds_in=fp32", {0}},
+};
+
+static void check_ordinary_data(call c) {
+  check_call(c, plain, 0);
+  check_call(c, zeros, 0);
+  if (c.dtype != VSUM_I32) check_call(c, specials, 0);
+}
+
 void test_cuda_plans(void) {
   vsum_private_cuda_force_shape(0, 0);
+  vsum_private_cuda_force_fp64(-1);
+  for (size_t i = 0; i < sizeof calls_in_fp32 / sizeof *calls_in_fp32; ++i)
+    check_ordinary_data(calls_in_fp32[i]);
   vsum_private_cuda_force_fp64(1);
-  for (size_t i = 0; i < sizeof calls / sizeof *calls; ++i) check_call(calls[i], plain, 0);
+  for (size_t i = 0; i < sizeof calls / sizeof *calls; ++i) check_ordinary_data(calls[i]);
 
-  const call sums[] = {{VSUM_SUM, VSUM_F32, 0, 1024, 1, "reads=rows", {0}},
+  const call sums[] = {{VSUM_SUM, VSUM_F32, 0, 1024, 1, "reads=rows launches=1", {0}},
                        {VSUM_SUM, VSUM_F32, 0, 256, 2, "reads=columns adds_in=cells", {0}},
                        {VSUM_SUM, VSUM_BF16, 4, 0, 2, "reads=short_columns adds_in=spans", {0}}};
   for (size_t i = 0; i < sizeof sums / sizeof *sums; ++i) {
     check_call(sums[i], giants, 3);
     check_call(sums[i], balanced, 0);
   }
+
+  /* With blocks forced, a whole tensor of any size is bounded first. */
+  vsum_private_cuda_force_shape(5, 0);
+  check_ordinary_data(
+      (call){VSUM_NORM, VSUM_BF16, 0, 64, 0, "kernel=bounded adds_in=interval", {0}});
+  vsum_private_cuda_force_fp64(-1);
+  check_ordinary_data((call){VSUM_DOT, VSUM_F32, 0, 64, 0, "kernel=bounded adds_in=fp32", {0}});
+  scratch_on_demand = true;
+  const call halves = {VSUM_SUM, VSUM_BF16, 0, 64, 0, "kernel=bounded adds_in=fp32", {0}};
+  check_ordinary_data(halves);
+  check_call(halves, giants, 1);
+  scratch_on_demand = false;
 }

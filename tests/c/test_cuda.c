@@ -4,6 +4,7 @@
 #include "cuda/hooks.h"
 #include "cuda_bounds.h"
 #include "suite.h"
+#include "vsum_pool.h"
 
 static cudaStream_t stream;
 static char *workspace;
@@ -25,26 +26,44 @@ void release(void *memory) {
   CHECK(cudaFree(memory) == cudaSuccess);
 }
 
+static void *garbage_of(size_t size) {
+  CHECK(size <= 4 << 20);
+  char *garbage = malloc(size);
+  CHECK(garbage != NULL);
+  for (size_t i = 0; i < size; ++i) garbage[i] = (char)(i * 151 + 89);
+  void *memory = upload(garbage, size);
+  free(garbage);
+  return memory;
+}
+
+static void *lend(void *owner, size_t size) {
+  void **lent = owner;
+  CHECK(*lent == NULL);
+  return *lent = garbage_of(size);
+}
+
+bool scratch_on_demand;
+
 /* With just the scratch that it asks for, full of garbage. */
 vsum_status reduce(const vsum_reduction *reduction) {
-  size_t size = 0;
-  const vsum_status sized = vsum_cuda_scratch_size(reduction, &size);
   void *scratch = NULL;
-  if (sized == VSUM_OK && size) {
-    CHECK(size <= 4 << 20);
-    char *garbage = malloc(size);
-    CHECK(garbage != NULL);
-    for (size_t i = 0; i < size; ++i) garbage[i] = (char)(i * 151 + 89);
-    scratch = upload(garbage, size);
-    free(garbage);
-    CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size - 1, stream) ==
-          VSUM_ERROR_SCRATCH);
-    CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, NULL, size, stream) ==
-          VSUM_ERROR_SCRATCH);
+  vsum_status status = VSUM_OK;
+  if (scratch_on_demand) {
+    status = vsum_private_cuda_reduce(reduction, workspace,
+                                      &(vsum_memory){lend, (void *)&scratch, NULL, true}, stream);
+  } else {
+    size_t size = 0;
+    const vsum_status sized = vsum_cuda_scratch_size(reduction, &size);
+    if (sized == VSUM_OK && size) {
+      scratch = garbage_of(size);
+      CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size - 1, stream) ==
+            VSUM_ERROR_SCRATCH);
+      CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, NULL, size, stream) ==
+            VSUM_ERROR_SCRATCH);
+    }
+    status = vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size, stream);
+    CHECK(status == sized || status > VSUM_ERROR_CUDA);
   }
-  const vsum_status status =
-      vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size, stream);
-  CHECK(status == sized || status > VSUM_ERROR_CUDA);
   if (scratch) release(scratch);
   return status;
 }
@@ -103,6 +122,7 @@ int main(void) {
   workspace = upload(host, workspace_size);
   test_cuda_plans();
   test_cuda_bounds();
+  test_cuda_intervals();
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */
   const struct {
@@ -112,6 +132,7 @@ int main(void) {
   for (int i = 0; i < 4; ++i) {
     vsum_private_cuda_force_shape(shapes[i].blocks, shapes[i].loads);
     vsum_private_cuda_force_fp64(shapes[i].fp64);
+    scratch_on_demand = i % 2;
     run_suite(shapes[i].scale);
     download(host, workspace, workspace_size);
     for (size_t j = 0; j < workspace_size; ++j) CHECK(host[j] == 0);

@@ -105,6 +105,8 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(
   return cudaSuccess;
 }
 
+using std::fabs;
+using std::isnan;
 using std::max;
 using std::min;
 
@@ -221,6 +223,9 @@ T __shfl_up_sync(unsigned mask, T value, unsigned gap) {
 }
 inline unsigned __ballot_sync(unsigned, bool value) {
   return emulation::warp_fold(unsigned{value} << threadIdx.x % 32, std::bit_or<>());
+}
+inline bool __any_sync(unsigned mask, bool value) {
+  return __ballot_sync(mask, value);
 }
 inline bool __all_sync(unsigned mask, bool value) {
   return !__ballot_sync(mask, !value);

@@ -16,9 +16,7 @@ __device__ __forceinline__ bool round_by_bounds(vsum_total total, const Sink &si
   const double part = lane <= total.limbs ? static_cast<double>(vsum_digit_at(total, lane)) *
                                                 vsum_power_of_two(exponent)
                                           : 0;
-  IntervalSum sum = {{part, part}};
-#pragma unroll
-  for (int mask = 1; mask < kWarp; mask *= 2) sum.join(from_lane_xor(sum, mask));
+  const IntervalSum sum = join_neighbours<kWarp>(IntervalSum{{part, part}});
   uint64_t bits = 0;
   if (!sum.certify_quickly(test, &bits)) return false;  // every lane agrees
   if (lane == 0) vsum_store_bits(bits, sink.out, test.format.size);

@@ -24,31 +24,36 @@ union alignas(16) ExactMemory {
 struct Exact {
   vsum_result result;
   vsum_test test;
+  Walk reduced;
   int64_t times;               // as in vsum_layout
   vsum_dtype dtype;            // of every operand, or 0 if they differ
   int first;                   // as in vsum_format
   int copy_bits;               // an output has 2^this copies of its cells, and at least two
   bool redo;                   // only the outputs in doubt are wanted
   bool alone;                  // each team is one thread; `times` is then 1 or -1
+  bool tries_bounds;           // and it tries ExactTerms::close_bounds first
   unsigned long long *redone;  // a count for tests, or null
 };
 
 template <int kOperands>
 __device__ __forceinline__ void redo_alone(const Groups &groups, const Exact &exact,
                                            ExactMemory *memory, uint64_t output) {
+  const ExactTerms<kOperands, void> terms(groups, exact.reduced, exact.dtype, output);
+  if (exact.redone) atomicAdd(exact.redone, 1);
+  uint64_t bits = 0;
+  if (kOperands == 1 && exact.tries_bounds && terms.close_bounds().certify(exact.test, &bits))
+    return vsum_store_bits(bits, groups.out_at(output), groups.out_size);
   int flag = VSUM_NO_FLAG;
   const vsum_prefix prefix =
-      prefix_of_few_terms(ExactTerms<kOperands>(groups, exact.dtype, output), memory->spans,
-                          exact.first, groups.words - VSUM_FLAGS, &flag);
+      prefix_of_few_terms(terms, memory->spans, exact.first, groups.words - VSUM_FLAGS, &flag);
   vsum_round_prefix(prefix, flag, exact.times < 0, exact.result, groups.out_at(output));
-  if (exact.redone) atomicAdd(exact.redone, 1);
 }
 
 // A block's work on one group of outputs.
 //
 // Its cells are laid out by word, then place, then copy. With 8 places and 32 copies a row has 256
 // cells, and copy 5 of word 3 of place 2 is cell 3 * 256 + 2 * 32 + 5.
-template <int kOperands>
+template <int kOperands, class Known = void>
 class ExactGroup {
  public:
   __device__ __forceinline__ ExactGroup(const Groups &groups, const Exact &exact, uint32_t *cells)
@@ -74,7 +79,9 @@ class ExactGroup {
     __syncthreads();
     const Cells mine = my_cells();
     if (wanted)
-      ExactTerms<kOperands>(groups_, exact_.dtype, group * places + teams.place()).add_to(mine);
+      ExactTerms<kOperands, Known>(groups_, exact_.reduced, exact_.dtype,
+                                   group * places + teams.place())
+          .add_to(mine);
     __syncthreads();
 
     // Add up the copies of each cell. For this, neighbouring threads take neighbouring outputs. The
@@ -129,6 +136,19 @@ class ExactGroup {
   uint32_t *const cells_;  // word by place by copy
   const int row_;          // cells from one word to the next
 };
+
+// For a block of the first pass that has no splits. The whole block calls this, and `in_doubt` is
+// true in the first member of each team whose output needs it.
+template <int kOperands, class Known>
+__device__ __forceinline__ void redo_own_group(const Groups &groups, const Exact &exact,
+                                               ExactMemory *memory, bool in_doubt) {
+  __shared__ bool wanted[kThreads];  // at each place
+  if (__builtin_expect(!__syncthreads_or(in_doubt), 1)) return;
+  if (groups.teams.member() == 0) wanted[groups.teams.place()] = in_doubt;
+  __syncthreads();
+  ExactGroup<kOperands, Known>(groups, exact, memory->cells)
+      .reduce(blockIdx.x, wanted[groups.teams.place()]);
+}
 
 // The grid's x is any number of blocks, which take the groups in turn, and its y is the splits.
 // With splits, x has a block for each group. kAlone repeats exact.alone, so that each of the two

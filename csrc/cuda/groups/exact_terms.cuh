@@ -12,13 +12,16 @@ namespace vsum {
 
 constexpr int kExactSteps = 8;  // the elements in a slot
 
-// The calling thread's share of one output's terms.
-template <int kOperands>
+// The calling thread's share of one output's terms. `Known` is their type, or AnyFormat, or
+// void to choose among those at run time.
+template <int kOperands, class Known>
 class ExactTerms {
  public:
   // `dtype` is that of every operand, or 0 if they differ.
-  __device__ __forceinline__ ExactTerms(const Groups &groups, vsum_dtype dtype, uint64_t output)
+  __device__ __forceinline__ ExactTerms(const Groups &groups, const Walk &walk, vsum_dtype dtype,
+                                        uint64_t output)
       : groups_(groups),
+        walk_(walk),
         dtype_(dtype),
         start_(groups.kept.locate<kInputArrays<kOperands>>(groups.axes, output)) {}
 
@@ -41,28 +44,38 @@ class ExactTerms {
     });
   }
 
- private:
-  struct AnyFormat {
-    static constexpr int kPrecision = 64;
-  };
+  // Closer bounds than the first pass's interval, for a sum of fp32 or 16-bit values.
+  __device__ __forceinline__ BoundsSum close_bounds() const {
+    BoundsSum sum = {};
+    with_formats([&](auto type, vsum_format format, vsum_format) {
+      using Type = decltype(type);
+      if constexpr (Type::kPrecision <= F32::kPrecision) {
+        each_batch<Type>(format, format, [&](const auto &batch) {
+#pragma unroll
+          for (const auto &bits : batch) sum.add(unpack_one<Type>(static_cast<uint32_t>(bits[0])));
+        });
+      }
+    });
+    return sum;
+  }
 
+ private:
   // The common types have loops of their own, in which the format is a constant.
   template <class Visit>
   __device__ __forceinline__ void with_formats(Visit visit) const {
-    const auto visit_as = [&](auto type, vsum_dtype dtype) {
-      visit(type, vsum_format_of(dtype), vsum_format_of(dtype));
+    const auto visit_as = [&](auto type) {
+      visit(type, vsum_format_of(decltype(type)::kDtype), vsum_format_of(decltype(type)::kDtype));
     };
-    switch (dtype_) {
-      case VSUM_F32:
-        return visit_as(F32{}, VSUM_F32);
-      case VSUM_BF16:
-        return visit_as(BF16{}, VSUM_BF16);
-      case VSUM_F16:
-        return visit_as(F16{}, VSUM_F16);
-      case VSUM_F64:
-        return visit_as(F64{}, VSUM_F64);
-      default:
-        return visit(AnyFormat{}, groups_.formats[VSUM_X], groups_.formats[VSUM_Y]);
+    if constexpr (!std::is_void_v<Known> && !std::is_same_v<Known, AnyFormat>) {
+      visit_as(Known{});
+    } else {
+      if constexpr (std::is_void_v<Known>) {
+        if (dtype_ == VSUM_F32) return visit_as(F32{});
+        if (dtype_ == VSUM_BF16) return visit_as(BF16{});
+        if (dtype_ == VSUM_F16) return visit_as(F16{});
+        if (dtype_ == VSUM_F64) return visit_as(F64{});
+      }
+      visit(AnyFormat{}, groups_.formats[VSUM_X], groups_.formats[VSUM_Y]);
     }
   }
 
@@ -73,7 +86,7 @@ class ExactTerms {
                                              Visit visit) const {
     // Products and unknown formats take many instructions, so their batches are short.
     constexpr int kAtOnce = std::is_same_v<Type, AnyFormat> ? 1 : kOperands == 1 ? kExactSteps : 2;
-    const Walk &walk = groups_.reduced;
+    const Walk &walk = walk_;
     const int sizes[] = {x_format.size, y_format.size};
 #pragma unroll 1
     for (uint64_t slot = groups_.first_slot(); slot < walk.slots; slot += groups_.slot_stride()) {
@@ -123,6 +136,7 @@ class ExactTerms {
   }
 
   const Groups &groups_;
+  const Walk &walk_;
   const vsum_dtype dtype_;
   const Offsets start_;
 };

@@ -94,7 +94,7 @@ class Span {
 
 // Finds the total's prefix and its *flag. `first` and `limbs` are the total's, as in vsum_format.
 template <int kOperands>
-__device__ __forceinline__ vsum_prefix prefix_of_few_terms(const ExactTerms<kOperands> &terms,
+__device__ __forceinline__ vsum_prefix prefix_of_few_terms(const ExactTerms<kOperands, void> &terms,
                                                            int64_t *memory, int first, int limbs,
                                                            int *flag) {
   int64_t digits[VSUM_PREFIX_DIGITS] = {}, rest = 0;

@@ -54,17 +54,32 @@ struct Teams {
   }
 };
 
+// Terms in one dimension, as the first pass reads them, with no divisions. The line is cut into
+// chunks of `parts` steps, and in each step a team's members make one load each. Splits take the
+// chunks in turn. With teams of 32, 8 parts and 3 splits, member 5 of split 1 makes loads 261, 293,
+// ... 485 in its first turn, and starts its second at 261 + 3 * 256.
+struct Line {
+  int count;  // of loads
+  int parts;  // or 0 if the terms need a Walk, and then only `step` is set
+  int steps_per_turn;
+  Offsets stride, step,
+      turn;  // from a load to the next, to the member's next, and to its next turn's
+};
+
 // The parameters that both passes have.
 struct Groups {
   const char *data[2];
   vsum_format formats[2];
   vsum_term term;
+  bool faithful;  // a double holds every element
   char *out;
   int out_size;
   Teams teams;
   unsigned splits;
   bool splits_first;  // the grid is splits by groups, so that blocks read a long row in order
-  Walk kept, reduced;
+  Walk kept;
+  Line line;  // the first pass reads the terms by one of these two
+  Walk reduced;
   LibraryWorkspace *workspace;
   // Scratch memory starts with `joined_bytes` in which the exact pass's splits meet: a total for
   // each output. There are none if it has no splits, or one output, which uses the workspace.

@@ -5,7 +5,7 @@
 
 namespace vsum {
 
-// A kernel, and what planning needs to know of it.
+// A kernel, and what planning needs to know of it. Null where there is none for a mode.
 struct FirstKernel {
   void (*function)(Groups, Certify);
   const char *adds_in;
@@ -14,23 +14,30 @@ struct FirstKernel {
 
 // An interval is too coarse for fp64.
 template <class Type>
-using SumFor = std::conditional_t<std::is_same_v<Type, F64>, BoundsSum, IntervalSum>;
+using AdderFor = std::conditional_t<std::is_same_v<Type, F64>, DoublesAdder, IntervalSum>;
 
-// The kernel for `mode`, which is one of those listed.
-template <class Elements, int kOperands, class Sum, Mode kMode, Mode... kOthers>
+// The kernel for `mode`, if that is one of those listed.
+template <class Elements, int kOperands, class Adder, Mode... kModes>
 FirstKernel first_kernel_for(Mode mode) {
-  if constexpr (sizeof...(kOthers) > 0) {
-    if (mode != kMode) return first_kernel_for<Elements, kOperands, Sum, kOthers...>(mode);
-  }
-  using Read = Reader<Elements, kOperands, kMode>;
-  return {first_kernel<Read, Sum>, Sum::kName, Read::kOutputs, Read::kSteps, sizeof(Sum),
-          Read::kBlocksPerSm};
+  const auto describe = [](auto reader) -> FirstKernel {
+    using Read = decltype(reader);
+    return {first_kernel<Read, Adder>,   Adder::kName,           Read::kOutputs, Read::kSteps,
+            sizeof(typename Adder::Sum), kFirstBlocksPerSm<Read>};
+  };
+  // Adding in fp32 has more to do for each slot, so its slots are longer.
+  FirstKernel kernel = {};
+  ((kernel = mode == kModes ? describe(Reader<Elements, kOperands, kModes, kAddsInFp32<Adder>>{})
+                            : kernel),
+   ...);
+  return kernel;
 }
 
 // These are compiled apart, to share the time. The typed ones are for fp64, fp32 and the 16-bit
-// types.
+// types. The last two take a dtype of 0 for AnyFloats.
+FirstKernel untyped_kernel(bool wrapping, int operands, Mode mode);
+FirstKernel small_kernel_for(int operands);
 FirstKernel typed_kernel(vsum_dtype dtype, Mode mode);
 FirstKernel typed_dot_kernel(vsum_dtype dtype, Mode mode);
-FirstKernel untyped_kernel(bool wrapping, int operands, Mode mode);
+FirstKernel fp32_kernel(vsum_dtype dtype, int operands, Mode mode);
 
 }  // namespace vsum

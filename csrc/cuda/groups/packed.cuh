@@ -10,14 +10,14 @@ namespace vsum {
 constexpr int kPackedBytesPerThread = 128;
 
 // Every block's rows start on a 16-byte boundary, and a team is at most a warp.
-template <class Type, class Sum>
+template <class Type, class Adder>
 __global__ void __launch_bounds__(kThreads)
     packed_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Certify certify) {
   using Element = typename Type::Element;
   constexpr int kLoads = kPackedBytesPerThread / sizeof(uint4);
   __shared__ uint4 vectors[kLoads * kThreads];
   auto *const elements = reinterpret_cast<Element *>(vectors);
-  const int thread = static_cast<int>(threadIdx.x), length = static_cast<int>(groups.reduced.slots);
+  const int thread = static_cast<int>(threadIdx.x), length = groups.line.count;
   const int most_rows = groups.teams.places() * certify.packed_rows;
   const uint64_t first = uint64_t{blockIdx.x} * most_rows, left = groups.outputs() - first;
   const int rows = left < static_cast<uint64_t>(most_rows) ? static_cast<int>(left) : most_rows;
@@ -47,16 +47,25 @@ __global__ void __launch_bounds__(kThreads)
   for (int row = teams.place(); row < most_rows; row += teams.places()) {
     const Element *const mine = elements + row * length;
     const int end = row < rows ? turn + length : 0;
-    Sum sums[1] = {};
+    Adder adder = {};
     with_term<1>(groups.term, [&](auto term) {
+      const auto add_all = [&](auto &sum) {
 #pragma unroll 4
-      for (int i = turn + teams.member(); i < end; i += teams.size()) {
-        const double x = unpack_one<Type>(mine[i < length ? i : i - length]);
-        add_term(term, sums[0], x, x);
+        for (int i = turn + teams.member(); i < end; i += teams.size()) {
+          const double x = unpack_one<Type>(mine[i < length ? i : i - length]);
+          add_term(term, sum, x, x);
+        }
+      };
+      add_all(adder);
+      if constexpr (std::is_same_v<Adder, DoublesAdder>) {
+        if (!vsum_is_finite_double(adder.sum.center)) add_all(adder.specials);
       }
     });
-    join_lanes(teams, sums);
-    if (teams.member() == 0) finish_outputs<false>(groups, certify.test, sums, first + row, 1);
+    typename Adder::Sum sums[1] = {adder.finished()};
+    join_lanes<false>(teams, sums);
+    if (teams.member() == 0)
+      finish_outputs<false>(groups, certify.exact.test, sums, first + row, 1,
+                            [&](uint64_t output) { put_in_doubt(groups, output); });
   }
 }
 

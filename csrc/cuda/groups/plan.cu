@@ -1,19 +1,19 @@
 // Plans the passes over many outputs.
-#include "cuda/groups/plan_exact_pass.cuh"
 #include "cuda/groups/plan_first_pass.cuh"
 
 namespace vsum {
 
 void plan_groups(const Context &context, const Task &task, Plan *plan) {
-  // An int64 sum wraps, and is never in doubt.
-  if (task.result.dtype == VSUM_I64) return FirstPass(context, task).add_to(plan);
+  if (vsum_is_total(task.result.dtype)) {
+    ExactPass exact(context, task);
+    plan->cleared = plan->scratch = exact.scratch_size();
+    return exact.add_to(plan);
+  }
+  FirstPass first(context, task);
+  if (!first.leaves_doubts()) return first.add_to(plan);
   ExactPass exact(context, task);
   plan->scratch = exact.scratch_size();
-  if (exact.needs_first_pass()) {
-    FirstPass(context, task).add_to(plan);
-  } else {
-    plan->cleared = plan->scratch;
-  }
+  first.add_to(plan);
   exact.add_to(plan);
 }
 

@@ -1,9 +1,10 @@
-// Plans the first pass: which kernel, in which sharing. It runs on the host.
+// Plans the first pass: which kernel, and how its threads share the outputs. It runs on the host.
 #pragma once
 
 #include "cuda/groups/kernels.cuh"
 #include "cuda/groups/packed.cuh"
-#include "cuda/groups/sharing.cuh"
+#include "cuda/groups/plan_exact_pass.cuh"
+#include "cuda/groups/plan_mode.cuh"
 
 namespace vsum {
 
@@ -11,41 +12,25 @@ class FirstPass {
  public:
   FirstPass(const Context &context, const Task &task)
       : context_(context),
+        task_(task),
         layout_(task.layout),
         size_(vsum_format_of(layout_.dtypes[VSUM_X]).size),
-        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the job has been checked
-        per_vector_(static_cast<int>(sizeof(uint4)) / size_),
-        certify_{vsum_test_for(task.result, task.layout.times), {}, 1} {
-    const vsum_dtype dtype = layout_.dtypes[VSUM_X];
-    // An interval is too coarse for an fp64 result.
-    const bool typed = has_own_kernels(dtype) && dtype == layout_.dtypes[VSUM_Y] &&
-                       (dtype == VSUM_F64 || task.result.dtype != VSUM_F64);
-    const Mode mode = mode_ = typed && layout_.reduced.count ? typed_mode() : scalar_mode();
-    kernel_ = !typed ? untyped_kernel(task.result.dtype == VSUM_I64, layout_.operands, mode)
-              : layout_.operands == 1 ? typed_kernel(dtype, mode)
-                                      : typed_dot_kernel(dtype, mode);
+        busy_threads_(int64_t{context.card.sms} * kBusyThreadsPerSm),
+        certify_{{}, 1, false, {}} {
+    certify_.exact.test = vsum_test_for(task.result, layout_.times);
     describe(context, task, &groups_);
-    if (is_short(mode) || mode == Mode::kPackedRows) {
-      groups_.reduced = make_walk(layout_.reduced, &groups_.axes);
-      const int bits = is_short(mode) ? 0 : plan_packing();
-      sharing_ = {{0, bits, bits},
-                  divide_up(layout_.kept.count,
-                            (kThreads >> bits) * kernel_.outputs * certify_.packed_rows),
-                  1,
-                  1};
-      return;
-    }
-    vsum_dims reduced = layout_.reduced;
-    const Fold fold =
-        mode == Mode::kRows ? fold_vectors(&reduced) : best_fold(reduced, kernel_.steps);
-    groups_.reduced = make_folded_walk(&reduced, fold, &groups_.axes);
-    const int end_bits = bits_for(divide_up(certify_.ends.count, kEndsPerThread));
-    if (lies_across(layout_)) {
-      choose_strip({kernel_.outputs, 0, kColumnSlotsPerThread, end_bits, wave(), 0});
-    } else {
-      const bool long_slots = mode == Mode::kRows && layout_.reduced.ndim == 1;
-      choose({kernel_.outputs, 0, 1, end_bits, wave(), long_slots ? 1 : kTurnsPerSplit});
-    }
+    choose_kernel();
+    // The kernels for rows are one launch too, and faster than the small one if the rows are plain.
+    const bool plain_rows = mode_ == Mode::kRows && layout_.reduced.ndim == 1 &&
+                            layout_.reduced.count >= kLeastPlainRowTerms && !certify_.ends.count;
+    if (!plain_rows && plan_small()) return;
+    is_short(mode_) || mode_ == Mode::kPackedRows ? plan_short() : plan_teams();
+    if (mode_ == Mode::kRows && !plan_own_redo() && plain_rows) plan_small();
+  }
+
+  // Whether the exact pass must follow. An int64 sum wraps, and is never in doubt.
+  bool leaves_doubts() const {
+    return !certify_.redoes && task_.result.dtype != VSUM_I64;
   }
 
   // The plan's scratch so far is the exact pass's.
@@ -57,8 +42,8 @@ class FirstPass {
       plan->scratch += sharing_.groups * sharing_.splits * group_size() * kernel_.sum_size;
     const auto groups = static_cast<unsigned>(sharing_.groups);
     const dim3 blocks = splits_first ? dim3(groups_.splits, groups) : dim3(groups, groups_.splits);
-    plan->add({"first_pass", kModeNames[static_cast<int>(mode_)], kernel_.adds_in, blocks,
-               sharing_.teams.size()},
+    plan->add({small_ ? "small" : "first_pass", kModeNames[static_cast<int>(mode_)],
+               kernel_.adds_in, blocks, sharing_.teams.size()},
               kernel_.function, groups_, certify_);
   }
 
@@ -71,68 +56,128 @@ class FirstPass {
     return int64_t{sharing_.teams.places()} * kernel_.outputs;
   }
 
-  uintptr_t address(int array) const {
-    return reinterpret_cast<uintptr_t>(layout_.data[array]);
-  }
-
-  bool is_contiguous(const vsum_dim &dim) const {
-    return dim.strides[VSUM_X] == 1 && dim.strides[layout_.operands - 1] == 1;
-  }
-
-  bool has_at_most(int terms) const {
-    return layout_.reduced.ndim == 1 && layout_.reduced.count <= terms;
-  }
-
-  // Whether combine(x's stride, y's) is a multiple of `count` in these dimensions, from `first` on.
-  template <class Combine>
-  bool strides_divide(const vsum_dims &dims, int first, int count, Combine combine) const {
-    int64_t bits = 0;
-    for (int d = first; d < dims.ndim && dims.count > 1; ++d) {
-      bits |= combine(dims.dims[d].strides[VSUM_X], dims.dims[d].strides[layout_.operands - 1]);
+  void choose_kernel() {
+    const vsum_dtype x = layout_.dtypes[VSUM_X], y = layout_.dtypes[VSUM_Y];
+    // An interval is too coarse for an fp64 result.
+    const bool narrow = vsum_is_f32_or_half(task_.result.dtype);
+    const bool typed = x == y && has_own_kernels(x) && (narrow || x == VSUM_F64);
+    const bool mixed =
+        !typed && layout_.operands == 2 && narrow && AnyFloats::takes(x) && AnyFloats::takes(y);
+    if (typed || mixed) {
+      per_vector_ =
+          mixed ? AnyFloats::kPerVector : static_cast<int>(sizeof(uint4)) >> bits_for(size_);
+      mode_ = ModeChoice(layout_, per_vector_, busy_threads_).choose(&certify_.ends);
+      const vsum_dtype dtype = mixed ? 0 : x;
+      if (context_.card.slow_fp64) kernel_ = fp32_kernel(dtype, layout_.operands, mode_);
+      in_fp32_ = kernel_.function;
+      if (!in_fp32_)
+        kernel_ =
+            layout_.operands == 1 ? typed_kernel(dtype, mode_) : typed_dot_kernel(dtype, mode_);
     }
-    return bits % count == 0;
+    if (kernel_.function) return;
+    mode_ = ModeChoice::for_scalars(layout_);
+    kernel_ = untyped_kernel(task_.result.dtype == VSUM_I64, layout_.operands, mode_);
   }
 
-  // Whether the first of these dimensions is all aligned loads of `count` elements.
-  bool has_loads_along(const vsum_dims &along, const vsum_dims &other, int count) const {
-    return (address(VSUM_X) | address(VSUM_Y)) % (count * size_) == 0 &&
-           is_contiguous(along.dims[0]) && along.dims[0].size % count == 0 &&
-           strides_divide(along, 1, count, std::bit_or<>()) &&
-           strides_divide(other, 0, count, std::bit_or<>());
+  // A task is small if the card takes it all at once, and each thread has little to read. A second
+  // launch would be much of its time, so it takes the small kernel, which does both passes.
+  bool plan_small() {
+    const FirstKernel general = small_kernel_for(layout_.operands);
+    static_assert(kLeastTurnsToSplit > 2, "a small task has no splits");
+    // A thread's second slot takes about as long as a second launch. It pays only in fp64, whose
+    // other kernels are slower to finish.
+    const int most_turns = layout_.operands == 1 && layout_.dtypes[VSUM_X] == VSUM_F64 ? 2 : 1;
+    const int64_t most_terms = busy_threads_ * kExactSteps * most_turns;
+    if (context_.forced_blocks || task_.result.dtype == VSUM_I64 ||
+        layout_.reduced.count > most_terms / layout_.kept.count || !has_room_for_a_walk()) {
+      return false;
+    }
+    const int axes = groups_.axes.count;
+    const Walk walk = exact_walk(task_, &groups_.axes);
+    const int64_t blocks = context_.wave(general.function, general.blocks_per_sm);
+    const bool alone = walk.slots <= 1 && std::abs(layout_.times) == 1;
+    const Sharing sharing =
+        alone ? one_thread_each(task_, walk)
+              : choose_sharing(context_, layout_, static_cast<int64_t>(walk.slots),
+                               {1, kSmallStripBits, 1, least_exact_team_bits(task_), blocks, 0});
+    if (sharing.turns > most_turns || sharing.groups > blocks) {
+      groups_.axes.count = axes;
+      return false;
+    }
+    small_ = true;
+    kernel_ = general;
+    mode_ = Mode::kScalars;
+    sharing_ = sharing;
+    use_walk(walk);
+    certify_.redoes = true;
+    certify_.exact = exact_for(context_, task_, walk, sharing.teams, alone);
+    return true;
   }
 
-  Mode scalar_mode() const {
-    return has_at_most(kMostShortTerms) ? Mode::kShortScalars : Mode::kScalars;
+  // A block that has all of its outputs' terms can redo them itself.
+  bool plan_own_redo() {
+    certify_.redoes = !in_fp32_ && sharing_.splits == 1 &&
+                      sharing_.teams.bits >= least_exact_team_bits(task_) && has_room_for_a_walk();
+    if (certify_.redoes)
+      certify_.exact =
+          exact_for(context_, task_, exact_walk(task_, &groups_.axes), sharing_.teams, false);
+    return certify_.redoes;
   }
 
-  // Also sets the rows' ends.
-  Mode typed_mode() {
-    const vsum_dims &kept = layout_.kept, &reduced = layout_.reduced;
-    const bool alone = layout_.operands == 1;
-    if (has_loads_along(kept, reduced, std::min(per_vector_, kMostOutputs))) {
-      // With more terms, a thread takes them all only if that leaves threads enough.
-      const bool many = kept.count / kMostOutputs >= int64_t{context_.card.sms} * kBusyThreadsPerSm;
-      return alone && has_at_most(many ? kMostShortColumnTerms : kMostShortTerms)
-                 ? Mode::kShortColumns
-                 : Mode::kColumns;
+  // A walk has an axis for each dimension but the first, and one more if it is folded.
+  bool has_room_for_a_walk() const {
+    return groups_.axes.count + layout_.reduced.ndim <= VSUM_MAX_DIMS;
+  }
+
+  void plan_short() {
+    const int bits = is_short(mode_) ? 0 : plan_packing();
+    const int outputs = (kThreads >> bits) * kernel_.outputs * certify_.packed_rows;
+    sharing_ = {{0, bits, bits}, divide_up(layout_.kept.count, outputs), 1, 1};
+    use_line(layout_.reduced, kernel_.steps);
+  }
+
+  void plan_teams() {
+    vsum_dims reduced = layout_.reduced;
+    const bool across = lies_across(layout_);
+    Wants wants = {
+        kernel_.outputs, 0, 1, bits_for(divide_up(certify_.ends.count, kEndsPerThread)), wave(),
+        kTurnsPerSplit};
+    const int parts = mode_ == Mode::kRows ? plan_vectors(&reduced, &wants) : kernel_.steps;
+    const bool line = is_line(reduced);
+    if (!line) use_walk(make_folded_walk(&reduced, best_fold(reduced, parts), &groups_.axes));
+    slots_ = line ? divide_up(reduced.count, parts) : static_cast<int64_t>(groups_.reduced.slots);
+    if (across) {
+      wants.slots_per_thread = in_fp32_ ? kFp32ColumnSlotsPerThread : kColumnSlotsPerThread;
+      wants.turns_per_split = 0;
     }
-    if (has_at_most(kMostShortTerms - 1)) return Mode::kShortScalars;
-    const bool aligned = has_loads_along(reduced, kept, per_vector_);
-    const bool rows = reduced.ndim == 1 && is_contiguous(reduced.dims[0]);
-    if (rows && alone && kept.ndim == 1 && kept.dims[0].strides[VSUM_X] == reduced.count &&
-        address(VSUM_X) % sizeof(uint4) == 0 &&
-        reduced.count * size_ <= (aligned ? kMostPackedAlignedBytes : kMostPackedRaggedBytes)) {
-      return Mode::kPackedRows;
+    across ? choose_strip(wants) : choose(wants);
+    if (line) use_line(reduced, parts);
+  }
+
+  // A line's indices, and those of a turn past its end, fit an int.
+  static bool is_line(const vsum_dims &reduced) {
+    return reduced.ndim == 1 && reduced.count <= 1 << 30;
+  }
+
+  void use_walk(const Walk &walk) {
+    groups_.reduced = walk;
+    groups_.line = {0, 0, 0, {}, walk.step, {}};
+  }
+
+  // The sharing must have been chosen.
+  void use_line(const vsum_dims &reduced, int parts) {
+    Line &line = groups_.line;
+    line = {static_cast<int>(reduced.count),
+            parts,
+            static_cast<int>(sharing_.splits * parts),
+            {},
+            {},
+            {}};
+    for (int a = 0; a < layout_.operands; ++a) {
+      line.stride.of[a] = reduced.dims[0].strides[a];
+      line.step.of[a] = line.stride.of[a] * sharing_.teams.size();
+      line.turn.of[a] = line.step.of[a] * line.steps_per_turn;
     }
-    if (aligned) return Mode::kRows;
-    if (!rows || reduced.count < int64_t{kLeastRaggedVectors} * per_vector_ ||
-        (address(VSUM_X) - address(VSUM_Y)) % sizeof(uint4) ||
-        !strides_divide(kept, 0, per_vector_, std::minus<>())) {
-      return scalar_mode();
-    }
-    const int64_t body = (reduced.count - (per_vector_ - 1)) / per_vector_ * per_vector_;
-    certify_.ends = {static_cast<int>(reduced.count - body), body};
-    return Mode::kRows;
   }
 
   // Sets the rows for each team: as many as fit, unless that leaves too few blocks. Returns the
@@ -142,7 +187,7 @@ class FirstPass {
                       kMostPackedRaggedBytes <= kPackedBytesPerThread * kWarp,
                   "a team is at most a warp");
     const int64_t row_bytes = layout_.reduced.count * size_;
-    const int64_t threads = int64_t{context_.card.sms} * kBusyThreadsPerSm;
+    const int64_t threads = busy_threads_;
     const int spread = std::min(
         {bits_for(threads / layout_.kept.count), bits_for(layout_.reduced.count / 4), kLaneBits});
     const int bits = std::max(bits_for(divide_up(row_bytes, kPackedBytesPerThread)), spread);
@@ -151,23 +196,37 @@ class FirstPass {
     return bits;
   }
 
-  // Makes the first dimension count vectors. A row that a team can read at once is folded to that
-  // team's width. Teams are powers of two, so a member has from half of its most loads to all of
-  // them.
-  Fold fold_vectors(vsum_dims *reduced) const {
+  // Makes the first dimension count vectors, and returns how many a thread loads at once.
+  //
+  // Short blocks read memory in order and end together, so a member takes one slot. Only adding in
+  // fp32 has too few instructions to spare for that. Teams are powers of two, so a row of 600
+  // vectors gets a team of 128, whose members make 5 loads or 4.
+  int plan_vectors(vsum_dims *reduced, Wants *wants) const {
     vsum_dim &row = reduced->dims[0];
-    const int64_t vectors = (row.size - certify_.ends.count) / per_vector_;
+    const int64_t vectors = (row.size - certify_.ends.count) >> bits_for(per_vector_);
     reduced->count = reduced->count / row.size * vectors;
     row = {vectors, {per_vector_, per_vector_, 0}};
-    if (reduced->ndim > 1) return best_fold(*reduced, (kernel_.steps + 1) / 2);
-    const int64_t width = int64_t{1} << bits_for(divide_up(vectors, kernel_.steps));
-    if (width > kThreads) return best_fold(*reduced, kernel_.steps);
-    return {0, static_cast<int>(divide_up(vectors, width)), width, 1, 0};
+    // Where memory is slow beside the SMs, fewer bytes in flight are faster, and worth more
+    // threads.
+    const bool gentle = context_.card.kib_per_sm <= kMostGentleKibPerSm && !in_fp32_;
+    if (reduced->ndim > 1) return gentle && size_ <= 4 ? kernel_.steps / 2 : kernel_.steps;
+    const bool plenty = layout_.kept.count * vectors >= kLeastLoadsForLongSlots * busy_threads_;
+    wants->slots_per_thread = in_fp32_ && plenty ? kFp32RowSlotsPerThread : 1;
+    // Splits would need a second launch, so rows that fill the card anyway may run longer.
+    const bool whole = 2 * layout_.kept.count >= 3 * wants->wave &&
+                       vectors <= int64_t{kMostTurnsUnsplit} * kThreads * kernel_.steps;
+    wants->turns_per_split = whole ? 0 : wants->slots_per_thread;
+    const int line_bits = std::min(gentle && vectors > kShortRowVectors ? 3 : 2, bits_for(vectors));
+    wants->least_team_bits = std::max(wants->least_team_bits, line_bits);
+    const bool light = gentle && size_ <= 4 && layout_.operands == 1 && !certify_.ends.count &&
+                       vectors <= kMostLightRowLoads * kThreads;
+    return std::min(kernel_.steps, !plenty ? kFewRowLoads
+                                   : light ? kMostLightRowLoads
+                                           : kernel_.steps);
   }
 
   void choose(Wants wants) {
-    sharing_ =
-        choose_sharing(context_, layout_, static_cast<int64_t>(groups_.reduced.slots), wants);
+    sharing_ = choose_sharing(context_, layout_, slots_, wants);
     // One block joins a group's splits, so they are kept few, unless the card would be left idle.
     const int64_t to_join = std::max<int64_t>(
         kMostPartialsToJoin / group_size(),
@@ -183,7 +242,9 @@ class FirstPass {
     const int64_t row_bytes = layout_.kept.dims[0].size * size_;
     // A strip that does not start on a line shares one with its neighbour, which may have to be
     // read twice.
-    const bool ragged = (address(VSUM_X) | layout_.reduced.dims[0].strides[VSUM_X] * size_) % 64;
+    const bool ragged = (reinterpret_cast<uintptr_t>(layout_.data[VSUM_X]) |
+                         layout_.reduced.dims[0].strides[VSUM_X] * size_) %
+                        64;
     const int strip_bytes = row_bytes <= kFewColumnBytes ? kStripBytes / 2
                             : ragged                     ? 4 * kStripBytes
                                                          : kStripBytes;
@@ -217,11 +278,16 @@ class FirstPass {
   }
 
   const Context &context_;
+  const Task &task_;
   const vsum_layout &layout_;
-  const int size_, per_vector_;  // of x's elements
+  const int size_;  // of x's elements
+  const int64_t busy_threads_;
+  int64_t slots_ = 0;  // of each output
+  int per_vector_ = 1;
+  bool in_fp32_ = false, small_ = false;
   Certify certify_;
-  Mode mode_;
-  FirstKernel kernel_;
+  Mode mode_ = Mode::kScalars;
+  FirstKernel kernel_ = {};
   Sharing sharing_;
   Groups groups_;
 };

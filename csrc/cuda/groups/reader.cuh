@@ -1,11 +1,17 @@
-// How a thread of the first-pass kernel reads its terms.
+// How a thread of the first pass reads its terms.
+//
+// A thread loads a whole slot (sources/walk.cuh) before it adds any of it, so that many loads are
+// in flight. For a matrix of floats whose rows are 4,096 long:
+//
+//   rows      Output 9 is row 9, of 1,024 vectors. Its team has 128 members, and member 5 loads
+//             vectors 5, 133, ... 901 in 8 steps, all for its one sum.
+//   columns   The team at place 3 has outputs 12 to 15. Each of its members loads the vector of
+//   those
+//             columns from 4 rows at a time, and keeps four sums.
 #pragma once
 
-#include <type_traits>
-
-#include "cuda/groups/elements.cuh"
 #include "cuda/groups/groups.cuh"
-#include "cuda/groups/sums.cuh"
+#include "cuda/groups/slot.cuh"
 
 namespace vsum {
 
@@ -13,9 +19,9 @@ enum class Mode {
   kRows,     // vectors along the terms of one output
   kColumns,  // vectors across neighbouring outputs
   kScalars,  // elements one by one, for one output: any layout
-  // A few terms in one dimension. A thread has them all, so it needs no team, and little else.
+  // The short modes are for a few terms in one dimension. A thread has them all, and needs no team.
   kShortColumns,
-  kShortScalars,  // for several outputs, as one would not keep memory busy
+  kShortScalars,  // for several outputs at once, as one would not keep memory busy
   kPackedRows     // packed.cuh has a kernel of its own for these
 };
 
@@ -26,179 +32,226 @@ constexpr bool is_short(Mode mode) {
   return mode == Mode::kShortColumns || mode == Mode::kShortScalars;
 }
 
-constexpr bool has_columns(Mode mode) {
-  return mode == Mode::kColumns || mode == Mode::kShortColumns;
-}
-
-constexpr bool has_vectors(Mode mode) {
-  return mode == Mode::kRows || has_columns(mode);
-}
-
-// kRows at any alignment. Every row has the same whole vectors, from its first 16-byte boundary on,
-// and the same number of elements around them, which the team of the first split shares.
+// Lets kRows take any alignment. Every row has the same number of whole vectors, from its first
+// boundary on, and the same number of elements around them, which the first split's team shares.
 struct RowEnds {
   int count;
   int64_t body;  // the elements in the vectors
 };
 
-constexpr int kMostOutputs = 4;
+// kBytes, in the low words. Evict-first loads leave the rest of L2 alone.
+template <int kBytes, bool kEvictFirst>
+__device__ __forceinline__ uint4 load_bytes(const void *address) {
+  const auto load = [&](auto word) {
+    const auto *typed = static_cast<const decltype(word) *>(address);
+    return kEvictFirst ? __ldcs(typed) : __ldg(typed);
+  };
+  if constexpr (kBytes == 16) {
+    return load(uint4{});
+  } else if constexpr (kBytes == 8) {
+    const uint2 half = load(uint2{});
+    return make_uint4(half.x, half.y, 0, 0);
+  } else {
+    return make_uint4(kBytes == 4   ? load(0U)
+                      : kBytes == 2 ? load(uint16_t{})
+                                    : load(uint8_t{}),
+                      0, 0, 0);
+  }
+}
 
-template <class Elements, int kOperands, Mode kMode>
+template <class InputElements, int kInputs, Mode kMode, bool kLongSlots = false>
 struct Reader {
-  using Word = typename Elements::Word;
-  static constexpr bool kVectors = has_vectors(kMode), kColumns = has_columns(kMode),
-                        kAlone = is_short(kMode);
-  // A thread has registers for four outputs, so it reads 16-bit columns in half vectors.
-  static constexpr bool kHalfVectors = kColumns && Elements::kPerVector > kMostOutputs;
-  static constexpr int kPerLoad = kHalfVectors ? kMostOutputs : kVectors ? Elements::kPerVector : 1;
-  using Loaded = std::conditional_t<kHalfVectors, uint2, std::conditional_t<kVectors, uint4, Word>>;
-  // It keeps about 16 registers of loads in flight: kSteps for each operand of each of kStarts.
-  static constexpr int kLoads =
-      64 / sizeof(Loaded) /
-      (Elements::kPerVector > 1 && sizeof(Word) == 4 && !kVectors ? kOperands : 1);
-  static constexpr int kStarts = kMode == Mode::kShortScalars ? kLoads / 4 : 1;
-  static constexpr int kSteps = kAlone                 ? 4
-                                : kMode == Mode::kRows ? kMostRowLoads / kOperands
-                                : kVectors             ? kLoads / kOperands
-                                                       : kLoads;
+  using Elements = InputElements;
+  static constexpr int kOperands = kInputs;
+  static constexpr bool kLong = kLongSlots;
+  static constexpr bool kAlone = is_short(kMode), kRows = kMode == Mode::kRows,
+                        kColumns = kMode == Mode::kColumns || kMode == Mode::kShortColumns;
+  // A team's member has registers for only so many outputs, so 16-bit columns take half vectors.
+  static constexpr int kPerLoad = kMode == Mode::kColumns
+                                      ? std::min(Elements::kPerVector, kMostTeamOutputs)
+                                  : kRows || kColumns ? Elements::kPerVector
+                                                      : 1;
+  // The loads of each operand that fill the registers which library_tuning.cuh allows.
+  static constexpr int kRegisters =
+      kRows || (kColumns && kLongSlots) ? kLongLoadRegisters : kLoadRegisters;
+  static constexpr int kRegistersPerLoad = kPerLoad > 1 ? 4 * kPerLoad / Elements::kPerVector : 1;
+  static constexpr int kLoads = kPerLoad == 1 && Elements::kDoubles
+                                    ? kDoublesAtOnce
+                                    : kRegisters / (kRegistersPerLoad * kOperands);
+  static constexpr int kSteps = kAlone ? kShortSteps : kLoads;
+  // Where one output has too few terms for those loads, a thread starts on several outputs.
+  static constexpr int kStarts = kMode == Mode::kShortScalars ? kLoads / kShortSteps : 1;
   static constexpr int kOutputs = kColumns ? kPerLoad : kStarts;
-  // What the compiler must leave registers for.
-  static constexpr int kBlocksPerSm =
-      sizeof(Word) > 4 && !kVectors && kOperands == 2                       ? 3
-      : kMode == Mode::kColumns || kMode == Mode::kRows || sizeof(Word) > 4 ? 4
-                                                                            : 5;
 
-  // The calling thread's output v.
-  static __device__ __forceinline__ uint64_t output_of(const Groups &groups, int v) {
+  // The calling thread has this output, and the others kOutputGap apart.
+  static constexpr unsigned kOutputGap = kColumns ? 1 : kThreads;
+  static __device__ __forceinline__ uint64_t first_output(const Groups &groups) {
     const unsigned places = kAlone ? kThreads : groups.teams.places(),
                    place = kAlone ? threadIdx.x : groups.teams.place();
     return uint64_t{kAlone ? blockIdx.x : groups.group()} * (places * kOutputs) +
-           (kColumns ? place * kOutputs + v : v * places + place);
+           place * (kColumns ? kOutputs : 1);
   }
 
-  // Adds the calling thread's share of the terms of its outputs.
-  template <class Sum>
-  static __device__ __forceinline__ void read(const Groups &groups, RowEnds ends,
-                                              Sum (&sums)[kOutputs]) {
-    const char *starts[kStarts][kOperands];
+  // Sets the sums of the calling thread's share of its outputs' terms. Without kLines, there is a
+  // walk.
+  template <class Adder, bool kLines = true>
+  static __device__ __forceinline__ void read(const Groups &groups, RowEnds ends, uint64_t first,
+                                              typename Adder::Sum (&sums)[kOutputs]) {
+    Addresses start;
 #pragma unroll
     for (int s = 0; s < kStarts; ++s) {
-      const uint64_t output = output_of(groups, s);
-      if (s == 0 && output >= groups.outputs()) return;
-      // Past the last output, the last is read again, and that sum is never used.
-      const Offsets at = groups.kept.locate<kInputArrays<kOperands>>(
-          groups.axes, output < groups.outputs() ? output : groups.outputs() - 1);
+      // Past the last output, the first is read again, and that sum is never used.
+      const uint64_t output =
+          first + s * kOutputGap < groups.outputs() ? first + s * kOutputGap : first;
+      const Offsets at = groups.kept.locate<kInputArrays<kOperands>>(groups.axes, output);
 #pragma unroll
       for (int a = 0; a < kOperands; ++a)
-        starts[s][a] = groups.data[a] + at.of[a] * Elements::size(groups.formats[a]);
+        start.of[s][a] = groups.data[a] + at.of[a] * size(groups, a);
     }
-    const Walk &walk = groups.reduced;
+    int head = 0;
+    if (kRows && ends.count) {
+      const auto address = static_cast<unsigned>(reinterpret_cast<uintptr_t>(start.of[0][VSUM_X]));
+      head = static_cast<int>((0 - address) / size(groups, VSUM_X) % kPerLoad);
+      start = moved(groups, start, {{head, head, 0}});
+    }
+
+    Adder adders[kOutputs] = {};
     if constexpr (kAlone) {
-      Offsets at = {};
-#pragma unroll 1
-      for (int room = static_cast<int>(walk.slots); room > 0; room -= kSteps) {
-        read_slot(groups, starts, at, walk.strides, [&](int i) { return i < room; }, sums);
-        for (int a = 0; a < kOperands; ++a) at.of[a] += kSteps * walk.strides.of[a];
-      }
+      read_short(groups, start, adders);
     } else {
-      const bool ragged = kMode == Mode::kRows && ends.count;
-      const int size = Elements::size(groups.formats[VSUM_X]);
-      const int head = ragged
-                           ? static_cast<int>((0 - reinterpret_cast<uintptr_t>(starts[0][VSUM_X])) %
-                                              sizeof(uint4)) /
-                                 size
-                           : 0;
-#pragma unroll
-      for (const char *&start : starts[0]) start += head * size;
+      read_slots<kLines>(groups, start, adders);
+    }
+    // The ends come last, since a load before the loop would have to arrive before that could
+    // start.
+    if constexpr (kRows) {
+      if (__builtin_expect(ends.count, 0) && !groups.split()) {
+        std::remove_reference_t<decltype(adders[0].plain())> plain[1] = {adders[0].plain()};
 #pragma unroll 1
-      for (uint64_t slot = groups.first_slot(); slot < walk.slots; slot += groups.slot_stride()) {
-        const Offsets at = walk.locate<kFoldedArrays<kOperands>>(groups.axes, slot);
-        const int room = walk.room(at);
-        read_slot(groups, starts, at, walk.step, [&](int i) { return walk.has(room, i); }, sums);
-      }
-      // Last, since a load before the loop would have to arrive before that could start.
-      if constexpr (kMode == Mode::kRows) {
-        if (ragged && !groups.split()) add_ends(groups, ends, head, starts[0], sums[0]);
+        for (int end = groups.teams.member(); end < ends.count; end += groups.teams.size()) {
+          const int64_t offset = end - head + (end < head ? 0 : ends.body);
+          read_slot<1, 1>(groups, moved(groups, start, {{offset, offset, 0}}), {}, 1, false, plain);
+        }
+        adders[0].plain() = plain[0];
       }
     }
+#pragma unroll
+    for (int v = 0; v < kOutputs; ++v) sums[v] = adders[v].finished();
   }
 
  private:
-  // `starts` are past the `head` elements before the row's vectors.
-  template <class Sum>
-  static __device__ __forceinline__ void add_ends(const Groups &groups, RowEnds ends, int head,
-                                                  const char *const (&starts)[kOperands],
-                                                  Sum &sum) {
-#pragma unroll 1
-    for (int end = groups.teams.member(); end < ends.count; end += groups.teams.size()) {
-      const int64_t offset =
-          (end - head + (end < head ? 0 : ends.body)) * Elements::size(groups.formats[VSUM_X]);
-      Word words[kOperands];
+  struct Addresses {
+    const char *of[kStarts][kOperands];
+  };
+
+  static __device__ __forceinline__ int size(const Groups &groups, int operand) {
+    return Elements::size(groups.formats[operand]);
+  }
+
+  static __device__ __forceinline__ Addresses moved(const Groups &groups, Addresses from,
+                                                    const Offsets &by) {
 #pragma unroll
-      for (int a = 0; a < kOperands; ++a)
-        words[a] = __ldg(reinterpret_cast<const typename Elements::Element *>(starts[a] + offset));
-      with_term<kOperands>(groups.term, [&](auto term) { add(term, words, 0, sum); });
+    for (int i = 0; i < kStarts * kOperands; ++i)
+      from.of[i / kOperands][i % kOperands] += by.of[i % kOperands] * size(groups, i % kOperands);
+    return from;
+  }
+
+  template <class Adder>
+  static __device__ __forceinline__ void read_short(const Groups &groups, Addresses next,
+                                                    Adder (&adders)[kOutputs]) {
+    const Line &line = groups.line;
+#pragma unroll 1
+    for (int left = line.count; left > 0; left -= kSteps) {
+      read_slot<kSteps, kPerLoad>(groups, next, line.step, left, false, adders);
+      next = moved(groups, next, line.turn);
     }
   }
 
-  // has(i) says whether there is a step i.
-  template <class Has, class Sum>
-  static __device__ __forceinline__ void read_slot(const Groups &groups,
-                                                   const char *const (&starts)[kStarts][kOperands],
-                                                   const Offsets &at, const Offsets &step, Has has,
-                                                   Sum (&sums)[kOutputs]) {
-    Loaded loaded[kSteps][kStarts][kOperands] = {};
+  // Along a line the next slot is a fixed distance away. In a walk it has to be found.
+  template <bool kLines, class Adder>
+  static __device__ __forceinline__ void read_slots(const Groups &groups, Addresses start,
+                                                    Adder (&adders)[kOutputs]) {
+    const Line &line = groups.line;
+    const Walk &walk = groups.reduced;
+    const Teams teams = groups.teams;
+    const int index = static_cast<int>(groups.split() * line.parts << teams.bits) + teams.member();
+    Addresses next =
+        moved(groups, start, {{index * line.stride.of[VSUM_X], index * line.stride.of[VSUM_Y], 0}});
+    int steps_to_end = (line.count - index + teams.size() - 1) >> teams.bits;
+    uint64_t slot = groups.first_slot();
+    const auto read_all = [&](bool along_line) {
+#pragma unroll 1
+      for (;;) {
+        int steps = min(steps_to_end, line.parts);
+        if (!along_line) {
+          if (slot >= walk.slots) break;
+          const Offsets at = walk.locate<kFoldedArrays<kOperands>>(groups.axes, slot);
+          next = moved(groups, start, at);
+          steps = walk.steps(walk.room(at));
+          slot += groups.slot_stride();
+          if (!steps) continue;
+        }
+        if (steps <= 0) break;
+        read_slot<kSteps, kPerLoad>(groups, next, line.step, steps, along_line || kRows, adders);
+        next = moved(groups, next, line.turn);
+        steps_to_end -= line.steps_per_turn;
+      }
+    };
+    // A slot of scalars has few bytes to share the loop's cost, so each way gets a loop of its own.
+    // The long code for a slot of vectors is there once.
+    if constexpr (!kLines) {
+      read_all(false);
+    } else if constexpr (kPerLoad == 1) {
+      line.parts ? read_all(true) : read_all(false);
+    } else {
+      read_all(line.parts);
+    }
+  }
+
+  // Adds the first `steps` of kCount loads, each of kWidth elements.
+  template <int kCount, int kWidth, class Adder>
+  static __device__ __forceinline__ void read_slot(const Groups &groups, const Addresses &from,
+                                                   const Offsets &step, int steps, bool often_whole,
+                                                   Adder (&adders)[kOutputs]) {
+    Slot<Elements, kOperands, kCount, kStarts, kWidth, kOutputs> slot;
+    const auto load_all = [&](int count) {
 #pragma unroll
-    for (int a = 0; a < kOperands; ++a) {
-      Elements::with_element(groups.formats[a], [&](auto element) {
-        using Element = decltype(element);
+      for (int a = 0; a < kOperands; ++a) {
+        Elements::with_element(groups.formats[a], [&](auto element) {
 #pragma unroll
-        for (int s = 0; s < kStarts; ++s) {
-          const auto *next = reinterpret_cast<const Element *>(starts[s][a]) + at.of[a];
+          for (int s = 0; s < kStarts; ++s) {
+            const auto *next = reinterpret_cast<const decltype(element) *>(from.of[s][a]);
 #pragma unroll
-          for (int i = 0; i < kSteps; ++i, next += step.of[a]) {
-            if (!has(i)) continue;
-            // Scalars are not evict-first, since other warps often want the rest of their sectors.
-            if constexpr (kVectors) {
-              loaded[i][s][a] = __ldcs(reinterpret_cast<const Loaded *>(next));
-            } else {
-              loaded[i][s][a] = __ldg(next);
+            for (int i = 0; i < kCount; ++i, next += step.of[a]) {
+              // Scalars are not evict-first, since other warps often want the rest of their
+              // sectors.
+              slot.loads[i][s][a] =
+                  i < count ? load_bytes<kWidth * sizeof element, (kWidth > 1)>(next) : uint4{};
             }
           }
-        }
-      });
+        });
+      }
+    };
+    // A slot that is whole, or just half of a row's, needs no test for each load.
+    if (often_whole && Elements::kPerVector > 1 && steps == kCount) {
+      load_all(kCount);
+    } else if (kCount == 8 && kRows && steps == kCount / 2) {
+      load_all(kCount / 2);
+    } else {
+      load_all(steps);
     }
 #pragma unroll
     for (int a = 0; a < kOperands; ++a) {
       Elements::with_conversion(groups.formats[a], [&](auto convert) {
 #pragma unroll
-        for (int i = 0; i < kSteps * kStarts; ++i)
-          loaded[i / kStarts][i % kStarts][a] = convert(loaded[i / kStarts][i % kStarts][a]);
+        for (int i = 0; i < kCount * kStarts; ++i) {
+          uint4 &load = slot.loads[i / kStarts][i % kStarts][a];
+          load = convert(load);
+        }
       });
     }
-    with_term<kOperands>(groups.term, [&](auto term) { add_slot(term, loaded, has, sums); });
-  }
-
-  template <vsum_term kTerm, class Has, class Sum>
-  static __device__ __forceinline__ void add_slot(
-      Term<kTerm> term, const Loaded (&loaded)[kSteps][kStarts][kOperands], Has has,
-      Sum (&sums)[kOutputs]) {
-    // Zero bits are a zero in every type that has a kernel of its own, so those need no test.
-    constexpr bool kAddsPadding = kMode == Mode::kScalars && Elements::kPerVector > 1;
-#pragma unroll
-    for (int i = 0; i < kSteps; ++i) {
-      if (!kAddsPadding && !has(i)) break;
-#pragma unroll
-      for (int v = 0; v < kPerLoad * kStarts; ++v) {
-        add(term, loaded[i][v % kStarts], v, sums[v % kOutputs]);
-      }
-    }
-  }
-
-  template <vsum_term kTerm, class Raw, class Sum>
-  static __device__ __forceinline__ void add(Term<kTerm> term, const Raw (&raw)[kOperands], int i,
-                                             Sum &sum) {
-    add_term(term, sum, Elements::value(raw[0], i), Elements::value(raw[kOperands - 1], i));
+    with_term<kOperands>(groups.term, [&](auto term) {
+      add_slot(term, slot, steps, Elements::kPerVector > 1 || groups.faithful, adders);
+    });
   }
 };
 

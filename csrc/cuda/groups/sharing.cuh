@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 
 #include "cuda/groups/groups.cuh"
 #include "cuda/plan.cuh"
@@ -81,6 +80,8 @@ inline void describe(const Context &context, const Task &task, Groups *groups) {
     groups->formats[a] = vsum_format_of(layout.dtypes[a]);
   }
   groups->term = layout.term;
+  const auto is_long = [](vsum_format format) { return !format.exponent_bits && format.size == 8; };
+  groups->faithful = !is_long(groups->formats[VSUM_X]) && !is_long(groups->formats[VSUM_Y]);
   groups->out = layout.out;
   groups->out_size = vsum_format_of(task.result.dtype).size;
   groups->workspace = context.workspace;

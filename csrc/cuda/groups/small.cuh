@@ -1,39 +1,32 @@
-// Both passes in one kernel, for a job so small that a second launch would be much of its time.
+// Both passes in one kernel, for any types, for a task so small that a second launch would be much
+// of its time. Each instruction runs once and has to be fetched from memory, so short code is fast
+// code.
 #pragma once
 
-#include "cuda/groups/exact_pass.cuh"
 #include "cuda/groups/first_pass.cuh"
 
 namespace vsum {
 
-// There are no splits, so each block can redo the outputs that it finds in doubt.
 template <int kOperands>
 __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kSmallBlocksPerSm>)
-    small_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Exact exact) {
+    small_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Certify certify) {
   using Read = Reader<AnyNumbers, kOperands, Mode::kScalars>;
   static_assert(Read::kSteps == kExactSteps, "the passes share a walk");
-  __shared__ ExactMemory memory;
-  __shared__ bool in_doubt[kThreads];  // at each place
-  BoundsSum sums[1] = {};
-  Read::read(groups, {}, sums);
-  join_team(groups.teams, sums);
+  const Exact &exact = certify.exact;
+  const uint64_t output = Read::first_output(groups);
+  SettledSum sums[1] = {};
+  if (output < groups.outputs()) Read::template read<DoublesAdder, false>(groups, {}, output, sums);
+  join_team<false>(groups.teams, sums);
 
-  const uint64_t output = Read::output_of(groups, 0);
-  bool doubt = false;
-  if (groups.teams.member() == 0) {
-    if (output < groups.outputs()) {
-      uint64_t bits = 0;
-      doubt = !sums[0].certify(exact.test, &bits);
-      if (!doubt) vsum_store_bits(bits, groups.out_at(output), groups.out_size);
-    }
-    in_doubt[groups.teams.place()] = doubt;
+  bool in_doubt = false;
+  if (groups.teams.member() == 0 && output < groups.outputs()) {
+    uint64_t bits = 0;
+    in_doubt = !sums[0].certify(exact.test, &bits);
+    if (!in_doubt) vsum_store_bits(bits, groups.out_at(output), groups.out_size);
   }
-  if (exact.alone) {
-    if (doubt) redo_alone<kOperands>(groups, exact, &memory, output);
-  } else if (__syncthreads_or(doubt)) {
-    ExactGroup<kOperands>(groups, exact, memory.cells)
-        .reduce(groups.group(), in_doubt[groups.teams.place()]);
-  }
+  __shared__ ExactMemory memory;
+  if (!exact.alone) return redo_own_group<kOperands, void>(groups, exact, &memory, in_doubt);
+  if (__builtin_expect(in_doubt, 0)) redo_alone<kOperands>(groups, exact, &memory, output);
 }
 
 }  // namespace vsum

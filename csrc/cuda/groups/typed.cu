@@ -8,10 +8,10 @@ FirstKernel typed_kernel(vsum_dtype dtype, Mode mode) {
   FirstKernel kernel = {};
   with_type(dtype, [&](auto type) {
     using Type = decltype(type);
-    using Sum = SumFor<Type>;
+    using Adder = AdderFor<Type>;
     kernel = mode == Mode::kPackedRows
-                 ? FirstKernel{packed_kernel<Type, Sum>, Sum::kName, 1, 0, 0, kMostBlocksPerSm}
-                 : first_kernel_for<Typed<Type>, 1, Sum, Mode::kRows, Mode::kColumns,
+                 ? FirstKernel{packed_kernel<Type, Adder>, Adder::kName, 1, 0, 0, kMostBlocksPerSm}
+                 : first_kernel_for<Typed<Type>, 1, Adder, Mode::kRows, Mode::kColumns,
                                     Mode::kScalars, Mode::kShortColumns, Mode::kShortScalars>(mode);
   });
   return kernel;

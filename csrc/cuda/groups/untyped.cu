@@ -7,8 +7,8 @@ namespace vsum {
 FirstKernel untyped_kernel(bool wrapping, int operands, Mode mode) {
   constexpr Mode kLong = Mode::kScalars, kShort = Mode::kShortScalars;
   if (wrapping) return first_kernel_for<AnyIntegers, 1, WrappingSum, kLong, kShort>(mode);
-  return operands == 1 ? first_kernel_for<AnyNumbers, 1, BoundsSum, kLong, kShort>(mode)
-                       : first_kernel_for<AnyNumbers, 2, BoundsSum, kLong, kShort>(mode);
+  return operands == 1 ? first_kernel_for<AnyNumbers, 1, DoublesAdder, kLong, kShort>(mode)
+                       : first_kernel_for<AnyNumbers, 2, DoublesAdder, kLong, kShort>(mode);
 }
 
 }  // namespace vsum

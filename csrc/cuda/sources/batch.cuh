@@ -27,10 +27,16 @@ __device__ __forceinline__ uint32_t word_of(uint4 vector, int i) {
 struct F32 {
   using Element = uint32_t;
   using Word = uint32_t;  // a register for one element
+  static constexpr int kDtype =
+      1;  // VSUM_F32, without the header that the leaderboard's file lacks
   static constexpr int kPrecision = 24;
   static constexpr int kPerVector = 4;
   static __device__ __forceinline__ float unpack(uint4 vector, int i) {
     return __uint_as_float(word_of(vector, i));
+  }
+  // Of two words, the elements with the greater magnitudes. It may overlook a NaN.
+  static __device__ __forceinline__ uint32_t greater(uint32_t a, uint32_t b) {
+    return __float_as_uint(fmaxf(fabsf(__uint_as_float(a)), fabsf(__uint_as_float(b))));
   }
   // Cheaper bits that sort as the magnitudes do, and the way from their range to the values'.
   static __device__ __forceinline__ uint32_t key(uint4 vector, int i) {

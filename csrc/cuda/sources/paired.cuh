@@ -12,6 +12,21 @@ struct BatchPair {
   Half x, y;
 };
 
+template <class Loaded>
+constexpr int kOperandsOf = 1;
+template <class Half>
+constexpr int kOperandsOf<BatchPair<Half>> = 2;
+
+// A lone batch is both operands.
+template <class Loaded>
+__device__ __forceinline__ auto operand_of(const Loaded &loaded, int operand) {
+  if constexpr (kOperandsOf<Loaded> == 2) {
+    return operand ? loaded.y : loaded.x;
+  } else {
+    return loaded;
+  }
+}
+
 template <class Type, int kLoads>
 struct Paired {
   using Half = Dense<Type, kLoads>;

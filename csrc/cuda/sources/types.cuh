@@ -8,10 +8,16 @@
 
 namespace vsum {
 
+static_assert(F32::kDtype == VSUM_F32);
+
 struct BF16 : F32 {
   using Element = uint16_t;
+  static constexpr vsum_dtype kDtype = VSUM_BF16;
   static constexpr int kPrecision = 8;
   static constexpr int kPerVector = 8;
+  static __device__ __forceinline__ uint32_t greater(uint32_t a, uint32_t b) {
+    return greater_halves(a, b);
+  }
   static __device__ __forceinline__ uint32_t key(uint4 vector, int i) {
     const uint32_t word = word_of(vector, i / 2);
     return i % 2 ? word & 0xffff0000 : word << 16;
@@ -23,6 +29,7 @@ struct BF16 : F32 {
 
 // Converting every value to find the range would keep them all in registers, so only its ends are.
 struct F16 : BF16 {
+  static constexpr vsum_dtype kDtype = VSUM_F16;
   static constexpr int kPrecision = 11;
   static __device__ __forceinline__ float unpack(uint4 vector, int i) {
     return to_float(word_of(vector, i / 2) >> 16 * (i % 2));
@@ -41,12 +48,18 @@ struct F16 : BF16 {
 struct F64 {
   using Element = unsigned long long;
   using Word = Element;
+  static constexpr vsum_dtype kDtype = VSUM_F64;
   static constexpr int kPrecision = 53;
   static constexpr int kPerVector = 2;
   static __device__ __forceinline__ double unpack(uint4 vector, int i) {
     return __hiloint2double(static_cast<int>(word_of(vector, 2 * i + 1)),
                             static_cast<int>(word_of(vector, 2 * i)));
   }
+};
+
+// For elements whose format is known only at run time.
+struct AnyFormat {
+  static constexpr int kPrecision = 64;
 };
 
 // Calls visit(Type{}) for F32, BF16 or F16. Returns false for any other dtype.

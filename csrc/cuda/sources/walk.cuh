@@ -50,6 +50,7 @@ struct Walk {
   Offsets step;  // from one of a slot's elements to the next
   int64_t folded_size;
   int chunk_size;
+  uint32_t per_width;  // 2^31 / the width of a part, rounded up
 
   // Sets the offsets of a slot's first element, for kArrays, which has a bit for each array wanted.
   template <unsigned kArrays>
@@ -57,7 +58,7 @@ struct Walk {
     Offsets at = {};
     add<kArrays>(at, slot, strides);
     if (first_axis == end_axis) return at;
-    if (slots > uint64_t{1} << 31) {
+    if (__builtin_expect(slots > uint64_t{1} << 31, 0)) {
 #pragma unroll 1
       for (int i = first_axis; i < end_axis; ++i) {
         slot = __umul64hi(slot, axes.axes[i].reciprocal) >> axes.axes[i].shift;
@@ -83,6 +84,14 @@ struct Walk {
   // Whether a slot with that much room has an element i.
   __device__ __forceinline__ bool has(int room, int i) const {
     return i * static_cast<int>(step.of[Offsets::kInFold]) < room;
+  }
+
+  // How many elements a slot with that much room has. A part is at
+  // most 288 wide and a chunk has at most 16, so the reciprocal gives the exact quotient.
+  __device__ __forceinline__ int steps(int room) const {
+    return room <= 0
+               ? 0
+               : static_cast<int>(uint64_t{static_cast<uint32_t>(room - 1)} * per_width >> 31) + 1;
   }
 
  private:
@@ -183,6 +192,7 @@ inline Walk make_folded_walk(vsum_dims *dims, Fold fold, Axes *axes) {
   dims->count = dims->count / size * fold.width * fold.chunks;
   Walk walk = make_walk(*dims, axes);
   walk.step = step;
+  walk.per_width = static_cast<uint32_t>(divide_up(int64_t{1} << 31, fold.width));
   walk.folded_size = size;
   walk.chunk_size = static_cast<int>(fold.width * fold.parts);
   return walk;

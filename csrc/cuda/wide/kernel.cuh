@@ -4,21 +4,10 @@
 #include "cuda/finish/bounded.cuh"
 #include "cuda/finish/sink.cuh"
 #include "cuda/join/blocks.cuh"
-#include "cuda/join/queue.cuh"
-#include "cuda/sources/paired.cuh"
+#include "cuda/wide/bounded.cuh"
 #include "cuda/wide/window.cuh"
 
 namespace vsum {
-
-template <class Sum, class Loaded>
-__device__ __forceinline__ void add_batch(Sum &window, const Loaded &batch) {
-  window.add(batch, batch);
-}
-
-template <class Sum, class Half>
-__device__ __forceinline__ void add_batch(Sum &window, const BatchPair<Half> &pair) {
-  window.add(pair.x, pair.y);
-}
 
 // The longer tiles of a list need more registers.
 template <class Loaded>
@@ -29,13 +18,18 @@ constexpr int kWideBlocksPerSm =
 template <class Source, bool kProducts>
 __global__ void __launch_bounds__(kThreads, kWideBlocksPerSm<typename Source::Loaded>)
     wide_kernel(const __grid_constant__ Source source, unsigned tiles, Sink sink,
-                LibraryWorkspace *workspace) {
+                BlockBounds bounds, LibraryWorkspace *workspace, unsigned long long *redone) {
   using Loaded = typename Source::Loaded;
   using Sum = Window<typename Loaded::Type, kProducts>;
   static_assert(Sum::kWords <= kThreads, "a thread for each word");
   __shared__ uint32_t cells[Sum::kWords * kWarp];  // a copy for each lane
   __shared__ int64_t words[Sum::kWords];
   __shared__ unsigned mailbox[2];
+
+  if constexpr (!std::is_same_v<typename Loaded::Type, F64>) {
+    if (bounds.count && finish_by_bounds(bounds, sink)) return;
+    if (bounds.count && redone && blockIdx.x == 0 && threadIdx.x == 0) atomicAdd(redone, 1);
+  }
 
   // Start the first loads, and set up while they are in flight.
   unsigned tile = blockIdx.x;
@@ -54,7 +48,7 @@ __global__ void __launch_bounds__(kThreads, kWideBlocksPerSm<typename Source::Lo
       tile = queue.next(turn);
       batch = tile < tiles ? source.load(tile) : Loaded{};
       if (tile < tiles) queue.draw(tile);
-      add_batch(window, before);
+      window.add(operand_of(before, 0), operand_of(before, 1));
     }
     window.empty();
   }

@@ -6,6 +6,7 @@
 
 #include "core/functions.h"
 #include "core/window.h"
+#include "cuda/groups/sums.cuh"
 #include "cuda/join/cells.cuh"
 #include "cuda/sources/types.cuh"
 
@@ -66,17 +67,24 @@ class Window {
                 spread.finite && other.finite,
                 spread.zero || other.zero};
     }
-    const auto fits = [&] {
-      return spread.finite && (spread.zero || vsum_window_holds(unit_, kLevels, spread.extent));
-    };
-    if (__builtin_expect(!__all_sync(kAllLanes, fits()), 0)) {
-      move_to(spread);
-      if (!fits()) {
+    const bool counts = spread.finite && !spread.zero;
+    const auto fits = [&] { return vsum_window_holds(unit_, kLevels, spread.extent); };
+    if (__builtin_expect(__any_sync(kAllLanes, counts && !fits()), 0)) {
+      move_to(spread.extent, counts);
+      if (counts && !fits()) {
 #pragma unroll
         for (int i = 0; i < Loaded::kValues; ++i) add_to_cells(x.value(i), y.value(i));
       }
     }
-    if (__builtin_expect(fits(), 1)) add_in_registers(x, y);
+    // Beside a NaN or an infinity, no finite term matters.
+    if (__builtin_expect(!spread.finite, 0)) {
+      Specials specials = {};
+#pragma unroll
+      for (int i = 0; i < Loaded::kValues; ++i)
+        kProducts ? specials.add(x.value(i), y.value(i)) : specials.add(x.value(i));
+      cells_.set_flag(vsum_special_flag(vsum_bits_of(specials.sum)));
+    }
+    if (__builtin_expect(counts && fits(), 1)) add_in_registers(x, y);
     if (__builtin_expect(x.loose || y.loose, 0)) add_to_cells(x.loose_value(), y.loose_value());
   }
 
@@ -114,11 +122,10 @@ class Window {
 
   // A warp moves its windows together, around all its batches. Each thread's own would soon have to
   // move again, and would make the whole warp wait each time.
-  __device__ __forceinline__ void move_to(Spread spread) {
+  __device__ __forceinline__ void move_to(vsum_extent extent, bool counts) {
     constexpr int kFar = 4096;  // beyond any exponent
-    const bool counts = spread.finite && !spread.zero;
-    const int top = static_cast<int>(warp_max(counts ? kFar + spread.extent.top : 0)) - kFar;
-    const int bottom = kFar - static_cast<int>(warp_max(counts ? kFar - spread.extent.bottom : 0));
+    const int top = static_cast<int>(warp_max(counts ? kFar + extent.top : 0)) - kFar;
+    const int bottom = kFar - static_cast<int>(warp_max(counts ? kFar - extent.bottom : 0));
     empty();
     unit_ = vsum_place_window(kLevels, {top, bottom}, cells_.unit());
   }

@@ -20,6 +20,12 @@ inline uint64_t load_relaxed(const unsigned long long *address) {
 inline void store_relaxed(unsigned long long *address, uint64_t word) {
   *address = word;
 }
+inline uint32_t greater_halves(uint32_t a, uint32_t b) {
+  const auto greater = [](uint32_t x, uint32_t y) {  // as on a card, a NaN loses
+    return x > 0x7f80 ? y : y > 0x7f80 ? x : max(x, y);
+  };
+  return greater(a >> 16 & 0x7fff, b >> 16 & 0x7fff) << 16 | greater(a & 0x7fff, b & 0x7fff);
+}
 inline unsigned warp_or(unsigned value) {
   return emulation::warp_fold(value, std::bit_or<>());
 }
