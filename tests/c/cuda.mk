@@ -6,7 +6,8 @@ FLAGS :=
 SOURCES := $(wildcard csrc/cuda/*/*.cu csrc/cuda/*.cu csrc/api/*.cu csrc/core/*.c)
 SOURCES += csrc/api/checks.c csrc/api/status.c csrc/cuda/error_text.c
 SOURCES += $(filter-out %/fuzz.c %/test_cpu.c tests/c/cpu_%,$(wildcard tests/c/*.c))
-HOST = -O1 -ffp-contract=off -fno-strict-aliasing $(FLAGS) $(COMMON)
+# With _FORTIFY_SOURCE, which Ubuntu sets, _longjmp refuses to change to another fiber's stack.
+HOST = -O1 -U_FORTIFY_SOURCE -ffp-contract=off -fno-strict-aliasing $(FLAGS) $(COMMON)
 
 ifdef NVCC
 COMPILE_C = $(NVCC) -O2 $(COMMON)

@@ -1,5 +1,4 @@
 // Runs a kernel's blocks one after another, last first, with a fiber for each thread.
-#undef _FORTIFY_SOURCE  // its _longjmp refuses to change stacks
 #include <setjmp.h>
 #include <ucontext.h>
 

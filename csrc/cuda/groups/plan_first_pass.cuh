@@ -209,8 +209,11 @@ class FirstPass {
     // Where memory is slow beside the SMs, fewer bytes in flight are faster, and worth more
     // threads.
     const bool gentle = context_.card.kib_per_sm <= kMostGentleKibPerSm && !in_fp32_;
-    if (reduced->ndim > 1) return gentle && size_ <= 4 ? kernel_.steps / 2 : kernel_.steps;
-    const bool plenty = layout_.kept.count * vectors >= kLeastLoadsForLongSlots * busy_threads_;
+    const bool plenty =
+        layout_.kept.count * reduced->count >= kLeastLoadsForLongSlots * busy_threads_;
+    if (reduced->ndim > 1)
+      return plenty && !(gentle && size_ <= 4) ? kernel_.steps
+                                               : std::min(kernel_.steps, kFewRowLoads);
     wants->slots_per_thread = in_fp32_ && plenty ? kFp32RowSlotsPerThread : 1;
     // Splits would need a second launch, so rows that fill the card anyway may run longer.
     const bool whole = 2 * layout_.kept.count >= 3 * wants->wave &&

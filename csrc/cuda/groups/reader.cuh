@@ -191,7 +191,8 @@ struct Reader {
           if (!steps) continue;
         }
         if (steps <= 0) break;
-        read_slot<kSteps, kPerLoad>(groups, next, line.step, steps, along_line || kRows, adders);
+        read_slot<kSteps, kPerLoad>(groups, next, kLines ? line.step : walk.step, steps,
+                                    along_line || kRows, adders);
         next = moved(groups, next, line.turn);
         steps_to_end -= line.steps_per_turn;
       }
