@@ -173,3 +173,36 @@ vsum_status vsum_check_reduction(const vsum_reduction *reduction, vsum_job *job)
                               job->of_totals ? reduction->divisor : terms};
   return VSUM_OK;
 }
+
+static bool fit_together(const vsum_scatter *scatter) {
+  const vsum_tensor *x = &scatter->x, *source = &scatter->source;
+  bool fit = scatter->dim >= 0 && scatter->dim < x->ndim && source->ndim == x->ndim &&
+             have_equal_sizes(&scatter->index, source);
+  for (int64_t d = 0; d < x->ndim && fit; ++d) {
+    fit = d == scatter->dim || source->sizes[d] == x->sizes[d];
+  }
+  return fit;
+}
+
+vsum_status vsum_check_scatter(const vsum_scatter *scatter, vsum_scatter_job *job) {
+  if (vsum_check_pointer(scatter, _Alignof(vsum_scatter))) return VSUM_ERROR_POINTER;
+  if (scatter->size != sizeof *scatter) return VSUM_ERROR_SCATTER;
+  const vsum_tensor *x = &scatter->x, *index = &scatter->index, *source = &scatter->source;
+  if ((x->dtype != VSUM_F64 && !vsum_is_f32_or_half(x->dtype)) || source->dtype != x->dtype ||
+      (index->dtype != VSUM_I64 && index->dtype != VSUM_I32) || x->negated || index->negated ||
+      source->negated) {
+    return VSUM_ERROR_SCATTER;
+  }
+  const vsum_tensor out = {scatter->out, x->dtype, 0, x->ndim, x->sizes, scatter->out_strides};
+  int64_t outputs = 0, terms = 0;
+  vsum_status status = check_tensor(x, &outputs);
+  if (!status) status = check_tensor(&out, &outputs);
+  if (!status) status = check_tensor(index, &terms);
+  if (!status) status = check_tensor(source, &terms);
+  if (status) return status;
+  if (!fit_together(scatter)) return VSUM_ERROR_SCATTER;
+  if (outputs > 1 && overlaps_itself(&out)) return VSUM_ERROR_SHAPE;
+  if (terms && !outputs) return VSUM_ERROR_INDEX;
+  vsum_make_scatter_job(scatter, job);
+  return outputs && job->out == job->x && !job->in_place ? VSUM_ERROR_SCATTER : VSUM_OK;
+}

@@ -20,6 +20,9 @@ size_t vsum_cuda_workspace_size(void) {
 REFUSE(vsum_cuda_scratch_size, const vsum_reduction *reduction, size_t *size)
 REFUSE(vsum_cuda_reduce, const vsum_reduction *reduction, void *workspace, size_t workspace_size,
        void *scratch, size_t scratch_size, void *stream)
+REFUSE(vsum_cuda_scatter_scratch_size, const vsum_scatter *scatter, size_t *size)
+REFUSE(vsum_cuda_scatter_add, const vsum_scatter *scatter, void *scratch, size_t scratch_size,
+       void *stream)
 REFUSE(vsum_cuda_sum, const vsum_tensor *input, void *out, vsum_dtype out_dtype, void *workspace,
        size_t workspace_size, void *stream)
 REFUSE(vsum_cuda_add, vsum_state *state, const vsum_tensor *inputs, int64_t count, void *workspace,

@@ -33,7 +33,15 @@ const char *vsum_status_message(vsum_status status) {
              "inputs of equal sizes, keep no dimension of a list, and keep all those of totals";
     case VSUM_ERROR_SCRATCH:
       return "vsum: scratch is null, misaligned or short; pass as many bytes as "
-             "vsum_cuda_scratch_size gives, aligned to 16";
+             "vsum_cuda_scratch_size or vsum_cuda_scatter_scratch_size gives, aligned to 16";
+    case VSUM_ERROR_SCATTER:
+      return "vsum: the scatter's size, dim, types or shapes are wrong; give x and source one "
+             "floating type and index VSUM_I64 or VSUM_I32, give index and source x's sizes in "
+             "every dimension but dim, negate none, and keep x's strides if out is x";
+    case VSUM_ERROR_INDEX:
+      return "vsum: an index is out of range; keep each at least 0 and below x's size along dim";
+    case VSUM_ERROR_MEMORY:
+      return "vsum: out of host memory; free some, or scatter into a part of x at a time";
     default:
       return status > VSUM_ERROR_CUDA ? vsum_cuda_error_text(status - VSUM_ERROR_CUDA)
                                       : "vsum: unknown status";

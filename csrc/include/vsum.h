@@ -1,4 +1,4 @@
-/* vsum: sums, means, norms and dots, exactly rounded.
+/* vsum: sums, means, norms, dots and scatter sums, exactly rounded.
  *
  * A result is the true value, rounded once to nearest, ties to even. Its bits depend on the values
  * alone: not on their order or layout, the device, or how the work was split.
@@ -40,6 +40,9 @@ enum {
   VSUM_ERROR_NO_CUDA = 8,
   VSUM_ERROR_REDUCTION = 9,
   VSUM_ERROR_SCRATCH = 10,
+  VSUM_ERROR_SCATTER = 11,
+  VSUM_ERROR_INDEX = 12,
+  VSUM_ERROR_MEMORY = 13,
   VSUM_ERROR_CUDA = 1000 /* plus the CUDA runtime's cudaError_t */
 };
 
@@ -147,7 +150,29 @@ typedef struct vsum_reduction {
   int64_t divisor;            /* for the mean of totals: how many elements each holds */
 } vsum_reduction;
 
-/* Your threads, for vsum_cpu_reduce. run(pool, tasks, task, argument) must call task(argument, i)
+/* A scatter sum: out = x, plus each element of `source` at the place that `index` names for it. In
+ * three dimensions with dim = 1, source[i][j][k] is a term of out[i][index[i][j][k]][k].
+ *
+ * An element of x and all its terms are one sum, rounded once to x's type. An element that has no
+ * terms keeps its bits, even those of -0.0 or a NaN.
+ *
+ * The three tensors have the same ndim, at least 1, and none is negated. index and source have
+ * equal sizes, which are x's in every dimension but `dim`. To add whole slices, as index_add does,
+ * give index a stride of zero in the other dimensions; that is also the fastest case. Complex
+ * numbers are a last dimension of size 2, in which index has a stride of zero.
+ *
+ * `out` is either x itself, with the same strides, or overlaps none of the three. */
+typedef struct vsum_scatter {
+  uint32_t size; /* sizeof(vsum_scatter), so that later versions can add fields */
+  int32_t dim;
+  vsum_tensor x;              /* VSUM_F64, F32, BF16 or F16 */
+  vsum_tensor index;          /* VSUM_I64 or VSUM_I32, each in [0, x.sizes[dim]) */
+  vsum_tensor source;         /* of x's type */
+  void *out;                  /* of x's type and sizes; may be null if there are no elements */
+  const int64_t *out_strides; /* in host memory; null is contiguous */
+} vsum_scatter;
+
+/* Your threads, for the CPU's calls. run(pool, tasks, task, argument) must call task(argument, i)
  * once for each i in [0, tasks), on any threads, and return when all are done. */
 typedef struct vsum_threads {
   int32_t count; /* the most tasks that can run at once */
@@ -159,6 +184,8 @@ typedef struct vsum_threads {
 
 /* With null `threads`, all the work is done on the calling thread. */
 VSUM_API vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads *threads);
+/* An index out of range gives VSUM_ERROR_INDEX. The call takes memory from malloc, and frees it. */
+VSUM_API vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads);
 
 /* Four short forms, for VSUM_F32, VSUM_BF16 or VSUM_F16 input and VSUM_F32 or VSUM_F64 results. */
 
@@ -189,6 +216,12 @@ VSUM_API vsum_status vsum_cuda_scratch_size(const vsum_reduction *reduction, siz
 VSUM_API vsum_status vsum_cuda_reduce(const vsum_reduction *reduction, void *workspace,
                                       size_t workspace_size, void *scratch, size_t scratch_size,
                                       void *stream);
+/* How much scratch memory the scatter sum needs on the current device. */
+VSUM_API vsum_status vsum_cuda_scatter_scratch_size(const vsum_scatter *scatter, size_t *size);
+/* Needs no workspace, and `scratch` is as above. An index out of range is never used as an address:
+ * it fails an assertion on the device, which a later call to CUDA reports. */
+VSUM_API vsum_status vsum_cuda_scatter_add(const vsum_scatter *scatter, void *scratch,
+                                           size_t scratch_size, void *stream);
 /* One launch. */
 VSUM_API vsum_status vsum_cuda_sum(const vsum_tensor *input, void *out, vsum_dtype out_dtype,
                                    void *workspace, size_t workspace_size, void *stream);
