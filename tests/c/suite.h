@@ -8,6 +8,7 @@ void *upload(const void *host, size_t bytes); /* into an allocation of just that
 void download(void *host, const void *memory, size_t bytes);
 void release(void *memory);
 vsum_status reduce(const vsum_reduction *reduction);
+vsum_status scatter_add(const vsum_scatter *scatter);
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype);
 vsum_status add(vsum_state *state, const vsum_tensor *inputs, int64_t count);
 vsum_status merge(vsum_state *state, const vsum_state *other);
@@ -23,3 +24,8 @@ void test_reductions(int64_t scale, int64_t cases, uint64_t seed);
 void test_the_one_output_may_be_an_input(void);
 void test_what_an_fp64_sum_would_lose(void);
 void test_refused_reductions(void);
+
+/* In scatters.c, with the same settings. VSUM_TEST_SCATTERS overrides the number of these cases
+ * alone, which is otherwise a third of `cases`. */
+void test_scatters(int64_t scale, int64_t cases, uint64_t seed);
+void test_refused_scatters(void);

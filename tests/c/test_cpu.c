@@ -77,6 +77,17 @@ vsum_status reduce(const vsum_reduction *reduction) {
   return status;
 }
 
+vsum_status scatter_add(const vsum_scatter *scatter) {
+  const int32_t counts[] = {0, 2, 3, 7, MOST_THREADS};
+  const bool sized = scatter && scatter->source.ndim > 0 && scatter->source.sizes;
+  int32_t count = counts[sized ? (uint64_t)scatter->source.sizes[0] % 5 : 0];
+  const vsum_threads threads = {count, run_on_new_threads, &count};
+  enter_a_hostile_mode();
+  const vsum_status status = vsum_cpu_scatter_add(scatter, count ? &threads : NULL);
+  leave_it_unchanged();
+  return status;
+}
+
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
   return vsum_cpu_sum(input, out, dtype);
 }

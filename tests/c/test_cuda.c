@@ -25,6 +25,14 @@ void release(void *memory) {
   CHECK(cudaFree(memory) == cudaSuccess);
 }
 
+static void *upload_garbage(size_t size) {
+  char *garbage = allocate(size);
+  for (size_t i = 0; i < size; ++i) garbage[i] = (char)(i * 151 + 89);
+  void *memory = upload(garbage, size);
+  free(garbage);
+  return memory;
+}
+
 /* With just the scratch that it asks for, full of garbage. */
 vsum_status reduce(const vsum_reduction *reduction) {
   size_t size = 0;
@@ -32,11 +40,7 @@ vsum_status reduce(const vsum_reduction *reduction) {
   void *scratch = NULL;
   if (sized == VSUM_OK && size) {
     CHECK(size <= 4 << 20);
-    char *garbage = malloc(size);
-    CHECK(garbage != NULL);
-    for (size_t i = 0; i < size; ++i) garbage[i] = (char)(i * 151 + 89);
-    scratch = upload(garbage, size);
-    free(garbage);
+    scratch = upload_garbage(size);
     CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size - 1, stream) ==
           VSUM_ERROR_SCRATCH);
     CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, NULL, size, stream) ==
@@ -44,6 +48,20 @@ vsum_status reduce(const vsum_reduction *reduction) {
   }
   const vsum_status status =
       vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size, stream);
+  CHECK(status == sized || status > VSUM_ERROR_CUDA);
+  if (scratch) release(scratch);
+  return status;
+}
+
+vsum_status scatter_add(const vsum_scatter *scatter) {
+  size_t size = 0;
+  const vsum_status sized = vsum_cuda_scatter_scratch_size(scatter, &size);
+  void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL;
+  if (scratch) {
+    CHECK(vsum_cuda_scatter_add(scatter, scratch, size - 1, stream) == VSUM_ERROR_SCRATCH);
+    CHECK(vsum_cuda_scatter_add(scatter, NULL, size, stream) == VSUM_ERROR_SCRATCH);
+  }
+  const vsum_status status = vsum_cuda_scatter_add(scatter, scratch, size, stream);
   CHECK(status == sized || status > VSUM_ERROR_CUDA);
   if (scratch) release(scratch);
   return status;

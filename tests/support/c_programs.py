@@ -11,7 +11,7 @@ FLAGS = ["-std=c11", "-O2", "-g1", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 FLAGS += [f"-I{CSRC}", f"-I{CSRC}/include"]
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Og"]
 CPU_CORE = [*CSRC.glob("core/**/*.c"), *CSRC.glob("cpu/**/*.c"), *CSRC.glob("api/*.c"), "-lm"]
-SUITE = [TESTS / "suite.c", TESTS / "reductions.c"]
+SUITE = [TESTS / "suite.c", TESTS / "reductions.c", TESTS / "scatters.c"]
 CPU_TEST = [TESTS / "test_cpu.c", *SUITE, "-pthread"]
 
 
