@@ -1,15 +1,25 @@
 /* The C ABI on the CPU. */
 #include "api/checks.h"
 #include "cpu/reduce.h"
+#include "cpu/scatter/scatter.h"
 #include "vsum.h"
 
+static bool are_unusable(const vsum_threads *threads) {
+  return threads && (vsum_check_pointer(threads, _Alignof(vsum_threads)) || !threads->run);
+}
+
 vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads *threads) {
-  if (threads && (vsum_check_pointer(threads, _Alignof(vsum_threads)) || !threads->run)) {
-    return VSUM_ERROR_POINTER;
-  }
+  if (are_unusable(threads)) return VSUM_ERROR_POINTER;
   vsum_job job;
   const vsum_status status = vsum_check_reduction(reduction, &job);
   return status ? status : vsum_reduce_job(&job, threads);
+}
+
+vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads) {
+  if (are_unusable(threads)) return VSUM_ERROR_POINTER;
+  vsum_scatter_job job;
+  const vsum_status status = vsum_check_scatter(scatter, &job);
+  return status ? status : vsum_scatter_on_cpu(scatter, &job, threads);
 }
 
 static vsum_status sum_all(const vsum_tensor *input, void *out, vsum_dtype out_dtype) {

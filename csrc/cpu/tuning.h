@@ -26,6 +26,12 @@ enum {
   VSUM_LONGEST_STRETCH = 256,  /* in vectors; noise then adds up exactly 999 times in 1,000 */
   VSUM_RETRIED_TERMS = 1024,   /* shorter rows, and columns, may be estimated again precisely */
 
+  /* Scatter sums. */
+  VSUM_HASHED_TARGETS = 16, /* with more targets than this for each source, groups are hashed */
+  VSUM_LISTED_PREFETCH_BYTES = 4096, /* of source rows, ahead of the one being added */
+  VSUM_GROUPS_AT_ONCE = 64,          /* groups of elements that are estimated together */
+  VSUM_SHORT_GROUP = 32,             /* a longer group of elements is added as a row */
+
   /* Exact totals. */
   VSUM_SHORTEST_PIECE = 256, /* fewer terms are peeled without trying an estimate */
   VSUM_LONGEST_PIECE = 16384,

@@ -53,6 +53,10 @@ typedef struct vsum_loops {
   void (*clear)(vsum_estimates *estimates, int64_t count);
   vsum_add_lines *add_rows;    /* all of line i goes to estimate first + i */
   vsum_add_lines *add_columns; /* element i of every line goes to estimate first + i */
+  /* As add_columns for values, but line i starts offsets[i] bytes from the data. The line of
+   * offsets[i + ahead] is prefetched. */
+  void (*add_listed)(const vsum_lines *lines, const int64_t *offsets, int64_t ahead,
+                     vsum_estimates *estimates);
   /* Adds others' estimate first + i to estimate i, for whole vectors of i. */
   void (*merge)(vsum_estimates *estimates, const vsum_estimates *others, int64_t first,
                 int64_t count);

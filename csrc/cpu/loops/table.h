@@ -3,8 +3,10 @@
 
 #include "cpu/loops/certify.h"
 #include "cpu/loops/columns.h"
+#include "cpu/loops/listed.h"
 #include "cpu/loops/peel.h"
 #include "cpu/loops/rows.h"
 #include "cpu/loops/widen.h"
 
-#define LOOPS widen, clear, add_rows, add_columns, merge, certify, is_exact, make_terms, peel
+#define LOOPS \
+  widen, clear, add_rows, add_columns, add_listed, merge, certify, is_exact, make_terms, peel

@@ -1,0 +1,194 @@
+/* Plans a scatter sum, and takes it through its steps: check the index, copy x, and do each task.
+ */
+#include "cpu/scatter/scatter.h"
+
+#include <stdlib.h>
+
+#include "cpu/scatter/groups.h"
+
+typedef struct index_check {
+  vsum_layout layout;
+  uint64_t targets;
+  atomic_bool failed;
+} index_check;
+
+static void check_share_of_index(vsum_parts *parts, int32_t part) {
+  index_check *check = parts->work;
+  const vsum_layout *layout = &check->layout;
+  const vsum_dims *dims = &layout->reduced;
+  const int64_t begin = vsum_share(dims->count, 1, part, parts->count);
+  const int64_t end = vsum_share(dims->count, 1, part + 1, parts->count);
+  vsum_cursor cursor;
+  vsum_seek(&cursor, vsum_indices_of(dims, (vsum_place){{0}}, begin, end));
+  bool failed = false;
+  for (int64_t left = end - begin, run = 0; left; left -= run, vsum_advance(&cursor, run)) {
+    run = vsum_run_length(&cursor, left);
+    const char *indices = vsum_element(layout, cursor.place, VSUM_X);
+    for (int64_t i = 0; i < run; ++i) {
+      const int64_t offset = i * dims->dims->strides[VSUM_X];
+      failed |=
+          (uint64_t)vsum_load_index(indices, offset, layout->dtypes[VSUM_X]) >= check->targets;
+    }
+  }
+  if (failed) check->failed = true;
+}
+
+static bool is_in_range(const vsum_tensor *index, int64_t targets, const vsum_threads *threads) {
+  index_check check = {.targets = (uint64_t)targets};
+  vsum_whole_layout(index, &check.layout);
+  vsum_run_parts(threads, vsum_parts_for(threads, check.layout.reduced.count), check_share_of_index,
+                 &check);
+  return !check.failed;
+}
+
+static void copy_share(vsum_parts *parts, int32_t part) {
+  const vsum_layout *layout = parts->work;
+  const vsum_dims *dims = &layout->kept;
+  const int64_t size = vsum_format_of(layout->dtypes[VSUM_X]).size, *strides = dims->dims->strides;
+  const int64_t begin = vsum_share(dims->count, VSUM_SHARE_UNIT, part, parts->count);
+  const int64_t end = vsum_share(dims->count, VSUM_SHARE_UNIT, part + 1, parts->count);
+  const bool dense = strides[VSUM_X] == 1 && strides[VSUM_OUT] == 1;
+  vsum_cursor cursor;
+  vsum_seek(&cursor, vsum_indices_of(dims, (vsum_place){{0}}, begin, end));
+  for (int64_t left = end - begin, run = 0; left; left -= run, vsum_advance(&cursor, run)) {
+    run = vsum_run_length(&cursor, left);
+    const char *from = vsum_element(layout, cursor.place, VSUM_X);
+    char *to = layout->out + cursor.place.offsets[VSUM_OUT] * size;
+    if (dense) memcpy(to, from, (size_t)(run * size));
+    for (int64_t i = 0; i < run && !dense; ++i) {
+      vsum_copy_element(to + i * strides[VSUM_OUT] * size, from + i * strides[VSUM_X] * size, size);
+    }
+  }
+}
+
+/* A copy has the layout of a reduction that keeps every dimension. */
+static void copy_x(const vsum_scatter_job *job, const vsum_threads *threads) {
+  enum { MOST = VSUM_MAX_DIMS + 3 }; /* with dim, and a batch and a row, that may be of size 1 */
+  int64_t sizes[MOST] = {job->targets}, from[MOST] = {job->strides[VSUM_SCATTER_X]};
+  int64_t to[MOST] = {job->strides[VSUM_SCATTER_OUT]}, ndim = 1;
+  for (int d = -job->batch.ndim; d < job->row.ndim; ++d, ++ndim) {
+    const vsum_scatter_dim *dim = d < 0 ? &job->batch.dims[-1 - d] : &job->row.dims[d];
+    sizes[ndim] = dim->size;
+    from[ndim] = dim->strides[VSUM_SCATTER_X];
+    to[ndim] = dim->strides[VSUM_SCATTER_OUT];
+  }
+  const vsum_tensor x = {job->x, job->dtype, 0, ndim, sizes, from};
+  const vsum_reduction copy = {.inputs = &x,
+                               .count = 1,
+                               .kept = (UINT64_C(1) << ndim) - 1,
+                               .out = job->out,
+                               .out_dtype = job->dtype,
+                               .out_strides = to};
+  vsum_layout layout;
+  vsum_make_layout(&copy, VSUM_TERM_VALUE, 0, &layout);
+  vsum_run_parts(threads, vsum_parts_for(threads, layout.kept.count), copy_share, &layout);
+}
+
+static vsum_dim dim_of(int64_t size, const int64_t strides[VSUM_SCATTER_ARRAYS]) {
+  return (vsum_dim){size,
+                    {[VSUM_SOURCE] = strides[VSUM_SCATTER_SOURCE],
+                     [VSUM_INDEX] = strides[VSUM_SCATTER_INDEX],
+                     [VSUM_OUT] = strides[VSUM_SCATTER_OUT]}};
+}
+
+/* Appends the dimensions from `first` on. */
+static void append(vsum_dims *to, const vsum_scatter_dims *from, int first) {
+  for (int d = first; d < from->ndim && from->count > 1; ++d) {
+    if (to->count == 1) to->ndim = 0;
+    to->dims[to->ndim++] = dim_of(from->dims[d].size, from->dims[d].strides);
+    to->count *= from->dims[d].size;
+  }
+}
+
+/* The lanes are the dimension in which sources lie closest together. A task takes enough of them to
+ * use whole cache lines, and to be worth starting. */
+static void choose_lanes(vsum_scatter_plan *plan) {
+  const vsum_scatter_job *job = plan->job;
+  const vsum_scatter_dim *batch = job->batch.dims, *row = job->row.dims;
+  const bool of_row =
+      row->size > 1 && (batch->size == 1 || llabs(row->strides[VSUM_SCATTER_SOURCE]) <
+                                                llabs(batch->strides[VSUM_SCATTER_SOURCE]));
+  const vsum_scatter_dim *lanes = of_row ? row : batch;
+  plan->lanes = dim_of(lanes->size, lanes->strides);
+  append(&plan->outer, &job->row, of_row);
+  append(&plan->outer, &job->batch, !of_row);
+  const bool across =
+      llabs(plan->lanes.strides[VSUM_SOURCE]) < llabs(plan->along.strides[VSUM_SOURCE]);
+  const int64_t wanted = across ? VSUM_BUNDLE : 1,
+                per_lane = vsum_min(job->targets, job->sources) + job->sources;
+  for (int64_t taken = 1;
+       taken < lanes->size && (taken < wanted || taken * per_lane < VSUM_CALL_COST); taken *= 2) {
+    ++plan->lane_bits;
+  }
+}
+
+static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
+  plan->job = job;
+  plan->loops = vsum_current_loops();
+  plan->size = vsum_format_of(job->dtype).size;
+  plan->by_rows =
+      job->row.dims->size >= VSUM_WIDEST && job->row.dims->strides[VSUM_SCATTER_SOURCE] == 1;
+  plan->along = dim_of(job->sources, job->strides);
+  plan->lanes = plan->outer.dims[0] = plan->row.dims[0] = (vsum_dim){1, {0}};
+  plan->lane_bits = 0;
+  plan->outer.count = plan->row.count = plan->outer.ndim = plan->row.ndim = 1;
+  if (plan->by_rows) {
+    append(&plan->row, &job->row, 0);
+    append(&plan->outer, &job->batch, 0);
+  } else {
+    choose_lanes(plan);
+  }
+  plan->hashes = job->targets > VSUM_HASHED_TARGETS * job->sources;
+  plan->slots = (plan->hashes ? 2 * job->sources : job->targets) << plan->lane_bits;
+}
+
+typedef struct tasks {
+  const vsum_scatter_plan *plan;
+  const vsum_threads *threads; /* that share each task; may be null */
+  int64_t per_run, count;      /* for each index of the outer dimensions, and in all */
+  char *memory;                /* for each part's groups */
+} tasks;
+
+static void do_share_of_tasks(vsum_parts *parts, int32_t part) {
+  const tasks *all = parts->work;
+  const vsum_scatter_plan *plan = all->plan;
+  vsum_groups groups = vsum_groups_in(plan, all->memory + (size_t)part * vsum_groups_size(plan));
+  const int64_t end = vsum_share(all->count, 1, part + 1, parts->count);
+  for (int64_t task = vsum_share(all->count, 1, part, parts->count); task < end; ++task) {
+    vsum_cursor cursor;
+    vsum_seek(&cursor, vsum_indices_of(&plan->outer, (vsum_place){{0}}, task / all->per_run, 0));
+    const int64_t first = task % all->per_run << plan->lane_bits;
+    groups.place = vsum_step(cursor.place, &plan->lanes, first);
+    groups.lanes = vsum_min(plan->lanes.size - first, 1 << plan->lane_bits);
+    vsum_sort_into_groups(&groups);
+    if (plan->by_rows) {
+      vsum_add_groups_of_rows(&groups, all->threads);
+    } else {
+      vsum_add_groups_of_elements(&groups);
+    }
+  }
+}
+
+vsum_status vsum_scatter_on_cpu(const vsum_scatter *scatter, const vsum_scatter_job *job,
+                                const vsum_threads *threads) {
+  if (!job->targets) return VSUM_OK;
+  if (!job->sources) {
+    if (!job->in_place) copy_x(job, threads);
+    return VSUM_OK;
+  }
+  if (!is_in_range(&scatter->index, job->targets, threads)) return VSUM_ERROR_INDEX;
+  vsum_scatter_plan plan;
+  make_plan(job, &plan);
+  tasks all = {.plan = &plan, .per_run = ((plan.lanes.size - 1) >> plan.lane_bits) + 1};
+  all.count = plan.outer.count * all.per_run;
+  /* Each thread takes whole tasks, unless they are of rows, and fewer than the threads. */
+  const int32_t worth = vsum_parts_for(threads, job->batch.count * job->sources * job->row.count);
+  if (plan.by_rows && all.count < worth) all.threads = threads;
+  const int32_t parts = all.threads ? 1 : (int32_t)vsum_min(worth, all.count);
+  all.memory = malloc((size_t)parts * vsum_groups_size(&plan));
+  if (!all.memory) return VSUM_ERROR_MEMORY;
+  if (!job->in_place) copy_x(job, threads);
+  vsum_run_parts(threads, parts, do_share_of_tasks, &all);
+  free(all.memory);
+  return VSUM_OK;
+}
