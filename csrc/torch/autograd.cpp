@@ -1,35 +1,16 @@
 // Derivatives. Written as torch writes its own, since torch.func takes no C++ autograd::Function.
 #include <ATen/WrapDimUtilsMulti.h>
-#include <torch/csrc/autograd/functions/utils.h>
-#include <torch/csrc/autograd/generated/Functions.h>
 #include <torch/library.h>
 
-#include <memory>
 #include <numeric>
-#include <type_traits>
 
+#include "derivatives.h"
 #include "dtypes.h"
 #include "find_op.h"
 #include "kernels.h"
 
 namespace vsum {
 namespace {
-
-namespace nodes = torch::autograd::generated;
-using torch::autograd::compute_requires_grad;
-using torch::autograd::isFwGradDefined;
-using torch::autograd::SavedVariable;
-
-// Which smart pointer holds a node depends on the torch version.
-template <class Node>
-auto make_node() {
-  using Pointer = decltype(torch::autograd::Edge::function);
-  if constexpr (std::is_same_v<Pointer, std::shared_ptr<torch::autograd::Node>>) {
-    return std::make_shared<Node>();
-  } else {
-    return c10::make_intrusive<Node>();
-  }
-}
 
 // The arguments of _reduce. `y` is undefined but in a dot.
 struct Call {
@@ -117,10 +98,6 @@ SavedVariable *record_history(const Call &call, const at::Tensor &result) {
     }
   }
   return nullptr;
-}
-
-at::Tensor tangent_of(const at::Tensor &input) {
-  return input._fw_grad(0).to(input.scalar_type());
 }
 
 at::Tensor primal_of(const at::Tensor &input) {

@@ -18,6 +18,7 @@ struct Backend {
   at::Tensor (*empty)(at::IntArrayRef sizes, at::ScalarType type);
   void (*reduce)(at::Device device, const vsum_reduction &reduction);
   void (*clip)(at::Device device, const vsum_clip &job);
+  vsum_status (*scatter)(at::Device device, const vsum_scatter &job);
   // Held while a state that threads may share is read or written.
   std::mutex &(*state_mutex)(at::Device device);
   // Both are states of one type on this device.

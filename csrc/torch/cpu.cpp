@@ -41,18 +41,29 @@ at::Tensor empty(at::IntArrayRef sizes, at::ScalarType type) {
   return at::detail::empty_cpu(sizes, type);
 }
 
-void reduce(at::Device, const vsum_reduction &reduction) {
+// Returns the status of call(threads).
+template <class Call>
+vsum_status with_threads(Call call) {
   bool failed = false;
   const vsum_threads threads = {at::get_num_threads(), run_tasks, &failed};
-  check(vsum_cpu_reduce(&reduction, &threads));
+  const vsum_status status = call(&threads);
   TORCH_CHECK(!failed, "vsum: torch's thread pool failed");
+  return status;
+}
+
+void reduce(at::Device, const vsum_reduction &reduction) {
+  check(with_threads([&](auto *threads) { return vsum_cpu_reduce(&reduction, threads); }));
 }
 
 void clip(at::Device, const vsum_clip &job) {
-  bool failed = false;
-  const vsum_threads threads = {at::get_num_threads(), run_tasks, &failed};
-  vsum_private_cpu_clip(&job, &threads);
-  TORCH_CHECK(!failed, "vsum: torch's thread pool failed");
+  with_threads([&](auto *threads) {
+    vsum_private_cpu_clip(&job, threads);
+    return VSUM_OK;
+  });
+}
+
+vsum_status scatter(at::Device, const vsum_scatter &job) {
+  return with_threads([&](auto *threads) { return vsum_cpu_scatter_add(&job, threads); });
 }
 
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
@@ -65,6 +76,6 @@ bool is_capturing(at::Device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, clip, state_mutex, copy_state, is_capturing};
+const Backend kBackend = {empty, reduce, clip, scatter, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cpu

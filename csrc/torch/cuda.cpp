@@ -105,6 +105,14 @@ void clip(at::Device device, const vsum_clip &job) {
   check(vsum_private_cuda_clip(&job, &memory, current_stream(device)));
 }
 
+vsum_status scatter(at::Device device, const vsum_scatter &job) {
+  size_t size = 0;
+  if (const vsum_status status = vsum_cuda_scatter_scratch_size(&job, &size)) return status;
+  const at::Tensor scratch = size ? empty(static_cast<int64_t>(size), at::kByte) : at::Tensor();
+  return vsum_cuda_scatter_add(&job, size ? scratch.mutable_data_ptr() : nullptr, size,
+                               current_stream(device));
+}
+
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
   to.copy_(from);
 }
@@ -121,6 +129,6 @@ bool is_capturing(at::Device device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, clip, state_mutex, copy_state, is_capturing};
+const Backend kBackend = {empty, reduce, clip, scatter, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cuda

@@ -23,4 +23,13 @@ void merge(const at::Tensor &state, const at::Tensor &other);
 void assign(const at::Tensor &state, const at::Tensor &words);
 at::Tensor round_as(const at::Tensor &state, int64_t dtype);
 
+// scatter.cpp: index_add, in which an index names a slice of x, and scatter_add.
+enum class Names { kSlices, kElements };
+template <Names names>
+at::Tensor scattered(const at::Tensor &x, int64_t dim, const at::Tensor &index,
+                     const at::Tensor &source);
+template <Names names>
+void scatter_into(const at::Tensor &x, int64_t dim, const at::Tensor &index,
+                  const at::Tensor &source);
+
 }  // namespace vsum

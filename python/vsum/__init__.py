@@ -1,4 +1,7 @@
-"""Sums, means, norms and dots, exactly rounded. Importing this registers `torch.ops.vsum.sum`."""
+"""Sums, means, norms, dots and scatter sums, exactly rounded.
+
+Importing this registers `torch.ops.vsum.sum`.
+"""
 
 import ctypes as _ctypes
 
@@ -7,6 +10,7 @@ from ._accumulator import Accumulator
 from ._clipping import clip_grad_norm_
 from ._paths import get_include, get_library_dir
 from ._reductions import dot, mean, sum, vector_norm
+from ._scatters import index_add, index_add_, scatter_add, scatter_add_
 from ._total_norm import get_total_norm
 
 __all__ = [
@@ -16,7 +20,11 @@ __all__ = [
     "get_include",
     "get_library_dir",
     "get_total_norm",
+    "index_add",
+    "index_add_",
     "mean",
+    "scatter_add",
+    "scatter_add_",
     "sum",
     "vector_norm",
 ]

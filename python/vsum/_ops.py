@@ -43,6 +43,10 @@ add: Callable[[Tensor, Sequence[Tensor]], None] = _ops._add.default
 merge: Callable[[Tensor, Tensor], None] = _ops._merge.default
 assign: Callable[[Tensor, Tensor], None] = _ops._assign.default
 round_as: Callable[[Tensor, int], Tensor] = _ops._round_as.default
+index_add: Callable[[Tensor, int, Tensor, Tensor], Tensor] = _ops._index_add.default
+index_add_: Callable[[Tensor, int, Tensor, Tensor], None] = _ops._index_add_.default
+scatter_add: Callable[[Tensor, int, Tensor, Tensor], Tensor] = _ops._scatter_add.default
+scatter_add_: Callable[[Tensor, int, Tensor, Tensor], None] = _ops._scatter_add_.default
 
 
 # A program may point torch's Python functions to vsum's. So wherever vsum needs a reduction of

@@ -1,5 +1,6 @@
 """Rules for torch.vmap. The batch becomes a kept dimension, so a reduction stays one call."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -75,6 +76,37 @@ def _sum_rule(
     return out.view(out.shape[out_dim]), 0
 
 
+def _scatter_rule(
+    of_slices: bool,
+    info: Any,
+    batch_dims: tuple[Any, ...],
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+) -> tuple[Tensor, int]:
+    """An index_add whose index is mapped becomes a scatter_add whose index is expanded."""
+    x_dim, _, index_dim, source_dim = batch_dims
+    batches = [
+        _batch_first(*each) for each in ((x, x_dim), (index, index_dim), (source, source_dim))
+    ]
+    scatter = _ops.index_add if of_slices else _ops.scatter_add
+    one = scatter(_member(batches[0]), dim, _member(batches[1]), _member(batches[2]))
+    vectors = [each[:, None] if each.ndim == 1 else each for each in batches]
+    x, indices, source = (each.expand(info.batch_size, *each.shape[1:]) for each in vectors)
+    dim = dim % (x.ndim - 1) + 1
+    if of_slices and index_dim is None:
+        result = _ops.index_add(x, dim, index, source)
+    else:
+        if of_slices:
+            sizes = [size if d in (0, dim) else 1 for d, size in enumerate(source.shape)]
+            indices = indices.view(sizes).expand_as(source)
+        result = _ops.scatter_add(x, dim, indices, source)
+    return result.view(info.batch_size, *one.shape), 0
+
+
+torch.library.register_vmap("vsum::_index_add", partial(_scatter_rule, True))
+torch.library.register_vmap("vsum::_scatter_add", partial(_scatter_rule, False))
 torch.library.register_vmap("vsum::_reduce", _reduce_rule)
 torch.library.register_vmap("vsum::_finish", _finish_rule)
 torch.library.register_vmap("vsum::_total_norm", _total_norm_rule)
