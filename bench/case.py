@@ -14,6 +14,17 @@ class Model(NamedTuple):
     scale: float  # of each side of each gradient
 
 
+class Targets(NamedTuple):
+    """Where a scatter sum sends its source's rows."""
+
+    number: int
+    spread: str = "uniform"  # a key of scatters.SPREADS
+    each_element: bool = False  # has an index of its own, rather than each row
+
+    def __str__(self) -> str:
+        return f"{'by element ' * self.each_element}to {self.number} targets, {self.spread}"
+
+
 def _type_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.").replace("bfloat", "bf").replace("float", "fp")
 
@@ -33,6 +44,7 @@ class Case:
     y_type: torch.dtype | None = None  # a dot's y has x's layout, and by default its type
     result: torch.dtype | None = None  # the `dtype` argument
     model: Model | None = None  # its gradients, in x's type, are the input instead
+    targets: Targets | None = None  # for a scatter sum, whose source is x
     clips: bool = True  # whether clip_grad_norm_'s limit is below the norm
     threads: int | None = None  # if given, the case runs on the CPU
     clock: Clock = "cold"
@@ -74,9 +86,11 @@ class Case:
             not x.is_contiguous() and f"strides {_joined(x.stride())}",
             x.storage_offset() and f"offset {x.storage_offset()}",
             self.dim is not None and f"dim {_joined(self.dims)}",
+            self.targets and str(self.targets),
             self.values != "normal" and self.values,
             not self.clips and "clips nothing",
             self.clock == "warm" and "in L2",
+            self.clock == "wall" and self.targets and "with host time",
             self.threads and f"on CPU threads: {self.threads}",
         ]
         return " ".join(word for word in words if isinstance(word, str))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from vsum._timing import best_device
 
-from . import oracle
+from . import oracle, scatters
 from .case import Case
 from .values import LEADERBOARD
 
@@ -22,6 +22,8 @@ Expected = dict[tuple[int, ...], Tensor]  # by an output's index
 def expected(case: Case, tensors: list[Tensor], seed: int) -> Expected:
     """The last output, the first and two more, or as many of them as are quick to find."""
     function, device = case.function, best_device()
+    if case.targets:
+        return scatters.expected(tensors, ONE_OUTPUT[case.device.type])
     if case.takes_a_list:
         function, tensors = "vector_norm", [torch.cat([each.flatten() for each in tensors])]
     kept = [d for d in range(tensors[0].ndim) if d not in case.dims]

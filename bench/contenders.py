@@ -13,10 +13,21 @@ from vsum._loader import library
 from vsum._paths import LIBRARY
 from vsum._timing import Result, parameters_with
 
-from . import abi, native
+from . import abi, native, scatters
 from .case import Case
 from .entries import Kernel
-from .row import BARE, COMPILED, CUB, EARLIER, FLOOR, SLOW_FP64, SUBMISSION, TORCH, VSUM
+from .row import (
+    BARE,
+    COMPILED,
+    CUB,
+    DETERMINISTIC,
+    EARLIER,
+    FLOOR,
+    SLOW_FP64,
+    SUBMISSION,
+    TORCH,
+    VSUM,
+)
 
 OTHERS = "others"  # among a case's rivals: the files that were given, and the fp64 reference
 
@@ -36,6 +47,8 @@ def _torch_dot(case: Case, x: Tensor, y: Tensor) -> Call:
 
 
 def vsum_and_torch(case: Case, tensors: list[Tensor]) -> tuple[Call, Call]:
+    if case.targets:
+        return scatters.vsum_and_torch(case, tensors)
     x, ours = tensors[0], getattr(vsum, case.function)
     if case.takes_a_list:
         arguments: tuple[object, ...] = (tensors,)
@@ -92,6 +105,9 @@ class Field:
         if COMPILED in rivals:
             torch.compiler.reset()  # or every case would count as a recompilation of one function
             yield COMPILED, torch.compile(lambda: eager(), dynamic=False, fullgraph=True)
+        if DETERMINISTIC in rivals and x.is_cuda:  # on the CPU, the mode changes nothing
+            for call in scatters.deterministic_calls(case, tensors):
+                yield DETERMINISTIC, call
         if OTHERS in rivals:
             yield "fp64 reference", lambda: x.double().sum().float()
         for name, kernel in self.entries.items():

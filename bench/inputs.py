@@ -9,6 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vsum._timing import best_device, gpt2_gradients
 
+from . import scatters
 from .case import Case, Model
 from .values import VALUES, normal
 
@@ -60,13 +61,15 @@ def _gradients(model: Model, seed: int, device: torch.device, dtype: torch.dtype
 
 
 def make(case: Case, seed: int) -> list[Tensor]:
-    """x; x and y for a dot; or a list of gradients."""
+    """x; x and y for a dot; source, index and x for a scatter sum; or a list of gradients."""
     if case.model:
         gradients = _gradients(case.model, seed, case.device, case.x.dtype)
         if case.takes_a_list:
             return [each.clone() for each in gradients]
         return [torch.cat([each.flatten() for each in gradients])]
     x = _operand(case, case.x.dtype, seed, -1)
+    if case.targets:
+        return [x, *scatters.index_and_x(case.targets, x, seed)]
     if case.function == "dot":
         return [x, _operand(case, case.y_type or x.dtype, seed + 2, 1)]
     return [x]

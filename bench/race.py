@@ -41,9 +41,10 @@ class _Race:
         self.row, self.case, self.seed = row, case, seed
         self.leaderboard = case.clock == "leaderboard"
         self.tensors = inputs.make(case, seed)
-        # Clipping writes to its input, and a stranger's file may.
+        # Clipping writes to its input, a scatter sum to x, and a stranger's file may.
         written = self.leaderboard or (case.function == "clip_grad_norm_" and case.clips)
-        self.saved = [each.clone() for each in self.tensors] if written else []
+        self.written = self.tensors[-1:] if case.targets else self.tensors if written else []
+        self.saved = [each.clone() for each in self.written]
         self.expected = checks.expected(case, self.tensors, seed)
         self.vsums: Tensor | None = None
         self.lanes = [_Lane(*each) for each in field.calls(case, self.tensors)]
@@ -53,7 +54,7 @@ class _Race:
 
     def restore(self) -> None:
         if self.saved:
-            torch._foreach_copy_(self.tensors, self.saved)
+            torch._foreach_copy_(self.written, self.saved)
 
     def note(self, lane: _Lane, fault: str | None) -> None:
         if fault:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from statistics import geometric_mean
 
-from .row import EARLIER, FLOOR, SLOW_FP64, TORCH, VSUM, Row
+from .row import DETERMINISTIC, EARLIER, FLOOR, SLOW_FP64, TORCH, VSUM, Row
 
 SLOWER = (
     1.02  # the summary lists every case that takes more than this times the earlier build's time
@@ -59,6 +59,7 @@ def summary(rows: list[Row]) -> str:
         own = [row for row in rows if row.section == section]
         lines += _span(section, own, Row.ratio)
         lines += _span("  with slow fp64", own, lambda row: row.ratio(TORCH, SLOW_FP64))
+        lines += _span("  against deterministic torch", own, lambda row: row.ratio(DETERMINISTIC))
         for kind in dict.fromkeys(row.kind for row in own if row.kind):
             lines += _span(f"  {kind}", [row for row in own if row.kind == kind], Row.ratio)
         worst = sorted(filter(Row.ratio, own), key=lambda row: row.ratio() or 0)

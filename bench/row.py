@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 VSUM, TORCH, COMPILED, CUB, FLOOR = "vsum", "torch", "torch.compile", "CUB", "read floor"
 SUBMISSION, SLOW_FP64, EARLIER = "submission.py", "slow fp64", "earlier build"
+DETERMINISTIC = "deterministic torch"
 BARE = "vsum's C ABI"  # this build, called just as the earlier one is
 EXACT = (VSUM, BARE, EARLIER, SLOW_FP64, SUBMISSION)  # for these, any wrong bit is a failure
 

@@ -15,8 +15,8 @@ from torch import float32 as fp32
 from torch import float64 as fp64
 
 from . import draws
-from .case import Case, Model
-from .row import COMPILED, CUB
+from .case import Case, Model, Targets
+from .row import COMPILED, CUB, DETERMINISTIC
 
 FULL_MIB = 200
 FLOATS = [fp32, bf16, fp16, fp64]
@@ -224,6 +224,65 @@ def _gradients(full: Size, rng: Random) -> Iterator[Case]:
             yield Norm(full(dtype), model=model)
 
 
+def _scatter_case(
+    function: str,
+    source: Tensor,
+    kind: str,
+    spread: str = "uniform",
+    terms: float = 16,
+    number: int = 0,
+) -> Case:
+    """Each target has about so many terms, unless their number is given."""
+    targets = Targets(number or math.ceil(len(source) / terms), spread)
+    # torch's deterministic mode would add all the terms of one target in turn.
+    rivals = () if spread == "all to one" else (DETERMINISTIC,)
+    return Case(function, source, targets=targets, rivals=rivals, kind=kind)
+
+
+def _scatter(full: Size, rng: Random) -> Iterator[Case]:
+    both, rows, scalars = ["index_add_", "scatter_add_"], full(fp32, -1, 128), full(fp32)
+    for function in both:
+        case, kind = partial(_scatter_case, function), f"wide rows, {function}"
+        yield from (case(rows, kind, spread) for spread in ("uniform", "sorted", "Zipf"))
+        yield replace(case(rows, kind), values="ReLU")
+        yield case(full(fp32, -1, 100), kind)
+        yield case(rows, "pooling", "sorted", number=64)
+        yield case(full(bf16, -1, 4096), "experts' outputs", terms=8)
+        yield from (case(full(fp32, -1, width), "narrow rows") for width in (16, 32))
+        yield case(scalars, "scalars to many targets")
+        yield case(scalars, "histograms", number=256)
+    case = partial(_scatter_case, "scatter_add_")
+    yield case(scalars, "histograms", number=1000)
+    yield replace(case(rows, "few terms", terms=3), values="ReLU")
+    yield replace(case(full(bf16, -1, 128), "few terms", terms=3), values="ReLU")
+    yield case(full(bf16, -1, 4096), "few terms", terms=2)
+    yield case(full(fp32, -1, 768), "few terms", "Zipf", terms=1.36)  # an embedding's gradient
+    yield from (case(full(dtype, -1, 64), "other types") for dtype in (bf16, fp64))
+    yield from (case(source, "all to one", "all to one") for source in (rows, (full * 0.1)(fp32)))
+    yield replace(case(rows, "in doubt"), values="200 binades")
+    by_element = case((full * 0.25)(fp32, -1, 128), "an index for each element")
+    yield replace(by_element, targets=Targets(len(by_element.x) // 16 + 1, each_element=True))
+    yield from (_scatter_case(f, rows, "to a new tensor") for f in ("index_add", "scatter_add"))
+    for mib, function in product([1, 4, 20], both):
+        small = _scatter_case(function, (full * (mib / FULL_MIB))(fp32, -1, 128), "1 to 20 MiB")
+        yield small
+        yield replace(small, clock="wall", kind="1 to 20 MiB, with host time")
+
+
+def _scatter_cpu(full: Size, rng: Random) -> Iterator[Case]:
+    case, rows = partial(_scatter_case, "index_add_"), full(fp32, -1, 128)
+    yield from (case(rows, "wide rows", spread) for spread in ("uniform", "sorted", "Zipf"))
+    yield replace(case(rows, "wide rows"), values="ReLU")
+    yield case(rows, "wide rows", "sorted", number=64)
+    yield case(rows, "wide rows", "all to one")
+    yield case(full(fp32, -1, 768), "wide rows", terms=4)
+    yield case(full(bf16, -1, 4096), "wide rows", terms=8)
+    yield from (case((full * 0.25)(fp32, -1, width), "narrow rows") for width in (3, 16))
+    scalars = (full * 0.1)(fp32)
+    yield from (case(scalars, "scalars", spread) for spread in ("uniform", "all to one"))
+    yield case(scalars, "scalars", number=256)
+
+
 def _cpu(full: Size, rng: Random) -> Iterator[Case]:
     for dtype in fp32, fp64:
         yield Sum(full(dtype))
@@ -260,9 +319,11 @@ SECTIONS: dict[str, Callable[[Size, Random], Iterator[Case]]] = {
     "bandwidth": _bandwidth,
     "ordinary": _ordinary,
     "gradients": _gradients,
+    "scatter": _scatter,
     "random": _random,
     "cpu": _cpu,
     "ordinary-cpu": _ordinary_cpu,
+    "scatter-cpu": _scatter_cpu,
 }
 
 

@@ -91,7 +91,7 @@ def test_every_section_of_the_family(tmp_path, a_copy):
     for row in rows:
         assert (row.failures, row.checked > 0) == ({}, True), row.name
         assert {"vsum", "torch"} <= row.us.keys()
-        assert (EARLIER in row.us) != row.name.startswith("clip")
+        assert (EARLIER in row.us) != row.name.startswith(("clip", "index_add", "scatter_add"))
         assert (SLOW_FP64 in row.us) == (torch.cuda.is_available() and "CPU" not in row.name)
 
     family(["--redraw", str(tmp_path / "family.json"), "--out", str(tmp_path / "again")])
