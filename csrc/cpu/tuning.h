@@ -29,6 +29,7 @@ enum {
   /* Scatter sums. */
   VSUM_HASHED_TARGETS = 16, /* with more targets than this for each source, groups are hashed */
   VSUM_LISTED_PREFETCH_BYTES = 4096, /* of source rows, ahead of the one being added */
+  VSUM_SORTED_AT_ONCE = 256,         /* terms that go through each step of the sort together */
   VSUM_GROUPS_AT_ONCE = 64,          /* groups of elements that are estimated together */
   VSUM_SHORT_GROUP = 32,             /* a longer group of elements is added as a row */
 

@@ -9,6 +9,8 @@
  *                 cache lines, and sorts copies of their 16,000 elements into 800 groups. */
 #pragma once
 
+#include <stdlib.h>
+
 #include "core/scatter.h"
 #include "cpu/plan/plan.h"
 
@@ -37,7 +39,7 @@ typedef struct vsum_groups {
   int64_t lanes;
   int64_t *bounds; /* slot s has items bounds[s] up to bounds[s + 1] */
   int64_t *keys;   /* of each slot, if the plan hashes */
-  char *items;     /* by rows, int64 offsets in bytes from the first source; else the elements */
+  char *items;     /* by rows, int64 offsets in bytes from `source`; else the elements */
 } vsum_groups;
 
 /* The bytes that one task's groups need, a multiple of 64; and groups that lie in such memory. */
@@ -59,6 +61,11 @@ typedef struct vsum_scattered_terms {
 
 /* Adds the terms to *out through their exact total. */
 void vsum_add_exactly(const vsum_scatter_plan *plan, vsum_scattered_terms terms, char *out);
+
+/* Whether a source's lanes lie closer together than a lane's sources. */
+static inline bool vsum_lies_across(const vsum_scatter_plan *plan) {
+  return llabs(plan->lanes.strides[VSUM_SOURCE]) < llabs(plan->along.strides[VSUM_SOURCE]);
+}
 
 /* Where certain estimates go: to out[0], out[stride] and so on. */
 static inline vsum_outputs vsum_scatter_outputs(const vsum_scatter_plan *plan, char *out,

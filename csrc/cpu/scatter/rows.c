@@ -16,12 +16,13 @@ typedef struct work {
 /* Some adjacent columns. */
 typedef struct strip {
   const vsum_groups *groups;
-  const char *source; /* at the strip's first column of the first source */
+  const char *source; /* moved on to the strip's first column */
   int64_t out;        /* bytes from a row of out to its first column */
   int64_t count;
+  int64_t ahead; /* how many items further on to prefetch */
 } strip;
 
-/* The strips of a run are nearly equal, so that none is shorter than a vector. */
+/* The strips of a run are nearly equal. */
 static strip strip_of(const work *w, int64_t number) {
   const vsum_scatter_plan *plan = w->groups->plan;
   const int64_t width = plan->row.dims[0].size, parts = w->strips_per_run;
@@ -31,22 +32,59 @@ static strip strip_of(const work *w, int64_t number) {
   vsum_cursor cursor;
   vsum_seek(&cursor,
             vsum_indices_of(&plan->row, (vsum_place){{0}}, number / parts * width + begin, 0));
-  const int64_t *at = cursor.place.offsets, first = w->groups->place.offsets[VSUM_SOURCE];
-  return (strip){w->groups, plan->job->source + (first + at[VSUM_SOURCE]) * plan->size,
-                 at[VSUM_OUT] * plan->size, end - begin};
+  const int64_t *at = cursor.place.offsets;
+  return (strip){w->groups, plan->job->source + at[VSUM_SOURCE] * plan->size,
+                 at[VSUM_OUT] * plan->size, end - begin,
+                 VSUM_LISTED_PREFETCH_BYTES / ((end - begin) * plan->size + 64) + 1};
+}
+
+static inline void copy_strided(char *to, const char *from, int64_t stride, int64_t count,
+                                int64_t size) {
+  for (int64_t i = 0; i < count; ++i)
+    vsum_copy_element(to + i * size, from + i * stride * size, size);
+}
+
+/* For lines that a vector loop cannot read where they lie: their elements are `stride` apart, or
+ * too few. Line i starts offsets[i] bytes from `first`, and is copied to a stage. */
+static void add_through_stage(const strip *s, const char *first, int64_t stride,
+                              const int64_t *offsets, int64_t count, vsum_estimates *estimates) {
+  const vsum_scatter_plan *plan = s->groups->plan;
+  const int64_t size = plan->size, length = s->count < VSUM_WIDEST ? VSUM_WIDEST : s->count;
+  _Alignas(64) char stage[VSUM_STAGE_BYTES];
+  static_assert(sizeof stage >= VSUM_STRIP * sizeof(double), "a stage holds a line");
+  vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, 0, length, {stage}, {length * size}, {0}};
+  for (; count; count -= lines.count, offsets += lines.count) {
+    lines.count =
+        count * lines.pitch[0] <= VSUM_STAGE_BYTES ? count : VSUM_STAGE_BYTES / lines.pitch[0];
+    if (length > s->count) memset(stage, 0, (size_t)(lines.count * lines.pitch[0]));
+    for (int64_t i = 0; i < lines.count; ++i) {
+      char *to = stage + i * lines.pitch[0];
+      if (size == 2) copy_strided(to, first + offsets[i], stride, s->count, 2);
+      if (size == 4) copy_strided(to, first + offsets[i], stride, s->count, 4);
+      if (size == 8) copy_strided(to, first + offsets[i], stride, s->count, 8);
+    }
+    plan->loops->add_columns(&lines, estimates, 0);
+  }
 }
 
 /* Sets the estimates to the sums of items [begin, end), and prefetches the items after them. */
 static void estimate_items(const strip *s, int64_t begin, int64_t end, vsum_estimates *estimates) {
   const vsum_scatter_plan *plan = s->groups->plan;
   const int64_t *offsets = (const int64_t *)s->groups->items;
-  const int64_t ahead = VSUM_LISTED_PREFETCH_BYTES / (s->count * plan->size) + 1;
-  const int64_t last_ones = plan->along.size - ahead; /* which have no item that far ahead */
+  const int64_t stride = plan->row.dims[0].strides[VSUM_SOURCE];
+  const int64_t last_ones = plan->along.size - s->ahead; /* which have no item that far ahead */
+  plan->loops->clear(estimates, s->count < VSUM_WIDEST ? VSUM_WIDEST : s->count);
+  if (stride != 1 || s->count < VSUM_WIDEST) {
+    for (int64_t i = begin; i < vsum_min(vsum_min(end, begin + s->ahead), last_ones); ++i) {
+      __builtin_prefetch(s->source + offsets[i + s->ahead]);
+    }
+    add_through_stage(s, s->source, stride, offsets + begin, end - begin, estimates);
+    return;
+  }
   vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, 0, s->count, {s->source}, {0}, {0}};
-  plan->loops->clear(estimates, s->count);
   for (; begin < end; begin += lines.count) {
     lines.count = (begin < last_ones ? vsum_min(end, last_ones) : end) - begin;
-    plan->loops->add_listed(&lines, offsets + begin, begin < last_ones ? ahead : 0, estimates);
+    plan->loops->add_listed(&lines, offsets + begin, begin < last_ones ? s->ahead : 0, estimates);
   }
 }
 
@@ -54,25 +92,24 @@ static void estimate_items(const strip *s, int64_t begin, int64_t end, vsum_esti
 static void finish_group(const strip *s, int64_t slot, vsum_estimates *estimates) {
   const vsum_groups *groups = s->groups;
   const vsum_scatter_plan *plan = groups->plan;
-  const int64_t size = plan->size, stride = plan->row.dims[0].strides[VSUM_OUT];
+  const int64_t size = plan->size, *strides = plan->row.dims[0].strides;
   char *out = vsum_output_of_slot(groups, slot) + s->out;
-  _Alignas(64) char stage[VSUM_STRIP * sizeof(double)];
-  for (int64_t i = 0; i < s->count && stride != 1; ++i) {
-    vsum_copy_element(stage + i * size, out + i * stride * size, size);
+  const int64_t rows[] = {0, 2 * plan->along.strides[VSUM_OUT] * size}; /* this, and a later one */
+  if (strides[VSUM_OUT] != 1 || s->count < VSUM_WIDEST) {
+    add_through_stage(s, out, strides[VSUM_OUT], rows, 1, estimates);
+  } else {
+    const vsum_lines old = {VSUM_TERM_VALUE, plan->job->dtype, 1, s->count, {out}, {0}, {0}};
+    plan->loops->add_listed(&old, rows, 1, estimates);
   }
-  const int64_t ahead = 2 * plan->along.strides[VSUM_OUT] * size;
-  const vsum_lines old = {
-      VSUM_TERM_VALUE, plan->job->dtype, 1, s->count, {stride == 1 ? out : stage}, {0}, {ahead}};
-  plan->loops->add_columns(&old, estimates, 0);
 
   int16_t doubts[VSUM_STRIP];
-  const vsum_outputs to = vsum_scatter_outputs(plan, out, stride, doubts);
+  const vsum_outputs to = vsum_scatter_outputs(plan, out, strides[VSUM_OUT], doubts);
   const int64_t *bounds = groups->bounds + slot;
   for (int64_t i = plan->loops->certify(estimates, s->count, &to); i-- > 0;) {
-    const vsum_scattered_terms terms = {s->source + doubts[i] * size,
+    const vsum_scattered_terms terms = {s->source + doubts[i] * strides[VSUM_SOURCE] * size,
                                         (const int64_t *)groups->items + bounds[0],
                                         bounds[1] - bounds[0]};
-    vsum_add_exactly(plan, terms, out + doubts[i] * stride * size);
+    vsum_add_exactly(plan, terms, out + doubts[i] * strides[VSUM_OUT] * size);
   }
 }
 

@@ -112,10 +112,8 @@ static void choose_lanes(vsum_scatter_plan *plan) {
   plan->lanes = dim_of(lanes->size, lanes->strides);
   append(&plan->outer, &job->row, of_row);
   append(&plan->outer, &job->batch, !of_row);
-  const bool across =
-      llabs(plan->lanes.strides[VSUM_SOURCE]) < llabs(plan->along.strides[VSUM_SOURCE]);
-  const int64_t wanted = across ? VSUM_BUNDLE : 1,
-                per_lane = vsum_min(job->targets, job->sources) + job->sources;
+  const int64_t wanted = vsum_lies_across(plan) ? VSUM_BUNDLE : 1;
+  const int64_t per_lane = vsum_min(job->targets, job->sources) + job->sources;
   for (int64_t taken = 1;
        taken < lanes->size && (taken < wanted || taken * per_lane < VSUM_CALL_COST); taken *= 2) {
     ++plan->lane_bits;
@@ -126,8 +124,10 @@ static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
   plan->job = job;
   plan->loops = vsum_current_loops();
   plan->size = vsum_format_of(job->dtype).size;
+  /* Rows are read whole if their elements lie closer together than they do. */
+  const int64_t apart = llabs(job->row.dims->strides[VSUM_SCATTER_SOURCE]);
   plan->by_rows =
-      job->row.dims->size >= VSUM_WIDEST && job->row.dims->strides[VSUM_SCATTER_SOURCE] == 1;
+      job->row.count > 1 && (apart <= 1 || apart < llabs(job->strides[VSUM_SCATTER_SOURCE]));
   plan->along = dim_of(job->sources, job->strides);
   plan->lanes = plan->outer.dims[0] = plan->row.dims[0] = (vsum_dim){1, {0}};
   plan->lane_bits = 0;

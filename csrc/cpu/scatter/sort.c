@@ -1,9 +1,7 @@
 /* The counting sort that groups a task's terms by output. */
-#include <stdlib.h>
-
 #include "cpu/scatter/groups.h"
 
-enum { NO_KEY = -1, SPARE_BOUNDS = 2 };
+enum { NO_KEY = -1, SPARE_BOUNDS = 2, RUNS_AHEAD = 16 };
 
 static int64_t words_before_items(const vsum_scatter_plan *plan) {
   return plan->slots * (1 + plan->hashes) + SPARE_BOUNDS;
@@ -32,65 +30,106 @@ static inline int64_t hashed_slot(int64_t *keys, int64_t slots, int64_t key) {
   return slot;
 }
 
-typedef enum action { COUNT, PLACE_OFFSET, PLACE_ELEMENT } action;
+/* Some of a task's terms. Each step of the sort has a loop of its own over them, so that no load
+ * waits behind a store whose address is still being fetched. */
+typedef struct block {
+  int64_t count;
+  int64_t slots[VSUM_SORTED_AT_ONCE], offsets[VSUM_SORTED_AT_ONCE]; /* in elements of source */
+} block;
 
-/* Steps each term's counter on by one. To place a term is to write its item where the counter was.
- * The inner loop takes the lanes or the sources, whichever lie closer together. */
-static inline __attribute__((always_inline)) void visit_terms(const vsum_groups *groups,
-                                                              int64_t *counters, action what,
-                                                              int64_t size, vsum_dtype index_type) {
+static void count_block(const vsum_groups *groups, block *b) {
+  int64_t *counters = groups->bounds + 2;
+  for (int64_t i = 0, count = b->count; i < count; ++i) ++counters[b->slots[i]];
+}
+
+static inline void copy_items(char *items, const char *source, const block *b, int64_t size) {
+  for (int64_t i = 0, count = b->count; i < count; ++i) {
+    vsum_copy_element(items + b->slots[i] * size, source + b->offsets[i] * size, size);
+  }
+}
+
+static void place_block(const vsum_groups *groups, block *b) {
   const vsum_scatter_plan *plan = groups->plan;
-  const vsum_dim along = plan->along, lanes = plan->lanes;
-  const bool across =
-      groups->lanes > 1 && llabs(lanes.strides[VSUM_SOURCE]) < llabs(along.strides[VSUM_SOURCE]);
-  const vsum_dim inner = across ? lanes : along, outer = across ? along : lanes;
-  const int64_t inners = across ? groups->lanes : along.size;
-  const int64_t outers = across ? along.size : groups->lanes;
-  /* Copies, since the compiler must assume that a store to `items` changes any of these. */
-  const int64_t hashed_slots = plan->hashes ? plan->slots : 0;
+  const int64_t count = b->count, size = plan->size;
+  int64_t *counters = groups->bounds + 1, *offsets = (int64_t *)groups->items;
+  const int64_t item_size = plan->by_rows ? (int64_t)sizeof *offsets : size;
+  for (int64_t i = 0; i < count; ++i) {
+    b->slots[i] = counters[b->slots[i]]++; /* from here on, the term's item */
+    __builtin_prefetch((char *)offsets + b->slots[i] * item_size, 1);
+  }
+  if (plan->by_rows) {
+    for (int64_t i = 0; i < count; ++i) offsets[b->slots[i]] = b->offsets[i] * size;
+    return;
+  }
+  if (size == 2) copy_items(groups->items, plan->job->source, b, 2);
+  if (size == 4) copy_items(groups->items, plan->job->source, b, 4);
+  if (size == 8) copy_items(groups->items, plan->job->source, b, 8);
+}
+
+/* Adds `count` terms to the block, from `at` along `dim`. The lane grows by `lane_step` each time.
+ */
+static inline __attribute__((always_inline)) void read_run(const vsum_scatter_plan *plan,
+                                                           vsum_place at, vsum_dim dim,
+                                                           int64_t count, int64_t lane,
+                                                           int64_t lane_step, vsum_dtype index_type,
+                                                           block *b) {
+  const char *indices = plan->job->index;
   const int lane_bits = plan->lane_bits;
-  const char *const indices = plan->job->index, *const source = plan->job->source;
-  char *const items = groups->items;
-  int64_t *const keys = groups->keys;
-  for (int64_t o = 0; o < outers; ++o) {
-    const vsum_place start = vsum_step(groups->place, &outer, o);
-    for (int64_t i = 0; i < inners; ++i) {
-      const vsum_place at = vsum_step(start, &inner, i);
-      const int64_t target = vsum_load_index(indices, at.offsets[VSUM_INDEX], index_type);
-      const int64_t key = target << lane_bits | (across ? i : o);
-      const int64_t item = counters[hashed_slots ? hashed_slot(keys, hashed_slots, key) : key]++;
-      if (what == PLACE_OFFSET) ((int64_t *)items)[item] = i * inner.strides[VSUM_SOURCE] * size;
-      if (what == PLACE_ELEMENT) {
-        vsum_copy_element(items + item * size, source + at.offsets[VSUM_SOURCE] * size, size);
+  int64_t *keys = b->slots + b->count, *offsets = b->offsets + b->count;
+  for (int64_t i = 0; i < count; ++i, at = vsum_step(at, &dim, 1), lane += lane_step) {
+    keys[i] = vsum_load_index(indices, at.offsets[VSUM_INDEX], index_type) << lane_bits | lane;
+    offsets[i] = at.offsets[VSUM_SOURCE];
+  }
+  b->count += count;
+}
+
+/* A run of lanes is a cache line or two, too far from the last for the hardware to foresee. */
+static inline void prefetch_run(const vsum_scatter_plan *plan, vsum_place first, int64_t count) {
+  const int64_t index_size = plan->job->index_dtype == VSUM_I64 ? 8 : 4;
+  for (int end = 0; end < 2; ++end) {
+    const vsum_place at = vsum_step(first, &plan->lanes, end * (count - 1));
+    __builtin_prefetch(plan->job->index + at.offsets[VSUM_INDEX] * index_size);
+    __builtin_prefetch(plan->job->source + at.offsets[VSUM_SOURCE] * plan->size);
+  }
+}
+
+/* Takes the terms in runs along the lanes or along the sources, whichever lie closer together. */
+static void visit_terms(const vsum_groups *groups, void (*visit)(const vsum_groups *, block *)) {
+  const vsum_scatter_plan *plan = groups->plan;
+  const bool across = groups->lanes > 1 && vsum_lies_across(plan);
+  const vsum_dim *inner = across ? &plan->lanes : &plan->along;
+  const vsum_dim *outer = across ? &plan->along : &plan->lanes;
+  const int64_t length = across ? groups->lanes : inner->size;
+  const int64_t runs = across ? outer->size : groups->lanes;
+  block b;
+  for (int64_t run = 0, i = 0; run < runs; visit(groups, &b)) {
+    for (b.count = 0; run < runs && b.count < VSUM_SORTED_AT_ONCE;) {
+      const vsum_place at = vsum_step(vsum_step(groups->place, outer, run), inner, i);
+      const int64_t count = vsum_min(length - i, VSUM_SORTED_AT_ONCE - b.count);
+      if (across && run + RUNS_AHEAD < runs)
+        prefetch_run(plan, vsum_step(at, outer, RUNS_AHEAD), count);
+      if (plan->job->index_dtype == VSUM_I64) {
+        read_run(plan, at, *inner, count, across ? i : run, across, VSUM_I64, &b);
+      } else {
+        read_run(plan, at, *inner, count, across ? i : run, across, VSUM_I32, &b);
       }
+      i = i + count < length ? i + count : 0;
+      run += !i;
+    }
+    for (int64_t k = 0; k < b.count && plan->hashes; ++k) {
+      b.slots[k] = hashed_slot(groups->keys, plan->slots, b.slots[k]);
     }
   }
 }
 
 /* Slot s is counted in bounds[s + 2]. Running sums then leave its start in bounds[s + 1], and
  * placing its items moves that on to its end. */
-static inline __attribute__((always_inline)) void sort_by(const vsum_groups *groups,
-                                                          vsum_dtype index_type) {
-  const vsum_scatter_plan *plan = groups->plan;
-  const int64_t slots = plan->slots;
+void vsum_sort_into_groups(const vsum_groups *groups) {
+  const int64_t slots = groups->plan->slots;
   int64_t *bounds = groups->bounds;
   memset(bounds, 0, (size_t)(slots + SPARE_BOUNDS) * sizeof *bounds);
-  if (plan->hashes) memset(groups->keys, NO_KEY, (size_t)slots * sizeof *groups->keys);
-  visit_terms(groups, bounds + 2, COUNT, 0, index_type);
+  if (groups->plan->hashes) memset(groups->keys, NO_KEY, (size_t)slots * sizeof *groups->keys);
+  visit_terms(groups, count_block);
   for (int64_t s = 2, sum = 0; s <= slots; ++s) bounds[s] = sum += bounds[s];
-  if (plan->by_rows) {
-    visit_terms(groups, bounds + 1, PLACE_OFFSET, plan->size, index_type);
-    return;
-  }
-  if (plan->size == 2) visit_terms(groups, bounds + 1, PLACE_ELEMENT, 2, index_type);
-  if (plan->size == 4) visit_terms(groups, bounds + 1, PLACE_ELEMENT, 4, index_type);
-  if (plan->size == 8) visit_terms(groups, bounds + 1, PLACE_ELEMENT, 8, index_type);
-}
-
-void vsum_sort_into_groups(const vsum_groups *groups) {
-  if (groups->plan->job->index_dtype == VSUM_I64) {
-    sort_by(groups, VSUM_I64);
-  } else {
-    sort_by(groups, VSUM_I32);
-  }
+  visit_terms(groups, place_block);
 }
