@@ -11,7 +11,7 @@ from . import _checks, _ops
 
 def _checked_dim(x: Any, dim: Any, index: Any, source: Any, source_name: str) -> int:
     """Checks what the binding cannot see, and returns `dim` as an int."""
-    if type(x) is type(index) is type(source) is Tensor and type(dim) is int:
+    if type(x) is type(index) is type(source) is Tensor and type(dim) is int and abs(dim) < 2**63:
         return dim
     for name, value in ("x", x), ("index", index), (source_name, source):
         if _checks.check_subclass(value, name):

@@ -125,6 +125,29 @@ static void test_states_out_of_range(void) {
   CHECK(vsum_cpu_reduce(&merging, &(vsum_threads){2, NULL, NULL}) == VSUM_ERROR_POINTER);
 }
 
+/* Wherever it lies, and whichever thread finds it, nothing is written. */
+static void test_an_index_out_of_range(void) {
+  enum { SOURCES = 100002 };
+  static int64_t index[SOURCES];
+  static const float source[SOURCES] = {1}, x[] = {1, 1};
+  const int64_t targets = 2, sources = SOURCES, bad[] = {2, -1, INT64_MIN, INT64_C(1) << 32};
+  float out[] = {5, 5};
+  const vsum_scatter scatter = {sizeof scatter,
+                                0,
+                                {x, VSUM_F32, 0, 1, &targets, NULL},
+                                {index, VSUM_I64, 0, 1, &sources, NULL},
+                                {source, VSUM_F32, 0, 1, &sources, NULL},
+                                out,
+                                NULL};
+  for (int i = 0; i < 4; ++i) {
+    index[i * (SOURCES - 1) / 3] = bad[i];
+    CHECK(scatter_add(&scatter) == VSUM_ERROR_INDEX && out[0] == 5 && out[1] == 5);
+    index[i * (SOURCES - 1) / 3] = 0;
+  }
+  CHECK(vsum_cpu_scatter_add(&scatter, &(vsum_threads){2, NULL, NULL}) == VSUM_ERROR_POINTER);
+  CHECK(scatter_add(&scatter) == VSUM_OK && out[0] == 2 && out[1] == 1);
+}
+
 /* Reading 2^40 elements would take many minutes. */
 static void test_repeats_are_multiplied(void) {
   const double values[] = {3, 4};
@@ -195,7 +218,9 @@ int main(void) {
     if (!vsum_private_cpu_use_path(paths[i])) continue;
     run_suite(200000);
     test_reductions(1000, 10000, UINT64_C(1) << 32);
+    test_scatters(1000, 3000, UINT64_C(1) << 32);
     test_states_out_of_range();
+    test_an_index_out_of_range();
     test_repeats_are_multiplied();
     test_when_a_stretch_is_exact(8 << i);
     test_what_a_stretch_would_lose(8 << i);

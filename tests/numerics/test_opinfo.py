@@ -7,6 +7,7 @@ import torch
 
 import vsum
 from tests.support.functions import COMPLEX_TYPES, FLOATS, check, name_of
+from tests.support.scatters import SCATTERS, check_scatter
 
 THEIRS = {"sum": "sum", "mean": "mean", "vector_norm": "linalg.vector_norm", "dot": "dot"}
 
@@ -36,3 +37,13 @@ def test_samples(op_db, device, function):
             assert result.shape == info(sample.input, *sample.args, **sample.kwargs).shape
             checked += 1
         assert checked, name_of(dtype)
+
+
+@pytest.mark.parametrize("function", SCATTERS)
+def test_samples_of_scatter_sums(op_db, device, function):
+    (info,) = (op for op in op_db if op.name == function and not op.variant_test_name)
+    for dtype in FLOATS + COMPLEX_TYPES:
+        samples = list(info.reference_inputs(device, dtype))
+        assert samples, name_of(dtype)
+        for sample in samples:  # without its alpha, which vsum does not take
+            check_scatter(function, sample.input, *sample.args)
