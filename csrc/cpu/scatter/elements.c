@@ -55,11 +55,13 @@ static inline __attribute__((always_inline)) void add_strip(const vsum_groups *g
   for (int64_t g = 0; g < count; ++g) vsum_copy_element(outputs[g], stage + g * size, size);
 }
 
-void vsum_add_groups_of_elements(const vsum_groups *groups) {
+static void add_share_of_slots(vsum_parts *parts, int32_t part) {
+  const vsum_groups *groups = parts->work;
   const vsum_scatter_plan *plan = groups->plan;
-  for (int64_t slot = 0; slot < plan->slots;) {
-    int64_t slots[STRIP], count = 0;
-    for (; slot < plan->slots && count < STRIP; ++slot) {
+  const int64_t end = vsum_share(plan->slots, 1, part + 1, parts->count);
+  for (int64_t slot = vsum_share(plan->slots, 1, part, parts->count); slot < end;) {
+    int64_t slots[STRIP] = {0}, count = 0;
+    for (; slot < end && count < STRIP; ++slot) {
       slots[count] = slot;
       count += groups->bounds[slot] != groups->bounds[slot + 1];
     }
@@ -68,4 +70,9 @@ void vsum_add_groups_of_elements(const vsum_groups *groups) {
     if (plan->size == 4) add_strip(groups, slots, count, 4);
     if (plan->size == 8) add_strip(groups, slots, count, 8);
   }
+}
+
+void vsum_add_groups_of_elements(const vsum_groups *groups, const vsum_threads *threads) {
+  const int32_t parts = vsum_parts_for(threads, groups->lanes * groups->plan->along.size);
+  vsum_run_parts(threads, parts, add_share_of_slots, (void *)groups);
 }

@@ -46,10 +46,10 @@ typedef struct vsum_groups {
 size_t vsum_groups_size(const vsum_scatter_plan *plan);
 vsum_groups vsum_groups_in(const vsum_scatter_plan *plan, char *memory);
 /* Fills the groups from `place` and `lanes`. Every index must be in range. */
-void vsum_sort_into_groups(const vsum_groups *groups);
+void vsum_sort_into_groups(const vsum_groups *groups, const vsum_threads *threads);
 
 /* Each adds the groups to their outputs, and needs the default floating-point mode. */
-void vsum_add_groups_of_elements(const vsum_groups *groups);
+void vsum_add_groups_of_elements(const vsum_groups *groups, const vsum_threads *threads);
 void vsum_add_groups_of_rows(const vsum_groups *groups, const vsum_threads *threads);
 
 /* One output's terms: term i lies offsets[i] bytes from `first`, or with no offsets, i elements. */

@@ -5,6 +5,7 @@
 void vsum_add_exactly(const vsum_scatter_plan *plan, vsum_scattered_terms terms, char *out) {
   _Alignas(64) char chunk[VSUM_CHUNK * sizeof(double)];
   const vsum_dtype dtype = plan->job->dtype;
+  if (dtype != VSUM_F64 && !vsum_is_f32_or_half(dtype)) __builtin_unreachable();
   const int64_t size = plan->size, length = VSUM_CHUNK;
   vsum_plan adding; /* of which a total needs only the loops and the trace */
   adding.loops = plan->loops;

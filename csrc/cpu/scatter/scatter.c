@@ -160,11 +160,11 @@ static void do_share_of_tasks(vsum_parts *parts, int32_t part) {
     const int64_t first = task % all->per_run << plan->lane_bits;
     groups.place = vsum_step(cursor.place, &plan->lanes, first);
     groups.lanes = vsum_min(plan->lanes.size - first, 1 << plan->lane_bits);
-    vsum_sort_into_groups(&groups);
+    vsum_sort_into_groups(&groups, all->threads);
     if (plan->by_rows) {
       vsum_add_groups_of_rows(&groups, all->threads);
     } else {
-      vsum_add_groups_of_elements(&groups);
+      vsum_add_groups_of_elements(&groups, all->threads);
     }
   }
 }
@@ -181,9 +181,9 @@ vsum_status vsum_scatter_on_cpu(const vsum_scatter *scatter, const vsum_scatter_
   make_plan(job, &plan);
   tasks all = {.plan = &plan, .per_run = ((plan.lanes.size - 1) >> plan.lane_bits) + 1};
   all.count = plan.outer.count * all.per_run;
-  /* Each thread takes whole tasks, unless they are of rows, and fewer than the threads. */
+  /* Each thread takes whole tasks, unless there is one, or fewer tasks of rows than threads. */
   const int32_t worth = vsum_parts_for(threads, job->batch.count * job->sources * job->row.count);
-  if (plan.by_rows && all.count < worth) all.threads = threads;
+  if (all.count == 1 || (plan.by_rows && all.count < worth)) all.threads = threads;
   const int32_t parts = all.threads ? 1 : (int32_t)vsum_min(worth, all.count);
   all.memory = malloc((size_t)parts * vsum_groups_size(&plan));
   if (!all.memory) return VSUM_ERROR_MEMORY;

@@ -1,4 +1,5 @@
-/* The counting sort that groups a task's terms by output. */
+/* The counting sort that groups a task's terms by output. Threads share it by slots: each reads the
+ * whole index, which is cheap, and counts and places only the terms of its own slots. */
 #include "cpu/scatter/groups.h"
 
 enum { NO_KEY = -1, SPARE_BOUNDS = 2, RUNS_AHEAD = 16 };
@@ -93,16 +94,36 @@ static inline void prefetch_run(const vsum_scatter_plan *plan, vsum_place first,
   }
 }
 
+static void keep_slots(block *b, int64_t begin, int64_t end) {
+  int64_t kept = 0;
+  for (int64_t i = 0, count = b->count; i < count; ++i) {
+    const int64_t slot = b->slots[i];
+    b->slots[kept] = slot;
+    b->offsets[kept] = b->offsets[i];
+    kept += (slot >= begin) & (slot < end);
+  }
+  b->count = kept;
+}
+
+typedef struct sort_step {
+  const vsum_groups *groups;
+  void (*visit)(const vsum_groups *groups, block *b);
+} sort_step;
+
 /* Takes the terms in runs along the lanes or along the sources, whichever lie closer together. */
-static void visit_terms(const vsum_groups *groups, void (*visit)(const vsum_groups *, block *)) {
+static void visit_terms(vsum_parts *parts, int32_t part) {
+  const sort_step *step = parts->work;
+  const vsum_groups *groups = step->groups;
   const vsum_scatter_plan *plan = groups->plan;
+  const int64_t begin = vsum_share(plan->slots, VSUM_SHARE_UNIT, part, parts->count);
+  const int64_t end = vsum_share(plan->slots, VSUM_SHARE_UNIT, part + 1, parts->count);
   const bool across = groups->lanes > 1 && vsum_lies_across(plan);
   const vsum_dim *inner = across ? &plan->lanes : &plan->along;
   const vsum_dim *outer = across ? &plan->along : &plan->lanes;
   const int64_t length = across ? groups->lanes : inner->size;
   const int64_t runs = across ? outer->size : groups->lanes;
   block b;
-  for (int64_t run = 0, i = 0; run < runs; visit(groups, &b)) {
+  for (int64_t run = 0, i = 0; run < runs && begin < end; step->visit(groups, &b)) {
     for (b.count = 0; run < runs && b.count < VSUM_SORTED_AT_ONCE;) {
       const vsum_place at = vsum_step(vsum_step(groups->place, outer, run), inner, i);
       const int64_t count = vsum_min(length - i, VSUM_SORTED_AT_ONCE - b.count);
@@ -119,17 +140,19 @@ static void visit_terms(const vsum_groups *groups, void (*visit)(const vsum_grou
     for (int64_t k = 0; k < b.count && plan->hashes; ++k) {
       b.slots[k] = hashed_slot(groups->keys, plan->slots, b.slots[k]);
     }
+    if (end - begin < plan->slots) keep_slots(&b, begin, end);
   }
 }
 
 /* Slot s is counted in bounds[s + 2]. Running sums then leave its start in bounds[s + 1], and
  * placing its items moves that on to its end. */
-void vsum_sort_into_groups(const vsum_groups *groups) {
-  const int64_t slots = groups->plan->slots;
+void vsum_sort_into_groups(const vsum_groups *groups, const vsum_threads *threads) {
+  const int64_t slots = groups->plan->slots, terms = groups->lanes * groups->plan->along.size;
+  const int32_t parts = groups->plan->hashes ? 1 : vsum_parts_for(threads, terms);
   int64_t *bounds = groups->bounds;
   memset(bounds, 0, (size_t)(slots + SPARE_BOUNDS) * sizeof *bounds);
   if (groups->plan->hashes) memset(groups->keys, NO_KEY, (size_t)slots * sizeof *groups->keys);
-  visit_terms(groups, count_block);
+  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, count_block});
   for (int64_t s = 2, sum = 0; s <= slots; ++s) bounds[s] = sum += bounds[s];
-  visit_terms(groups, place_block);
+  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, place_block});
 }
