@@ -76,7 +76,7 @@ def expected(tensors: list[Tensor], most_terms: int) -> dict[tuple[int, ...], Te
     index, values = _expanded(index, source), {}
     for end in 0, -1:
         column = (end,) * (source.ndim - 1)
-        targets, terms = index[(..., *column)], source[(..., *column)]
+        targets, terms = (each.view(len(each), -1)[:, end] for each in (index, source))
         place = (int(targets[end]), *column)
         terms = torch.cat([x[place][None], terms[targets == targets[end]]])
         if len(terms) <= most_terms:

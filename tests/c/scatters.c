@@ -74,6 +74,10 @@ static void choose_tensors(trial *t, int64_t elements) {
   memcpy(sizes, t->buffers[SOURCE].sizes, sizeof sizes);
   t->sources = one_in(40) ? 0 : sizes[t->dim];
   t->targets = one_in(2) ? any_size(2 * sizes[t->dim] + 2) : sizes[t->dim] / between(1, 20) + 1;
+  if (one_in(5)) { /* most targets have no terms */
+    t->targets = sizes[t->dim] + 32;
+    t->sources = t->targets / between(17, 32);
+  }
   if (!t->sources && one_in(4)) t->targets = 0;
   t->in_place = one_in(2);
   const style how = one_in(3) ? PLAIN : any_style();
@@ -120,6 +124,7 @@ static void link_sources(const trial *t, int64_t line, int64_t *links) {
   for (int64_t j = t->sources - 1; j >= 0; --j) {
     int64_t target = 0;
     memcpy(&target, element_at(t, INDEX, line, j), (size_t)facts[t->tensors[INDEX].dtype].size);
+    CHECK(target >= 0 && target < t->targets);
     links[t->targets + j] = links[target];
     links[target] = j;
   }
@@ -161,9 +166,13 @@ static void fill_values(const trial *t, int64_t *links) {
   free(values.terms);
 }
 
+static void add_element(exact *sum, const trial *t, int array, int64_t line, int64_t i) {
+  const vsum_tensor element = {.data = element_at(t, array, line, i), .dtype = t->tensors[X].dtype};
+  add_terms(sum, &(vsum_reduction){.function = VSUM_SUM, .inputs = &element, .count = 1}, 0);
+}
+
 static void oracle_scatter(const trial *t, int64_t *links) {
   const vsum_dtype dtype = t->tensors[X].dtype;
-  const number one = {.whole = 1};
   for (int64_t line = 0; line < t->lines; ++line) {
     link_sources(t, line, links);
     for (int64_t i = 0; i < t->targets; ++i) {
@@ -171,9 +180,9 @@ static void oracle_scatter(const trial *t, int64_t *links) {
       memcpy(&bits, element_at(t, X, line, i), (size_t)facts[dtype].size);
       if (links[i] >= 0) {
         exact sum = {0};
-        add_product(&sum, read_number(element_at(t, X, line, i), dtype), one, false);
+        add_element(&sum, t, X, line, i);
         for (int64_t j = links[i]; j >= 0; j = links[t->targets + j]) {
-          add_product(&sum, read_number(element_at(t, SOURCE, line, j), dtype), one, false);
+          add_element(&sum, t, SOURCE, line, j);
         }
         bits = result_bits(&sum, VSUM_SUM, 0, dtype);
       }
@@ -233,11 +242,13 @@ static void test_case(int64_t scale, uint64_t seed) {
   random_state = seed;
   random_state = random_bits();
   trial t = {.seed = seed, .scale = scale};
-  choose_tensors(&t, one_in(8) ? scale - below(scale / 2) : any_size(scale));
-  t.aim = one_in(4) ? UNIFORM : (aim)below(AIMS);
+  const bool large = one_in(6);
+  choose_tensors(&t, large ? scale - below(scale / 2) : any_size(scale));
+  t.aim = large && one_in(3) ? ALL_TO_ONE : one_in(4) ? UNIFORM : (aim)below(AIMS);
   t.recipe = one_in(6) ? NOISE : one_in(6) ? TIED : (recipe)below(RECIPES);
   t.among = one_in(2) ? 1 : any_size(t.lines * t.targets);
-  int64_t *links = allocate((size_t)(t.targets + t.sources) * sizeof *links);
+  int64_t *links = calloc((size_t)(t.targets + t.sources) + 1, sizeof *links);
+  CHECK(links != NULL);
   fill_index(&t);
   fill_values(&t, links);
   run_trial(&t, links);

@@ -37,4 +37,14 @@ CPU = {
     "sign of a zero": ("cpu/loops/certify.h", "(reach < size)", "(reach < INFINITY)"),
     "long integers": ("cpu/loops/widen.h", "(values < 0x1p53)", "(values < 0x1p54)"),
     "tiny products": ("cpu/loops/peel.h", "< 0x1p-960", "< 0x1p-1000"),
+    "last target": ("cpu/scatter/scatter.c", ">= check->targets", "> check->targets"),
+    "hashed keys": ("cpu/scatter/sort.c", "keys[slot] != key && keys[slot] != NO_KEY", "false"),
+    "old value of a redo": ("cpu/scatter/redo.c", "i = 0, filled = 1;", "i = 0, filled = 0;"),
+    "padded groups": (
+        "cpu/scatter/elements.c",
+        "memset(stage + lines * pitch, 0,",
+        "memset(stage + lines * pitch, 1,",
+    ),
+    "large groups": ("cpu/scatter/rows.c", "count > w->large", "false"),
+    "listed lines": ("cpu/loops/listed.h", "few.offsets += few.lines.count;", ""),
 }

@@ -46,7 +46,7 @@ def python_tests_pass(build, tree):
     """Runs the tests of the CPU's results, in a copy of the package with the tree's library."""
     package = shutil.copytree(PACKAGE, tree / "python/vsum")
     shutil.copy(build.make(LIBRARY.name, tree), package / "_lib")
-    names = "values", "seams", "types", "layouts", "properties"
+    names = "values", "seams", "types", "layouts", "properties", "scatters"
     files = [f"tests/numerics/test_{name}.py" for name in names]
     files.append("tests/concurrency/test_streams.py")
     return pytest_passes("-o", f"pythonpath={package.parent}", "-k", "portable or cpu", *files)

@@ -18,7 +18,7 @@ from tests.support.functions import (
     patterns,
 )
 from tests.support.scatters import SCATTERS, arguments, check_scatter, expected_scatter, index_for
-from tests.support.tensors import from_bits, noise
+from tests.support.tensors import from_bits, noise, workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf")
 both = pytest.mark.parametrize("function", SCATTERS)
@@ -201,7 +201,8 @@ def test_large_sums_of_integers(device, dtype, spread):
         index = SPREADS[spread](shares, targets)
         right = x.index_add(0, index, source)
         assert right.abs().max() < 2**24
-        result = vsum.index_add_(x.to(dtype), 0, index, source.to(dtype))
+        with workers("cpu", 4):
+            result = vsum.index_add_(x.to(dtype), 0, index, source.to(dtype))
         assert torch.equal(patterns(result), patterns(right.float().to(dtype))), (width, terms)
 
 
