@@ -21,6 +21,11 @@ VSUM_API void vsum_private_cuda_count_redone(unsigned long long *count);
  * A list has several plans, and `launches` counts those of them all. */
 VSUM_API void vsum_private_cuda_trace(char *text, size_t size);
 
+/* Prints a scatter sum's plan in the same way, and queues nothing. Forcing the shape limits each of
+ * its launches to that many blocks, and 4 loads make its counts and offsets 64 bits wide. */
+VSUM_API vsum_status vsum_private_cuda_scatter_plan(const vsum_scatter *scatter, char *text,
+                                                    size_t size);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,5 +3,6 @@
 
 /* It forces launch shapes, and leaves them forced. */
 void test_cuda_bounds(void);
+void test_cuda_scatter(void);
 /* Checks which kernels each kind of call takes. It too changes the forced choices. */
 void test_cuda_plans(void);

@@ -121,6 +121,7 @@ int main(void) {
   workspace = upload(host, workspace_size);
   test_cuda_plans();
   test_cuda_bounds();
+  test_cuda_scatter();
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */
   const struct {

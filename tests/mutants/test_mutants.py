@@ -7,6 +7,7 @@ import torch
 
 from tests.mutants.cpu import CONTROL, CPU
 from tests.mutants.cuda import CUDA, POOL
+from tests.mutants.cuda_scatter import CUDA_SCATTER
 from tests.support.c_programs import CSRC, SMALLER, Build, emulated
 from tests.support.commands import ROOT, need, python, run
 from vsum._paths import LIBRARY, PACKAGE
@@ -15,7 +16,12 @@ from vsum._paths import LIBRARY, PACKAGE
 def test_every_pattern_matches_its_source_once():
     counts = {
         (file, right): (CSRC / file).read_text().count(right)
-        for file, right, _ in (*CPU.values(), *CUDA.values(), *POOL.values())
+        for file, right, _ in (
+            *CPU.values(),
+            *CUDA.values(),
+            *CUDA_SCATTER.values(),
+            *POOL.values(),
+        )
     }
     assert counts == dict.fromkeys(counts, 1)
 
@@ -92,6 +98,7 @@ def test_the_c_suite_passes_unmutated(cuda_build):
 
 
 @pytest.mark.stress
-@pytest.mark.parametrize("name", CUDA)
+@pytest.mark.parametrize("name", CUDA | CUDA_SCATTER)
 def test_the_c_suite_notices(tmp_path, cuda_build, name):
-    assert ": failed: " in run_suite(cuda_build, tmp_path, CUDA[name], env=SMALLER).stderr
+    mutation = (CUDA | CUDA_SCATTER)[name]
+    assert ": failed: " in run_suite(cuda_build, tmp_path, mutation, env=SMALLER).stderr

@@ -1,0 +1,346 @@
+// Adds up each group of rows. A thread takes one column of vectors, of a short group or of a piece.
+//
+// Say that rows are 128 fp32, which is 32 vectors, and that there are 1,000 keys. Thread 70 adds
+// vector 6 of each row of key 2, and writes that vector of the result. Threads from 32,000 on take
+// pieces instead: thread 32,070 adds vector 6 of the rows of piece 2.
+//
+// An output of a short group that is in doubt is redone at once, by its thread. The pieces of a
+// long group meet in a *joint*, and the last to arrive writes the outputs that are certain.
+// redo_kernel takes the others. Either way an output is written once, so x is still there for a
+// redo in place.
+#pragma once
+
+#include "cuda/scatter/grouping.cuh"
+#include "cuda/scatter/sums.cuh"
+
+namespace vsum::scatter {
+
+struct Gather {
+  enum { kUnit, kColumn };  // the arrays of `threads`. A unit is a key, or after those a piece.
+  const char *source;
+  Grouping grouping;
+  Count *totals;  // for each element of a row of each long group
+  Walk threads;
+  Outputs outputs;
+
+  __device__ __forceinline__ uint64_t columns() const {
+    return outputs.columns.slots;
+  }
+};
+
+struct Piece {
+  uint64_t long_group, key;
+  unsigned pieces;  // in the group; 0 if there is no such piece
+  Range rows;
+};
+
+__device__ __forceinline__ Piece find_piece(const Grouping &grouping, uint64_t piece) {
+  const Count counts = grouping.counters->long_groups_and_pieces;
+  if (piece >= static_cast<uint32_t>(counts)) return {};
+  uint32_t low = 0;
+  for (auto end = static_cast<uint32_t>(counts >> 32); end - low > 1;) {
+    const uint32_t middle = low + (end - low) / 2;
+    if (grouping.long_groups[middle].first_piece <= piece) {
+      low = middle;
+    } else {
+      end = middle;
+    }
+  }
+  const LongGroup found = grouping.long_groups[low];
+  const Range group = grouping.group(found.key);
+  const uint64_t length = uint64_t{1} << grouping.piece_bits(group),
+                 begin = group.begin + (piece - found.first_piece) * length;
+  return {low, found.key, grouping.pieces(group), {begin, min(begin + length, group.end)}};
+}
+
+// What the pieces of one column of a long group share. Its first word counts arrivals and has a bit
+// for each element in doubt. Each element's AtomicBounds follow. The words are a row's length
+// apart, so that neighbouring threads add to neighbouring addresses.
+class Joint {
+ public:
+  static int words_for(const Outputs &outputs) {
+    return 1 + outputs.per_vector * (AtomicBounds::levels_for(outputs.dtype) + 1);
+  }
+
+  __device__ __forceinline__ Joint(const Gather &gather, uint64_t long_group, uint64_t column)
+      : gather_(gather),
+        words_(gather.grouping.joints + long_group * gather.grouping.joint_words + column),
+        number_(long_group * gather.columns() + column) {}
+
+  __device__ __forceinline__ AtomicBounds bounds(int e) const {
+    const int levels = AtomicBounds::levels_for(gather_.outputs.dtype);
+    return {reinterpret_cast<double *>(words_) + (1 + e * (levels + 1)) * gather_.columns(),
+            gather_.columns(), levels};
+  }
+
+  __device__ __forceinline__ Count *total(int e) const {
+    const Outputs &outputs = gather_.outputs;
+    return gather_.totals + (number_ * outputs.per_vector + e) * vsum_words_in(outputs.total);
+  }
+
+  __device__ __forceinline__ unsigned &doubts() const {
+    return reinterpret_cast<unsigned *>(words_)[1];
+  }
+
+  // The last thread to arrive sees what the others added, and leaves the count zero.
+  __device__ __forceinline__ bool arrives_last(unsigned pieces) const {
+    return count_in_order(reinterpret_cast<unsigned *>(words_), pieces - 1) == pieces - 1;
+  }
+
+  // Writes the outputs that are certain, and prepares a total for each of the others.
+  __device__ __forceinline__ void finish(const Offsets &at, int elements) const {
+    const Outputs &outputs = gather_.outputs;
+#pragma unroll 1
+    for (int e = 0; e < elements; ++e) {
+      if (bounds(e).finish(outputs, outputs.element(at, e))) continue;
+      doubts() |= 1U << e;
+      gather_.grouping.counters->long_doubts = 1;
+#pragma unroll 1
+      for (int w = 0; w < vsum_words_in(outputs.total); ++w) total(e)[w] = 0;
+    }
+  }
+
+ private:
+  const Gather &gather_;
+  uint64_t *const words_;
+  const uint64_t number_;
+};
+
+// Adds element e of the vector at `offset` in each of these rows.
+__device__ __forceinline__ void add_exactly(const Gather &gather, Range rows, int64_t offset, int e,
+                                            LocalTotal *total) {
+  constexpr int kAtOnce = 4;
+  const Outputs &outputs = gather.outputs;
+#pragma unroll 1
+  for (uint64_t first = rows.begin; first < rows.end; first += kAtOnce) {
+    uint64_t bits[kAtOnce] = {};
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i >= rows.end) continue;
+      const auto row = static_cast<int64_t>(gather.grouping.list[first + i]);
+      bits[i] = load_any(gather.source + outputs.bytes_to(Outputs::kSource, row + offset, e),
+                         outputs.size());
+    }
+#pragma unroll
+    for (const uint64_t term : bits) total->add(term);
+  }
+}
+
+// Writes one output of a short group, whose sum (with x) has failed the quick test.
+template <class Sum>
+__device__ __noinline__ void finish_slowly(const Gather &gather, uint64_t key, uint64_t column,
+                                           int e, Sum sum) {
+  const Outputs &outputs = gather.outputs;
+  const Offsets at = outputs.locate(key, column);
+  const Output output = outputs.element(at, e);
+  uint64_t bits = 0;
+  if (sum.certify(outputs.test, &bits)) return vsum_store_bits(bits, output.out, outputs.size());
+  LocalTotal total(outputs);
+  add_exactly(gather, gather.grouping.group(key), at.of[Outputs::kSource], e, &total);
+  total.finish(output);
+  if (outputs.redone) atomicAdd(outputs.redone, 1);
+}
+
+// How a thread loads and stores its vectors. Elements that a vector lacks are loaded as zeros.
+template <class Type, bool kAligned>
+struct Vectors {
+  using Unit = std::conditional_t<kAligned, uint4, typename Type::Element>;  // what offsets count
+  static constexpr int kUnits = sizeof(uint4) / sizeof(Unit);
+  int elements;
+
+  // `step` is in bytes.
+  template <class Load>
+  __device__ __forceinline__ uint4 load(const char *next, int64_t step, Load load_one) const {
+    Unit all[kUnits];
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i, next += step)
+      all[i] = i == 0 || i < elements ? load_one(reinterpret_cast<const Unit *>(next)) : Unit{};
+    uint4 vector;
+    memcpy(&vector, all, sizeof vector);
+    return vector;
+  }
+
+  __device__ __forceinline__ void store(char *next, int64_t step, uint4 vector) const {
+    Unit all[kUnits];
+    memcpy(all, &vector, sizeof vector);
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i, next += step) {
+      if (i == 0 || i < elements) *reinterpret_cast<Unit *>(next) = all[i];
+    }
+  }
+};
+
+// A thread's sums: one for each element of a vector.
+template <class Type, vsum_dtype kDtype>
+class ColumnSums {
+ public:
+  __device__ __forceinline__ void add(uint4 vector) {
+#pragma unroll
+    for (int e = 0; e < Type::kPerVector; ++e) sums_[e].add(Type::unpack(vector, e));
+  }
+
+  // Adds load(offset) for each of these rows. While kAtOnce rows are in flight, so are the offsets
+  // of the next ones.
+  template <class Entry, int kAtOnce, class Load>
+  __device__ __forceinline__ void add_rows(const void *list, Range rows, Load load) {
+    const Entry *entries = static_cast<const Entry *>(list) + rows.begin;
+    auto left = static_cast<int>(rows.end - rows.begin);
+    Entry offsets[kAtOnce] = {};
+    const auto load_offsets = [&](int ahead) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (ahead + i < left) offsets[i] = entries[ahead + i];
+      }
+    };
+    load_offsets(0);
+#pragma unroll 1
+    for (; left > 0; left -= kAtOnce, entries += kAtOnce) {
+      uint4 vectors[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) vectors[i] = i < left ? load(offsets[i]) : uint4{};
+      load_offsets(kAtOnce);
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (i < left) add(vectors[i]);
+      }
+    }
+  }
+
+  // Sets the results, or returns false if any fails the quick test.
+  __device__ __forceinline__ bool certify_quickly(uint4 *vector) const {
+    const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, kDtype, 0}, 1);
+    typename Type::Element results[Type::kPerVector];
+    bool certain = true;
+#pragma unroll
+    for (int e = 0; e < Type::kPerVector; ++e) {
+      uint64_t bits = 0;
+      certain &= sums_[e].certify_quickly(test, &bits);
+      results[e] = static_cast<typename Type::Element>(bits);
+    }
+    memcpy(vector, results, sizeof results);
+    return certain;
+  }
+
+  // Calls visit(e, sum) for the first few elements. To keep the sums in registers with a loop that
+  // is not unrolled, each round shifts the next one into sums_[0].
+  template <class Visit>
+  __device__ __forceinline__ void hand_out(int elements, Visit visit) {
+#pragma unroll 1
+    for (int e = 0; e < elements; ++e) {
+      visit(e, sums_[0]);
+#pragma unroll
+      for (int i = 1; i < Type::kPerVector; ++i) sums_[i - 1] = sums_[i];
+    }
+  }
+
+ private:
+  std::conditional_t<kDtype == VSUM_F64, BoundsSum, IntervalSum> sums_[Type::kPerVector] = {};
+};
+
+template <class Type, vsum_dtype kDtype, bool kAligned>
+__device__ __forceinline__ void gather_column(const Gather &gather, uint64_t unit,
+                                              uint64_t column) {
+  using Unit = typename Vectors<Type, kAligned>::Unit;
+  const Grouping &grouping = gather.grouping;
+  const Outputs &outputs = gather.outputs;
+  const bool is_key = unit < grouping.keys;
+  const Piece piece =
+      is_key ? Piece{0, unit, 0, grouping.group(unit)} : find_piece(grouping, unit - grouping.keys);
+  const bool named = piece.rows.begin != piece.rows.end;
+  if (is_key ? piece.rows.is_long() || !(named || outputs.copies) : !named) return;
+
+  const Vectors<Type, kAligned> vectors = {kAligned ? Type::kPerVector
+                                                    : outputs.elements_in(column)};
+  const int64_t *steps = outputs.step.of;
+  const Offsets at = outputs.locate(piece.key, column);
+  constexpr int64_t kBytes = sizeof(Unit);
+  const char *x = outputs.x + at.of[Outputs::kX] * kBytes;
+  const char *source = gather.source + at.of[Outputs::kSource] * kBytes;
+  char *out = outputs.out + at.of[Outputs::kOut] * kBytes;
+  uint4 vector = {};
+  if (is_key) vector = vectors.load(x, steps[Outputs::kX], [](const Unit *from) { return *from; });
+  if (!named) return vectors.store(out, steps[Outputs::kOut], vector);
+
+  ColumnSums<Type, kDtype> sums;
+  const auto load = [&](uint64_t offset) {
+    // A whole vector is not read again, but an element's neighbours are.
+    return vectors.load(source + offset * kBytes, steps[Outputs::kSource],
+                        [](const Unit *from) { return kAligned ? __ldcs(from) : __ldg(from); });
+  };
+  if (grouping.list.wide) {
+    sums.template add_rows<uint64_t, 1>(grouping.list.data, piece.rows, load);
+  } else {
+    constexpr int kAtOnce = kAligned || Type::kPerVector < 8 ? 4 : 2;
+    sums.template add_rows<uint32_t, kAtOnce>(grouping.list.data, piece.rows, load);
+  }
+  if (is_key) {
+    sums.add(vector);
+    if (sums.certify_quickly(&vector)) return vectors.store(out, steps[Outputs::kOut], vector);
+    sums.hand_out(vectors.elements,
+                  [&](int e, auto sum) { finish_slowly(gather, unit, column, e, sum); });
+  } else {
+    const Joint joint(gather, piece.long_group, column);
+    sums.hand_out(vectors.elements, [&](int e, auto sum) { joint.bounds(e).join(sum); });
+    if (joint.arrives_last(piece.pieces))
+      joint.finish(outputs.locate(piece.key, column), vectors.elements);
+  }
+}
+
+template <class Type, vsum_dtype kDtype, bool kAligned>
+__global__ void __launch_bounds__(kThreads, Type::kPerVector == 8 ? 3 : 4)
+    gather_kernel(const __grid_constant__ Gather gather) {
+  wait_for_last_kernel();
+  if (gather.grouping.is_idle()) return;
+#pragma unroll 1
+  for (uint64_t thread = thread_in_grid(); thread - threadIdx.x < gather.threads.slots;
+       thread += threads_in_grid()) {
+    const Offsets at = gather.threads.locate<3>(gather.outputs.axes, thread);
+    if (thread < gather.threads.slots)
+      gather_column<Type, kDtype, kAligned>(gather, at.of[Gather::kUnit], at.of[Gather::kColumn]);
+    __syncwarp();  // or lanes that took a slow path would stay apart from the others
+  }
+}
+
+// Redoes the long groups' outputs that are in doubt, with a thread for each column of each piece.
+// A piece has at most 2^27 rows, and adds signed digits, so no limb overflows.
+__global__ void __launch_bounds__(kThreads) redo_kernel(const __grid_constant__ Gather gather) {
+  const Grouping &grouping = gather.grouping;
+  const Outputs &outputs = gather.outputs;
+  wait_for_last_kernel();
+  if (grouping.is_idle() || !grouping.counters->long_doubts) return;
+  const int words = vsum_words_in(outputs.total), limbs = words - VSUM_FLAGS;
+  LocalTotal mine(
+      outputs);  // only one, since a stack of over 1 KiB makes the driver reserve memory
+#pragma unroll 1
+  for (uint64_t thread = thread_in_grid();; thread += threads_in_grid()) {
+    const Piece piece = find_piece(grouping, thread / gather.columns());
+    if (!piece.pieces) return;
+    const uint64_t column = thread % gather.columns();
+    const Joint joint(gather, piece.long_group, column);
+    const Offsets at = outputs.locate(piece.key, column);
+    const unsigned doubts = joint.doubts();
+#pragma unroll 1
+    for (int e = 0; doubts >> e; ++e) {
+      if (!(doubts >> e & 1)) continue;
+      mine.clear();
+      add_exactly(gather, piece.rows, at.of[Outputs::kSource], e, &mine);
+#pragma unroll 1
+      for (int w = 0; w < words; ++w) {
+        const int64_t word = w < limbs ? vsum_digit_at(mine.total(), w) : mine.total().words[w];
+        if (word) atomicAdd(joint.total(e) + w, word);
+      }
+    }
+    if (!doubts || !joint.arrives_last(piece.pieces)) continue;
+#pragma unroll 1
+    for (int e = 0; doubts >> e; ++e) {
+      if (!(doubts >> e & 1)) continue;
+#pragma unroll 1
+      for (int w = 0; w < words; ++w)
+        mine.total().words[w] = static_cast<int64_t>(__ldcg(joint.total(e) + w));
+      mine.finish(outputs.element(at, e));
+      if (outputs.redone) atomicAdd(outputs.redone, 1);
+    }
+  }
+}
+
+}  // namespace vsum::scatter

@@ -1,0 +1,284 @@
+// Chooses a scatter sum's method, lays out its scratch memory, and lists its launches.
+//
+//   method   serves                     launches
+//   rows     anything                   clear, count, claim, place, gather, redo
+//   cells    scalars, to few keys       clear, add, finish
+//   bounds   scalars, to many keys      clear, add, finish; then those of rows, for keys in doubt
+//
+// A narrow row counts as scalars, with a key for each element. A method for scalars is taken only
+// if its scratch is no larger than the inputs and the result.
+#include "cuda/scatter/plan.cuh"
+
+#include <cstdio>
+
+#include "cuda/scatter/gather.cuh"
+#include "cuda/scatter/make_maps.cuh"
+#include "cuda/scatter/scalars.cuh"
+
+namespace vsum::scatter {
+namespace {
+
+// These were measured on an H100, and none can change a result.
+constexpr int kMostNarrowRow = 4;  // elements
+constexpr int kMostSlices = 6;     // of keys in cells; each slice reads all the terms
+constexpr int kLeastPieceBits = 4, kUsualPieceBits = 6;  // a piece has 2^this rows
+constexpr int kFewRowsPerKey = 4;
+constexpr int kMostBlocksInWave = 8;  // for each SM
+
+enum class Method { kRows, kCells, kBounds };
+
+class Plan {
+ public:
+  Plan(const Context &context, const vsum_scatter_job &job, void *scratch)
+      : context_(context), job_(job), memory_(reinterpret_cast<uintptr_t>(scratch)) {
+    if (!job.targets || (!job.sources && job.in_place)) return;
+    const int64_t size = vsum_format_of(job.dtype).size,
+                  index_size = vsum_format_of(job.index_dtype).size;
+    const int64_t outputs = job.batch.count * job.targets * job.row.count;
+    const size_t allowed =
+        job.batch.count * job.sources * (job.row.count * size + index_size) + 2 * outputs * size;
+    gather_.outputs.redone = context.redone;
+    if (job.sources && job.row.count <= kMostNarrowRow && outputs < kNoKey<uint32_t>) {
+      make_maps(job, true, &sources_, &gather_.outputs);
+      scalars_.outputs = gather_.outputs;
+      if (plan_cells() && scratch_ <= allowed) return;
+      plan_bounds();
+      if (scratch_ <= allowed) return;
+    }
+    make_maps(job, false, &sources_, &gather_.outputs);
+    start(Method::kRows);
+    plan_grouping(nullptr, nullptr);
+    plan_gather();
+  }
+
+  size_t scratch() const {
+    return scratch_;
+  }
+
+  vsum_status run() const {
+    vsum_status status = VSUM_OK;
+    for (int i = 0; i < count_ && !status; ++i) status = calls_[i].start(*this, calls_[i].launch);
+    return status;
+  }
+
+  void print(char *text, size_t size) const {
+    const char *const methods[] = {"rows", "cells", "bounds"};
+    size_t used = std::snprintf(text, size, "engine=scatter method=%s scratch=%zu launches=%d\n",
+                                methods[static_cast<int>(method_)], scratch_, count_);
+    for (int i = 0; i < count_ && used < size; ++i) {
+      const Launch &launch = calls_[i].launch;
+      used += std::snprintf(text + used, size - used, "kernel=%s reads=%s blocks=%ux%u\n",
+                            launch.kernel, launch.reads, launch.blocks.x, launch.blocks.y);
+    }
+  }
+
+ private:
+  struct Call {
+    Launch launch;
+    vsum_status (*start)(const Plan &, const Launch &);
+  };
+
+  bool plan_cells() {
+    const int64_t keys = gather_.outputs.keys.slots;
+    const int words = vsum_format_of(gather_.outputs.total).limbs + 1, places = kCells / words;
+    const int64_t slices = divide_up(keys, places);
+    if (slices > kMostSlices) return false;
+    start(Method::kCells);
+    scalars_.slice = static_cast<int>(divide_up(keys, slices));
+    scalars_.copy_bits = std::min(bits_for(places / scalars_.slice + 1) - 1, kLaneBits);
+    scalars_.words = take<uint64_t>(keys * words);
+    plan_clear<&Plan::clear_scalars_>({scalars_.words, static_cast<uint64_t>(keys * words), 0});
+    with_type(job_.dtype,
+              [&](auto type) { plan_adding<add_to_cells_kernel<decltype(type)>>(slices); });
+    plan_finishing<finish_cells_kernel>();
+    return true;
+  }
+
+  void plan_bounds() {
+    const uint64_t keys = gather_.outputs.keys.slots;
+    const uint64_t words = keys * (AtomicBounds::levels_for(job_.dtype) + 1);
+    start(Method::kBounds);
+    scalars_.doubts = take<unsigned>(divide_up(keys, kWarp));
+    const size_t kept = used_;
+    // any_doubts outlives the bounds, so it comes first. One launch clears both.
+    scalars_.any_doubts = take<Count>(1 + words);
+    scalars_.words = reinterpret_cast<uint64_t *>(memory_ + kept + sizeof(Count));
+    plan_clear<&Plan::clear_scalars_>(
+        {reinterpret_cast<uint64_t *>(scalars_.any_doubts), 1 + words, keys});
+    with_type(job_.dtype, [&](auto type) { plan_adding<add_to_bounds_kernel<decltype(type)>>(1); });
+    plan_finishing<finish_bounds_kernel>();
+    used_ = kept + 16;  // the redo takes over the bounds' memory
+    gather_.outputs.copies = false;
+    plan_grouping(scalars_.any_doubts, scalars_.doubts);
+    plan_gather();
+  }
+
+  int64_t most_long_groups() const {
+    return static_cast<int64_t>(
+        std::min(gather_.outputs.keys.slots, sources_.walk.slots / (kMostShortRows + 1)));
+  }
+
+  void plan_grouping(const Count *any_wanted, const unsigned *wanted) {
+    const Outputs &outputs = gather_.outputs;
+    const int64_t keys = outputs.keys.slots, rows = sources_.walk.slots,
+                  columns = outputs.columns.slots, key_tiles = divide_up(keys, kKeysInTile);
+    grouping_.any_wanted = any_wanted;
+    grouping_.wanted = wanted;
+    grouping_.keys = keys;
+    // Longer pieces have less to join, but a small job needs more of them to keep the card busy.
+    grouping_.least_piece_bits =
+        std::clamp(bits_for(rows * columns / busy_threads()), kLeastPieceBits, kUsualPieceBits);
+    const size_t before = used_;
+    grouping_.counters = take<Counters>(1);
+    grouping_.ends = take_numbers(keys, rows);
+    plan_clear<&Plan::clear_counts_>(
+        {reinterpret_cast<uint64_t *>(grouping_.counters), (used_ - before) / 8, 0});
+    grouping_.list = take_numbers(rows, sources_.last_offset);
+    grouping_.tile_starts = take<uint64_t>(key_tiles);
+    grouping_.long_groups = take<LongGroup>(most_long_groups());
+    grouping_.joint_words = columns * Joint::words_for(outputs);
+    grouping_.joints = take<uint64_t>(most_long_groups() * grouping_.joint_words);
+    const int64_t tiles = sources_.tiles(kGroupingAtOnce);
+    add<count_kernel<false>, &Plan::grouping_, &Plan::sources_>(
+        "count", one_wave(count_kernel<false>, tiles));
+    add<claim_kernel, &Plan::grouping_>("claim", one_wave(claim_kernel, key_tiles));
+    add<count_kernel<true>, &Plan::grouping_, &Plan::sources_>("place",
+                                                               one_wave(count_kernel<true>, tiles));
+  }
+
+  void plan_gather() {
+    Outputs &outputs = gather_.outputs;
+    const int64_t keys = outputs.keys.slots, rows = sources_.walk.slots,
+                  columns = outputs.columns.slots, long_groups = most_long_groups();
+    const int64_t pieces = long_groups ? (rows >> grouping_.least_piece_bits) + long_groups : 0;
+    gather_.source = sources_.data;
+    gather_.grouping = grouping_;
+    gather_.totals =
+        take<Count>(long_groups * columns * outputs.per_vector * vsum_words_in(outputs.total));
+    // Neighbouring threads take neighbouring columns, unless those are far apart and keys are not.
+    const int64_t *across = outputs.columns.strides.of;
+    const bool keys_first =
+        std::abs(across[Outputs::kSource]) > 1 &&
+        std::abs(across[Outputs::kOut]) > std::abs(outputs.keys.strides.of[Outputs::kOut]);
+    vsum_dims threads = {
+        (keys + pieces) * columns, 2, {{columns, {0, 1}}, {keys + pieces, {1, 0}}}};
+    if (keys_first) std::swap(threads.dims[0], threads.dims[1]);
+    gather_.threads = make_walk(threads, &outputs.axes);
+    if (job_.dtype == VSUM_F64) plan_gather_of<F64, VSUM_F64>();
+    if (job_.dtype == VSUM_F32) plan_gather_of<F32, VSUM_F32>();
+    if (job_.dtype == VSUM_BF16) plan_gather_of<BF16, VSUM_BF16>();
+    if (job_.dtype == VSUM_F16) plan_gather_of<F16, VSUM_F16>();
+    if (pieces)
+      add<redo_kernel, &Plan::gather_>(
+          "redo", one_wave(redo_kernel, divide_up(pieces * columns, kThreads)));
+  }
+
+  template <class Type, vsum_dtype kDtype>
+  void plan_gather_of() {
+    constexpr auto kAligned = gather_kernel<Type, kDtype, true>;
+    constexpr auto kUnaligned = gather_kernel<Type, kDtype, false>;
+    // Groups differ in length, so it is best that the card deals out a block for each 256 threads.
+    // One wave of blocks that loop is quicker if each has little to do, or usually nothing.
+    const int64_t blocks = divide_up(gather_.threads.slots, kThreads);
+    if (gather_.outputs.unit == 1)
+      return add<kUnaligned, &Plan::gather_>(
+          "gather", grouping_.wanted ? one_wave(kUnaligned, blocks) : blocks);
+    const bool brief = sources_.walk.slots <= kFewRowsPerKey * grouping_.keys;
+    add<kAligned, &Plan::gather_>("gather", brief ? one_wave(kAligned, blocks) : blocks);
+    calls_[count_ - 1].launch.reads = "vectors";
+  }
+
+  template <auto kMember>
+  void plan_clear(Clear clear) {
+    this->*kMember = clear;
+    add<clear_kernel, kMember>("clear",
+                               one_wave(clear_kernel, divide_up(clear.count, kKeysInTile)));
+  }
+
+  template <auto kKernel>
+  void plan_adding(int64_t slices) {
+    const int64_t blocks = std::min<int64_t>(sources_.tiles(kScalarsAtOnce),
+                                             divide_up(one_wave(kKernel, INT32_MAX), slices));
+    add<kKernel, &Plan::scalars_, &Plan::sources_>("add", blocks, slices);
+  }
+
+  template <auto kKernel>
+  void plan_finishing() {
+    add<kKernel, &Plan::scalars_>("finish", divide_up(gather_.outputs.keys.slots, kThreads));
+  }
+
+  // Adds a launch whose arguments are these members. Every kernel loops until its work is done, so
+  // any number of blocks will do.
+  template <auto kKernel, auto... kArguments>
+  void add(const char *name, int64_t blocks, int64_t slices = 1) {
+    const int64_t most = context_.forced_blocks ? context_.forced_blocks : INT32_MAX;
+    Launch launch = {name, "elements", "",
+                     dim3(static_cast<unsigned>(std::clamp<int64_t>(blocks, 1, most)),
+                          static_cast<unsigned>(slices))};
+    launch.early =
+        count_ && context_.facts_of(reinterpret_cast<const void *>(kKernel)).can_start_early;
+    calls_[count_++] = {launch, [](const Plan &plan, const Launch &how) {
+                          return launch_kernel(plan.context_, how, kKernel, plan.*kArguments...);
+                        }};
+  }
+
+  int64_t busy_threads() const {
+    return int64_t{context_.card.sms} * kBusyThreadsPerSm;
+  }
+
+  template <class Kernel>
+  int64_t one_wave(Kernel *kernel, int64_t blocks) const {
+    return std::min(blocks, context_.wave(kernel, kMostBlocksInWave));
+  }
+
+  void start(Method method) {
+    method_ = method;
+    count_ = 0;
+    used_ = scratch_ = 0;
+  }
+
+  template <class Item>
+  Item *take(uint64_t count) {
+    const uintptr_t address = memory_ + used_;
+    used_ += (count * sizeof(Item) + 15) / 16 * 16;
+    scratch_ = std::max(scratch_, used_);
+    return reinterpret_cast<Item *>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  // For numbers up to `most`. Tests force wide ones, as they force four loads elsewhere.
+  Numbers take_numbers(uint64_t count, uint64_t most) {
+    const bool wide = most > UINT32_MAX || context_.forced_loads == 4;
+    return {take<uint32_t>(count << wide), wide};
+  }
+
+  const Context &context_;
+  const vsum_scatter_job &job_;
+  const uintptr_t memory_;
+  size_t used_ = 0, scratch_ = 0;
+  Method method_ = Method::kRows;
+  int count_ = 0;
+  Call calls_[9];
+  // The kernels' arguments.
+  Sources sources_;
+  Grouping grouping_;
+  Gather gather_;
+  Scalars scalars_;
+  Clear clear_scalars_, clear_counts_;
+};
+
+}  // namespace
+
+size_t scratch_size(const Context &context, const vsum_scatter_job &job) {
+  return Plan(context, job, nullptr).scratch();
+}
+
+vsum_status run(const Context &context, const vsum_scatter_job &job, void *scratch, size_t size) {
+  const Plan plan(context, job, scratch);
+  return plan.scratch() > size ? VSUM_ERROR_SCRATCH : plan.run();
+}
+
+void print_plan(const Context &context, const vsum_scatter_job &job, char *text, size_t size) {
+  Plan(context, job, nullptr).print(text, size);
+}
+
+}  // namespace vsum::scatter

@@ -1,0 +1,169 @@
+// Scatter sums of single elements, where to list a row would cost more than to add it. Each term
+// goes straight to its key, by atomic additions: to exact cells in shared memory if keys are few,
+// and otherwise to bounds in global memory. Keys have 32 bits here, to save registers.
+#pragma once
+
+#include "cuda/join/cells.cuh"
+#include "cuda/scatter/sums.cuh"
+
+namespace vsum::scatter {
+
+constexpr int kScalarsAtOnce = 8;
+constexpr int kCells = 12288;  // 48 KiB, the most that every card grants without an opt-in
+
+struct Scalars {
+  // A word of every key, then the next word of every key: AtomicBounds, or limbs and then *marks*.
+  // Marks have a bit for each flag of a total, and one that says that an index named the key.
+  uint64_t *words;
+  Count *any_doubts;
+  unsigned *doubts;      // a bit for each key
+  int slice, copy_bits;  // the keys in a block's cells; each has 2^copy_bits copies of them
+  Outputs outputs;
+
+  __device__ __forceinline__ uint64_t keys() const {
+    return outputs.keys.slots;
+  }
+
+  __device__ __forceinline__ AtomicBounds bounds(uint64_t key) const {
+    return {reinterpret_cast<double *>(words) + key, keys(),
+            AtomicBounds::levels_for(outputs.dtype)};
+  }
+};
+
+// Calls visit(keys, words) for the thread's part of each of the block's tiles.
+template <class Type, class Visit>
+__device__ __forceinline__ void each_tile(const Sources &sources, Visit visit) {
+  const auto *data = reinterpret_cast<const typename Type::Element *>(sources.data);
+#pragma unroll 1
+  for (uint64_t tile = blockIdx.x; tile < sources.tiles(kScalarsAtOnce); tile += gridDim.x) {
+    uint32_t keys[kScalarsAtOnce];
+    typename Type::Word words[kScalarsAtOnce];
+    sources.read(tile, keys, words, [&](int64_t offset) { return __ldcs(data + offset); });
+    visit(keys, words);
+    __syncwarp();
+  }
+}
+
+// The first level starts as -0.0, which shows that no index has named the key. Adding +0.0 to a
+// term keeps it from being -0.0, and no sum with any other term is.
+template <class Type>
+__global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
+    add_to_bounds_kernel(const __grid_constant__ Scalars scalars,
+                         const __grid_constant__ Sources sources) {
+  wait_for_last_kernel();
+  each_tile<Type>(sources, [&](const auto &keys, const auto &words) {
+    const auto term = [&](int i) { return unpack_one<Type>(words[i]) + 0.0; };
+    double before[kScalarsAtOnce] = {};
+#pragma unroll
+    for (int i = 0; i < kScalarsAtOnce; ++i) {
+      if (keys[i] != kNoKey<uint32_t>) before[i] = scalars.bounds(keys[i]).start_adding(term(i));
+    }
+#pragma unroll
+    for (int i = 0; i < kScalarsAtOnce; ++i) {
+      if (keys[i] != kNoKey<uint32_t>) scalars.bounds(keys[i]).finish_adding(term(i), before[i]);
+    }
+  });
+}
+
+// A thread for each key. Keys in doubt are left unwritten, for the kernels of rows to redo.
+__global__ void __launch_bounds__(kThreads)
+    finish_bounds_kernel(const __grid_constant__ Scalars scalars) {
+  const Outputs &outputs = scalars.outputs;
+  wait_for_last_kernel();
+  for (uint64_t key = thread_in_grid(); key - key % kWarp < scalars.keys();
+       key += threads_in_grid()) {
+    bool in_doubt = false;
+    if (key < scalars.keys()) {
+      const Output output = outputs.element(outputs.locate(key, 0), 0);
+      if (scalars.words[key] == vsum_bits_of(-0.0)) {
+        outputs.leave_unchanged(output);
+      } else {
+        in_doubt = !scalars.bounds(key).finish(outputs, output);
+      }
+    }
+    const unsigned doubts = __ballot_sync(kAllLanes, in_doubt);
+    if (key % kWarp) continue;
+    scalars.doubts[key / kWarp] = doubts;
+    if (doubts) *scalars.any_doubts = 1;
+  }
+}
+
+constexpr unsigned kNamedMark = 1 << VSUM_FLAGS;
+
+// Cells whose flags are marks, which lets 1,024 keys of fp32 fit a block.
+struct MarkedCells : Cells {
+  __device__ __forceinline__ void mark(unsigned marks) const {
+    atomicOr(cells + limbs * stride, marks);
+  }
+  __device__ __forceinline__ void set_flag(int flag) const {
+    mark(1U << flag);
+  }
+};
+
+// The blocks at one blockIdx.y read all the terms, and add those of one slice of the keys.
+//
+// Cells are laid out by word, then key, then copy. A slice of 100 keys with 8 copies has 800 cells
+// in a row, and lane 13 adds limb 3 of key 2 to cell 3 * 800 + 2 * 8 + 13 % 8.
+template <class Type>
+__global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
+    add_to_cells_kernel(const __grid_constant__ Scalars scalars,
+                        const __grid_constant__ Sources sources) {
+  __shared__ uint32_t cells[kCells];
+  constexpr bool kDoubles = std::is_same_v<Type, F64>;
+  constexpr vsum_format kTotal = vsum_format_of(vsum_total_for(VSUM_TERM_VALUE, kDoubles));
+  const int thread = static_cast<int>(threadIdx.x), copies = 1 << scalars.copy_bits,
+            row = scalars.slice * copies;
+  const unsigned first = blockIdx.y * scalars.slice;
+  for (int i = thread; i < (kTotal.limbs + 1) * row; i += kThreads)
+    cells[i] = i < kTotal.limbs * row ? kEmptyCell : 0;
+  __syncthreads();
+  wait_for_last_kernel();
+  each_tile<Type>(sources, [&](const auto &keys, const auto &words) {
+#pragma unroll
+    for (int i = 0; i < kScalarsAtOnce; ++i) {
+      const unsigned place = keys[i] - first;  // kNoKey is past every slice
+      if (place >= static_cast<unsigned>(scalars.slice)) continue;
+      const MarkedCells mine = {
+          {cells + place * copies + (thread & (copies - 1)), row, kTotal.first, kTotal.limbs}};
+      mine.mark(kNamedMark);
+      add_value<kDoubles ? F64::kPrecision : F32::kPrecision>(mine,
+                                                              decode(unpack_one<Type>(words[i])));
+    }
+  });
+  __syncthreads();
+  for (int place = thread; place < scalars.slice; place += kThreads) {
+    const uint32_t *own = cells + place * copies;
+    Count marks = 0;
+    for (int c = 0; c < copies; ++c) marks |= own[kTotal.limbs * row + c];
+    if (!marks) continue;
+    Count *total = reinterpret_cast<Count *>(scalars.words) + first + place;
+    atomicOr(total + kTotal.limbs * scalars.keys(), marks);
+#pragma unroll 1
+    for (int w = 0; w < kTotal.limbs; ++w) {
+      const int64_t word = word_of_copies(own + w * row, copies);
+      if (word) atomicAdd(total + w * scalars.keys(), word);
+    }
+  }
+}
+
+// A thread for each key.
+__global__ void __launch_bounds__(kThreads)
+    finish_cells_kernel(const __grid_constant__ Scalars scalars) {
+  const Outputs &outputs = scalars.outputs;
+  wait_for_last_kernel();
+  for (uint64_t key = thread_in_grid(); key < scalars.keys(); key += threads_in_grid()) {
+    const Output output = outputs.element(outputs.locate(key, 0), 0);
+    LocalTotal total(outputs);
+    const int limbs = total.total().limbs;
+#pragma unroll 6
+    for (int w = 0; w < limbs; ++w)
+      total.total().words[w] = static_cast<int64_t>(scalars.words[w * scalars.keys() + key]);
+    const uint64_t marks = scalars.words[limbs * scalars.keys() + key];
+    for (int flag = 0; flag < VSUM_FLAGS; ++flag) {
+      if (marks >> flag & 1) total.set_flag(flag);
+    }
+    marks ? total.finish(output) : outputs.leave_unchanged(output);
+  }
+}
+
+}  // namespace vsum::scatter

@@ -1,0 +1,253 @@
+/* Cases aimed at the bounds of the CUDA engine for scatter sums, and at its choice of method. */
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
+#include <cuda_runtime_api.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cuda/hooks.h"
+#include "cuda_bounds.h"
+#include "seams.h"
+#include "suite.h"
+
+static const vsum_dtype floats[] = {VSUM_F32, VSUM_F64, VSUM_BF16, VSUM_F16};
+
+/* An index_add of contiguous [sources, width] into [targets, width]. */
+typedef struct shape {
+  vsum_dtype dtype;
+  int64_t targets, sources, width;
+} shape;
+
+typedef struct described {
+  int64_t x_sizes[2], source_sizes[2], index_strides[2];
+  vsum_scatter scatter;
+} described;
+
+static const vsum_scatter *describe(described *d, shape s, vsum_dtype index_dtype, void *x,
+                                    const void *index, const void *source) {
+  *d = (described){{s.targets, s.width}, {s.sources, s.width}, {1, 0}, {0}};
+  d->scatter = (vsum_scatter){sizeof(vsum_scatter),
+                              0,
+                              {x, s.dtype, 0, 2, d->x_sizes, NULL},
+                              {index, index_dtype, 0, 2, d->source_sizes, d->index_strides},
+                              {source, s.dtype, 0, 2, d->source_sizes, NULL},
+                              x,
+                              NULL};
+  return &d->scatter;
+}
+
+static _Alignas(16) char never_read[16];
+
+static void check_plan(shape s, const char *words) {
+  described d;
+  char text[1024];
+  CHECK(vsum_private_cuda_scatter_plan(
+            describe(&d, s, VSUM_I64, never_read, never_read, never_read), text, sizeof text) ==
+        VSUM_OK);
+  if (!strstr(text, words)) fprintf(stderr, "expected %s in:\n%s", words, text);
+  CHECK(strstr(text, words) != NULL);
+}
+
+static void test_plans(void) {
+  check_plan((shape){VSUM_F32, 25600, 409600, 128}, "kernel=gather reads=vectors");
+  check_plan((shape){VSUM_F32, 25600, 409600, 101}, "kernel=gather reads=elements");
+  check_plan((shape){VSUM_F32, 100, 100, 128}, "launches=5\n");
+  check_plan((shape){VSUM_F32, 100, 0, 128}, "launches=0\n");
+  check_plan((shape){VSUM_F32, 1000, 1 << 26, 1}, "method=cells");
+  check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 1}, "method=bounds");
+  check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 3}, "method=bounds");
+  check_plan((shape){VSUM_F32, 1 << 26, 1 << 22, 1}, "method=rows");
+}
+
+/* The exceptions are in docs/exactness.md: a part in 500 of the keys, and some padding. */
+static void test_scratch_is_no_larger_than_the_tensors(void) {
+  const int64_t widths[] = {1, 2, 4, 5, 8, 1000};
+  for (int i = 0; i < 4000; ++i) {
+    const vsum_dtype index = one_in(2) ? VSUM_I32 : VSUM_I64;
+    shape s = {floats[below(4)], 0, 0, widths[below(6)]};
+    const int64_t most = (INT64_C(1) << (index == VSUM_I32 ? 32 : 36)) / s.width - 1;
+    s.sources = any_size(most);
+    s.targets = one_in(2)   ? any_size(s.sources)
+                : one_in(2) ? s.sources / 129 + 1
+                            : any_size(1 << 28);
+    described d;
+    size_t size = 0;
+    CHECK(vsum_cuda_scatter_scratch_size(describe(&d, s, index, never_read, never_read, never_read),
+                                         &size) == VSUM_OK);
+    const int64_t tensors =
+        (s.sources + 2 * s.targets) * s.width * facts[s.dtype].size + s.sources * facts[index].size;
+    CHECK((int64_t)size <= tensors + s.targets / 128 + 128);
+  }
+}
+
+/* What an output's terms are, apart from x, which is 1. */
+typedef enum data {
+  ON_TIES,   /* half of them zero, and the rest a few half places of x, so that many sums tie */
+  LOST,      /* the largest number, the least, half a place of x, and last minus the largest */
+  NOT_FINITE /* by column: all -0.0 with an x of -0.0, or with a NaN, or an infinity, or both kinds
+              */
+} data;
+
+/* 2^exponent, for a normal one. */
+static uint64_t power(vsum_dtype dtype, int exponent) {
+  return (uint64_t)(facts[dtype].bias + exponent) << facts[dtype].fraction_bits;
+}
+
+static uint64_t term_bits(vsum_dtype dtype, data kind, int64_t rank, int64_t count,
+                          int64_t output) {
+  const type_facts *type = &facts[dtype];
+  const uint64_t sign = UINT64_C(1) << (8 * type->size - 1),
+                 infinity = power(dtype, type->bias + 1);
+  const int half_place = -type->fraction_bits - 1;
+  if (kind == ON_TIES)
+    return one_in(2) ? 0 : power(dtype, half_place + between(0, 3)) | (one_in(2) ? sign : 0);
+  if (kind == LOST) {
+    const uint64_t first[] = {infinity - 1, (output & 1 ? sign : 0) | 1, power(dtype, half_place)};
+    return rank == count - 1 ? sign | (infinity - 1) : rank < 3 ? first[rank] : 0;
+  }
+  const uint64_t firsts[] = {sign, ~UINT64_C(0), infinity, sign | infinity, infinity};
+  return rank == 0                              ? firsts[output % 5]
+         : rank == count - 1 && output % 5 == 4 ? sign | infinity
+                                                : sign;
+}
+
+/* Works in place, checks every bit, and returns how many outputs were redone. */
+static int64_t run_case(shape s, const int64_t *index, data kind) {
+  const size_t size = (size_t)facts[s.dtype].size, x_bytes = (size_t)(s.targets * s.width) * size,
+               source_bytes = (size_t)(s.sources * s.width) * size;
+  char *x = allocate(x_bytes), *right = allocate(x_bytes), *source = allocate(source_bytes);
+  int64_t *next = allocate((size_t)(s.targets + s.sources) * sizeof *next),
+          *first = next + s.sources;
+  for (int64_t t = 0; t < s.targets; ++t) first[t] = -1;
+  for (int64_t j = s.sources - 1; j >= 0; --j) {
+    next[j] = first[index[j]];
+    first[index[j]] = j;
+  }
+  for (int64_t output = 0; output < s.targets * s.width; ++output) {
+    const int64_t head = first[output / s.width];
+    int64_t count = 0, rank = 0;
+    for (int64_t j = head; j >= 0; j = next[j]) ++count;
+    uint64_t bits = count && kind != NOT_FINITE ? power(s.dtype, 0) : UINT64_C(1) << (8 * size - 1);
+    memcpy(x + output * size, &bits, size);
+    if (count) {
+      exact sum = {0};
+      add_product(&sum, read_number(x + output * size, s.dtype), (number){.whole = 1}, false);
+      for (int64_t j = head; j >= 0; j = next[j]) {
+        char *term = source + (j * s.width + output % s.width) * size;
+        bits = term_bits(s.dtype, kind, rank++, count, output);
+        memcpy(term, &bits, size);
+        add_product(&sum, read_number(term, s.dtype), (number){.whole = 1}, false);
+      }
+      bits = result_bits(&sum, VSUM_SUM, 0, s.dtype);
+    }
+    memcpy(right + output * size, &bits, size);
+  }
+  unsigned long long redone = 0;
+  void *there[] = {upload(x, x_bytes), upload(index, (size_t)s.sources * sizeof *index),
+                   upload(source, source_bytes), upload(&redone, sizeof redone)};
+  described d;
+  vsum_private_cuda_count_redone(there[3]);
+  CHECK(scatter_add(describe(&d, s, VSUM_I64, there[0], there[1], there[2])) == VSUM_OK);
+  vsum_private_cuda_count_redone(NULL);
+  download(x, there[0], x_bytes);
+  download(&redone, there[3], sizeof redone);
+  if (memcmp(x, right, x_bytes) != 0) {
+    fprintf(stderr, "%s, %d sources, %d targets, width %d, data %d\n", facts[s.dtype].name,
+            (int)s.sources, (int)s.targets, (int)s.width, kind);
+  }
+  CHECK(memcmp(x, right, x_bytes) == 0);
+  for (int i = 0; i < 4; ++i) release(there[i]);
+  free(x);
+  free(right);
+  free(source);
+  free(next);
+  return (int64_t)redone;
+}
+
+/* Groups on both sides of a batch, a short group and a piece. They lie at the edges of the tiles of
+ * keys, and some share an entry of the table that counts them. Most targets are named by none. */
+static void test_lengths_of_groups(void) {
+  const int64_t targets[] = {0, 1023, 1024, 2048, 2047, 4096, 4097, 6144, 6145};
+  const int64_t lengths[] = {4, 8, 9, 127, 128, 129, 192, 193, 20000};
+  enum { GROUPS = 9 };
+  int64_t *index = allocate(21000 * sizeof *index), sources = 0, few_sources = 0;
+  for (int64_t round = 0; round < lengths[GROUPS - 1]; ++round) {
+    for (int g = 0; g < GROUPS; ++g) {
+      if (round < lengths[g]) index[sources++] = targets[g];
+    }
+    if (round < 300) few_sources = sources;
+  }
+  const int64_t widths[] = {1, 5, 8};
+  for (int i = 0; i < 4 * 3; ++i) {
+    const int64_t width = widths[i % 3];
+    const shape s = {floats[i / 3], 6146, width == 1 ? sources : few_sources, width};
+    check_plan(s, width == 1 ? "method=bounds" : "method=rows");
+    CHECK(run_case(s, index, ON_TIES) == 0);
+    const int64_t redone = run_case(s, index, LOST);
+    /* An fp64 sum of fp16 values this few is exact, and scalars may be added in a lucky order. */
+    if (s.dtype != VSUM_F16) CHECK(width == 1 ? redone <= GROUPS : redone >= GROUPS * width / 2);
+    CHECK(run_case(s, index, NOT_FINITE) == 0 || s.dtype == VSUM_F64);
+  }
+  free(index);
+}
+
+/* A group of more than 2^19 rows has longer pieces. */
+static void test_the_longest_groups(void) {
+  const shape s = {VSUM_BF16, 2, (1 << 19) + 1, 5};
+  int64_t *index = allocate((size_t)s.sources * sizeof *index);
+  for (int64_t j = 0; j < s.sources; ++j) index[j] = 1;
+  CHECK(run_case(s, index, LOST) >= 2);
+  free(index);
+}
+
+/* Keys that have every number of copies, that fill a block's cells, and that need another slice. */
+static void test_keys_in_cells(void) {
+  const shape shapes[] = {{VSUM_F32, 1, 3000, 1},    {VSUM_F16, 33, 3000, 1},
+                          {VSUM_BF16, 128, 3000, 4}, {VSUM_F32, 513, 8000, 1},
+                          {VSUM_F32, 1024, 9000, 1}, {VSUM_F32, 1025, 9000, 1},
+                          {VSUM_F64, 178, 9000, 1},  {VSUM_F64, 179, 9000, 1}};
+  int64_t *index = allocate(9000 * sizeof *index);
+  for (size_t i = 0; i < sizeof shapes / sizeof *shapes; ++i) {
+    const shape s = shapes[i];
+    for (int64_t j = 0; j < s.sources; ++j) index[j] = j % s.targets == 7 ? 0 : j % s.targets;
+    check_plan(s, "method=cells");
+    for (data kind = ON_TIES; kind <= NOT_FINITE; ++kind) CHECK(run_case(s, index, kind) == 0);
+  }
+  free(index);
+}
+
+#ifndef CUDART_VERSION
+/* On an emulated card, a failed assertion ends the process. On a real one it would end the context,
+ * which a child process cannot share, so the Python tests try that. */
+static void test_bad_indices(void) {
+  enum { SOURCES = 9000, MOST_WIDTH = 8 };
+  static int64_t index[SOURCES];
+  static float x[7000], source[SOURCES * MOST_WIDTH];
+  const shape shapes[] = {
+      {VSUM_F32, 10, SOURCES, 8}, {VSUM_F32, 10, SOURCES, 1}, {VSUM_F32, 7000, SOURCES, 1}};
+  for (int i = 0; i < 3 * 3; ++i) {
+    const int64_t bad[] = {-1, shapes[i / 3].targets, INT64_C(1) << 32};
+    index[SOURCES - 1] = bad[i % 3];
+    const pid_t child = fork();
+    if (child == 0) {
+      described d;
+      close(STDERR_FILENO);
+      _exit(scatter_add(describe(&d, shapes[i / 3], VSUM_I64, x, index, source)));
+    }
+    int status = 0;
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+  }
+}
+#endif
+
+void test_cuda_scatter(void) {
+  test_plans();
+  test_scratch_is_no_larger_than_the_tensors();
+  test_lengths_of_groups();
+  test_the_longest_groups();
+  test_keys_in_cells();
+#ifndef CUDART_VERSION
+  test_bad_indices();
+#endif
+}

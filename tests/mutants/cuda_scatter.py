@@ -1,0 +1,30 @@
+"""Faults in the CUDA engine for scatter sums."""
+
+MAPS, MAKE_MAPS = "cuda/scatter/maps.cuh", "cuda/scatter/make_maps.cuh"
+SUMS, GROUPING = "cuda/scatter/sums.cuh", "cuda/scatter/grouping.cuh"
+GATHER, SCALARS = "cuda/scatter/gather.cuh", "cuda/scatter/scalars.cuh"
+PLAN = "cuda/scatter/plan.cu"
+
+# name: (file, right, wrong)
+# The C suite alone must notice these.
+CUDA_SCATTER = {
+    "scatter: ragged vector": (MAPS, "* run_vectors >= run)", "* run_vectors + 1 >= run)"),
+    "scatter: last unnamed key": (MAPS, "i - 1 < negative", "i < negative && i"),
+    "scatter: copy of a scalar": (MAPS, "if (copies) vsum_store", "if (false) vsum_store"),
+    "scatter: copy of a row": (MAKE_MAPS, "copies = !job.in_place;", "copies = false;"),
+    "scatter: radius": (SUMS, "? 2 * radius : 0", "? 0 * radius : 0"),
+    "scatter: sign of the radius": (SUMS, "level < levels ? x : fabs(x)", "x"),
+    "scatter: second level": (SUMS, "sum.add(word(1));", "sum.add(0 * word(1));"),
+    "scatter: width of a piece": (SUMS, "if (low != high) add(", "if (false) add("),
+    "scatter: x in a redo": (SUMS, "    add(outputs_.bits_at(output.x));\n", ""),
+    "scatter: start of a tile": (GROUPING, "key % kKeysInTile ? ends", "key ? ends"),
+    "scatter: loser of an entry": (GROUPING, "kEntries] == keys[i];", "kEntries] >= keys[i];"),
+    "scatter: keys in doubt": (GROUPING, ">> key % 32 & 1))", ">> key % 16 & 1))"),
+    "scatter: group of a piece": (GATHER, "first_piece <= piece", "first_piece < piece"),
+    "scatter: end of a piece": (GATHER, "min(begin + length,", "min(begin + length - 1,"),
+    "scatter: a joint's doubts": (GATHER, "doubts() |= 1U << e", "doubts() = 1U << e"),
+    "scatter: term of -0.0": (SCALARS, "(words[i]) + 0.0;", "(words[i]) * 1.0;"),
+    "scatter: named cells": (SCALARS, "mine.mark(kNamedMark);", "mine.mark(0);"),
+    "scatter: marks of copies": (SCALARS, "marks |= own[", "marks = own["),
+    "scatter: memory for scalars": (PLAN, "      if (scratch_ <= allowed) return;", "return;"),
+}
