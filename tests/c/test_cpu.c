@@ -78,6 +78,17 @@ vsum_status reduce(const vsum_reduction *reduction) {
   return status;
 }
 
+vsum_status scatter_add(const vsum_scatter *scatter) {
+  const int32_t counts[] = {0, 2, 3, 7, MOST_THREADS};
+  const bool sized = scatter && scatter->source.ndim > 0 && scatter->source.sizes;
+  int32_t count = counts[sized ? (uint64_t)scatter->source.sizes[0] % 5 : 0];
+  const vsum_threads threads = {count, run_on_new_threads, &count};
+  enter_a_hostile_mode();
+  const vsum_status status = vsum_cpu_scatter_add(scatter, count ? &threads : NULL);
+  leave_it_unchanged();
+  return status;
+}
+
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
   return vsum_cpu_sum(input, out, dtype);
 }
@@ -112,6 +123,29 @@ static void test_states_out_of_range(void) {
   merging.out = ones;
   CHECK(reduce(&merging) == VSUM_ERROR_STATE && ones[0].words[0] == 1);
   CHECK(vsum_cpu_reduce(&merging, &(vsum_threads){2, NULL, NULL}) == VSUM_ERROR_POINTER);
+}
+
+/* Wherever it lies, and whichever thread finds it, nothing is written. */
+static void test_an_index_out_of_range(void) {
+  enum { SOURCES = 100002 };
+  static int64_t index[SOURCES];
+  static const float source[SOURCES] = {1}, x[] = {1, 1};
+  const int64_t targets = 2, sources = SOURCES, bad[] = {2, -1, INT64_MIN, INT64_C(1) << 32};
+  float out[] = {5, 5};
+  const vsum_scatter scatter = {sizeof scatter,
+                                0,
+                                {x, VSUM_F32, 0, 1, &targets, NULL},
+                                {index, VSUM_I64, 0, 1, &sources, NULL},
+                                {source, VSUM_F32, 0, 1, &sources, NULL},
+                                out,
+                                NULL};
+  for (int i = 0; i < 4; ++i) {
+    index[i * (SOURCES - 1) / 3] = bad[i];
+    CHECK(scatter_add(&scatter) == VSUM_ERROR_INDEX && out[0] == 5 && out[1] == 5);
+    index[i * (SOURCES - 1) / 3] = 0;
+  }
+  CHECK(vsum_cpu_scatter_add(&scatter, &(vsum_threads){2, NULL, NULL}) == VSUM_ERROR_POINTER);
+  CHECK(scatter_add(&scatter) == VSUM_OK && out[0] == 2 && out[1] == 1);
 }
 
 /* Reading 2^40 elements would take many minutes. */
@@ -184,7 +218,9 @@ int main(void) {
     if (!vsum_private_cpu_use_path(paths[i])) continue;
     run_suite(200000);
     test_reductions(1000, 10000, UINT64_C(1) << 32);
+    test_scatters(1000, 3000, UINT64_C(1) << 32);
     test_states_out_of_range();
+    test_an_index_out_of_range();
     test_repeats_are_multiplied();
     test_when_a_stretch_is_exact(8 << i);
     test_what_a_stretch_would_lose(8 << i);

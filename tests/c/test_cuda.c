@@ -26,10 +26,8 @@ void release(void *memory) {
   CHECK(cudaFree(memory) == cudaSuccess);
 }
 
-static void *garbage_of(size_t size) {
-  CHECK(size <= 4 << 20);
-  char *garbage = malloc(size);
-  CHECK(garbage != NULL);
+static void *upload_garbage(size_t size) {
+  char *garbage = allocate(size);
   for (size_t i = 0; i < size; ++i) garbage[i] = (char)(i * 151 + 89);
   void *memory = upload(garbage, size);
   free(garbage);
@@ -39,7 +37,8 @@ static void *garbage_of(size_t size) {
 static void *lend(void *owner, size_t size) {
   void **lent = owner;
   CHECK(*lent == NULL);
-  return *lent = garbage_of(size);
+  CHECK(size <= 4 << 20);
+  return *lent = upload_garbage(size);
 }
 
 bool scratch_on_demand;
@@ -55,7 +54,7 @@ vsum_status reduce(const vsum_reduction *reduction) {
     size_t size = 0;
     const vsum_status sized = vsum_cuda_scratch_size(reduction, &size);
     if (sized == VSUM_OK && size) {
-      scratch = garbage_of(size);
+      lend((void *)&scratch, size);
       CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size - 1, stream) ==
             VSUM_ERROR_SCRATCH);
       CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, NULL, size, stream) ==
@@ -64,6 +63,20 @@ vsum_status reduce(const vsum_reduction *reduction) {
     status = vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size, stream);
     CHECK(status == sized || status > VSUM_ERROR_CUDA);
   }
+  if (scratch) release(scratch);
+  return status;
+}
+
+vsum_status scatter_add(const vsum_scatter *scatter) {
+  size_t size = 0;
+  const vsum_status sized = vsum_cuda_scatter_scratch_size(scatter, &size);
+  void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL;
+  if (scratch) {
+    CHECK(vsum_cuda_scatter_add(scatter, scratch, size - 1, stream) == VSUM_ERROR_SCRATCH);
+    CHECK(vsum_cuda_scatter_add(scatter, NULL, size, stream) == VSUM_ERROR_SCRATCH);
+  }
+  const vsum_status status = vsum_cuda_scatter_add(scatter, scratch, size, stream);
+  CHECK(status == sized || status > VSUM_ERROR_CUDA);
   if (scratch) release(scratch);
   return status;
 }
