@@ -59,7 +59,7 @@ static void test_plans(void) {
   check_plan((shape){VSUM_F32, 1 << 26, 1 << 22, 1}, "method=rows");
 }
 
-/* The exceptions are in docs/exactness.md: a part in 500 of the keys, and some padding. */
+/* docs/exactness.md states the small allowance. */
 static void test_scratch_is_no_larger_than_the_tensors(void) {
   const int64_t widths[] = {1, 2, 4, 5, 8, 1000};
   for (int i = 0; i < 4000; ++i) {
@@ -116,9 +116,10 @@ static int64_t run_case(shape s, const int64_t *index, data kind) {
   const size_t size = (size_t)facts[s.dtype].size, x_bytes = (size_t)(s.targets * s.width) * size,
                source_bytes = (size_t)(s.sources * s.width) * size;
   char *x = allocate(x_bytes), *right = allocate(x_bytes), *source = allocate(source_bytes);
-  int64_t *next = allocate((size_t)(s.targets + s.sources) * sizeof *next),
-          *first = next + s.sources;
-  for (int64_t t = 0; t < s.targets; ++t) first[t] = -1;
+  /* Each target's sources are a chain, which -1 ends. */
+  int64_t *first = allocate((size_t)s.targets * sizeof *first);
+  int64_t *next = allocate((size_t)s.sources * sizeof *next);
+  memset(first, 0xff, (size_t)s.targets * sizeof *first);
   for (int64_t j = s.sources - 1; j >= 0; --j) {
     next[j] = first[index[j]];
     first[index[j]] = j;
@@ -160,6 +161,7 @@ static int64_t run_case(shape s, const int64_t *index, data kind) {
   free(x);
   free(right);
   free(source);
+  free(first);
   free(next);
   return (int64_t)redone;
 }
@@ -242,6 +244,7 @@ static void test_bad_indices(void) {
 #endif
 
 void test_cuda_scatter(void) {
+  vsum_private_cuda_force_shape(0, 0);
   test_plans();
   test_scratch_is_no_larger_than_the_tensors();
   test_lengths_of_groups();

@@ -145,7 +145,7 @@ __device__ __noinline__ void finish_slowly(const Gather &gather, uint64_t key, u
 template <class Type, bool kAligned>
 struct Vectors {
   using Unit = std::conditional_t<kAligned, uint4, typename Type::Element>;  // what offsets count
-  static constexpr int kUnits = sizeof(uint4) / sizeof(Unit);
+  static constexpr int kUnits = kAligned ? 1 : Type::kPerVector;
   int elements;
 
   // `step` is in bytes.

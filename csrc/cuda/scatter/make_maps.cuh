@@ -124,7 +124,8 @@ inline void map_sources(const vsum_scatter_job &job, const KeyDims &dims, int un
 inline void make_maps(const vsum_scatter_job &job, bool scalars, Sources *sources,
                       Outputs *outputs) {
   static constexpr vsum_scatter_dims kOneElement = {1, 1, {{1, {}}}};
-  const int per_vector = static_cast<int>(sizeof(uint4)) / vsum_format_of(job.dtype).size;
+  int per_vector = 1;
+  with_type(job.dtype, [&](auto type) { per_vector = decltype(type)::kPerVector; });
   outputs->x = job.x;
   outputs->out = job.out;
   outputs->dtype = job.dtype;

@@ -27,6 +27,10 @@ constexpr int kMostBlocksInWave = 8;  // for each SM
 
 enum class Method { kRows, kCells, kBounds };
 
+int64_t slots_of(const Walk &walk) {
+  return static_cast<int64_t>(walk.slots);
+}
+
 class Plan {
  public:
   Plan(const Context &context, const vsum_scatter_job &job, void *scratch)
@@ -78,8 +82,12 @@ class Plan {
     vsum_status (*start)(const Plan &, const Launch &);
   };
 
+  int64_t key_count() const {
+    return slots_of(gather_.outputs.keys);
+  }
+
   bool plan_cells() {
-    const int64_t keys = gather_.outputs.keys.slots;
+    const int64_t keys = key_count();
     const int words = vsum_format_of(gather_.outputs.total).limbs + 1, places = kCells / words;
     const int64_t slices = divide_up(keys, places);
     if (slices > kMostSlices) return false;
@@ -95,7 +103,7 @@ class Plan {
   }
 
   void plan_bounds() {
-    const uint64_t keys = gather_.outputs.keys.slots;
+    const int64_t keys = key_count();
     const uint64_t words = keys * (AtomicBounds::levels_for(job_.dtype) + 1);
     start(Method::kBounds);
     scalars_.doubts = take<unsigned>(divide_up(keys, kWarp));
@@ -103,8 +111,8 @@ class Plan {
     // any_doubts outlives the bounds, so it comes first. One launch clears both.
     scalars_.any_doubts = take<Count>(1 + words);
     scalars_.words = reinterpret_cast<uint64_t *>(memory_ + kept + sizeof(Count));
-    plan_clear<&Plan::clear_scalars_>(
-        {reinterpret_cast<uint64_t *>(scalars_.any_doubts), 1 + words, keys});
+    plan_clear<&Plan::clear_scalars_>({reinterpret_cast<uint64_t *>(scalars_.any_doubts), 1 + words,
+                                       static_cast<uint64_t>(keys)});
     with_type(job_.dtype, [&](auto type) { plan_adding<add_to_bounds_kernel<decltype(type)>>(1); });
     plan_finishing<finish_bounds_kernel>();
     used_ = kept + 16;  // the redo takes over the bounds' memory
@@ -114,14 +122,13 @@ class Plan {
   }
 
   int64_t most_long_groups() const {
-    return static_cast<int64_t>(
-        std::min(gather_.outputs.keys.slots, sources_.walk.slots / (kMostShortRows + 1)));
+    return std::min(key_count(), slots_of(sources_.walk) / (kMostShortRows + 1));
   }
 
   void plan_grouping(const Count *any_wanted, const unsigned *wanted) {
     const Outputs &outputs = gather_.outputs;
-    const int64_t keys = outputs.keys.slots, rows = sources_.walk.slots,
-                  columns = outputs.columns.slots, key_tiles = divide_up(keys, kKeysInTile);
+    const int64_t keys = key_count(), rows = slots_of(sources_.walk),
+                  columns = slots_of(outputs.columns), key_tiles = divide_up(keys, kKeysInTile);
     grouping_.any_wanted = any_wanted;
     grouping_.wanted = wanted;
     grouping_.keys = keys;
@@ -138,7 +145,7 @@ class Plan {
     grouping_.long_groups = take<LongGroup>(most_long_groups());
     grouping_.joint_words = columns * Joint::words_for(outputs);
     grouping_.joints = take<uint64_t>(most_long_groups() * grouping_.joint_words);
-    const int64_t tiles = sources_.tiles(kGroupingAtOnce);
+    const auto tiles = static_cast<int64_t>(sources_.tiles(kGroupingAtOnce));
     add<count_kernel<false>, &Plan::grouping_, &Plan::sources_>(
         "count", one_wave(count_kernel<false>, tiles));
     add<claim_kernel, &Plan::grouping_>("claim", one_wave(claim_kernel, key_tiles));
@@ -148,8 +155,8 @@ class Plan {
 
   void plan_gather() {
     Outputs &outputs = gather_.outputs;
-    const int64_t keys = outputs.keys.slots, rows = sources_.walk.slots,
-                  columns = outputs.columns.slots, long_groups = most_long_groups();
+    const int64_t keys = key_count(), rows = slots_of(sources_.walk),
+                  columns = slots_of(outputs.columns), long_groups = most_long_groups();
     const int64_t pieces = long_groups ? (rows >> grouping_.least_piece_bits) + long_groups : 0;
     gather_.source = sources_.data;
     gather_.grouping = grouping_;
@@ -179,7 +186,7 @@ class Plan {
     constexpr auto kUnaligned = gather_kernel<Type, kDtype, false>;
     // Groups differ in length, so it is best that the card deals out a block for each 256 threads.
     // One wave of blocks that loop is quicker if each has little to do, or usually nothing.
-    const int64_t blocks = divide_up(gather_.threads.slots, kThreads);
+    const int64_t blocks = divide_up(slots_of(gather_.threads), kThreads);
     if (gather_.outputs.unit == 1)
       return add<kUnaligned, &Plan::gather_>(
           "gather", grouping_.wanted ? one_wave(kUnaligned, blocks) : blocks);
@@ -191,20 +198,20 @@ class Plan {
   template <auto kMember>
   void plan_clear(Clear clear) {
     this->*kMember = clear;
-    add<clear_kernel, kMember>("clear",
-                               one_wave(clear_kernel, divide_up(clear.count, kKeysInTile)));
+    add<clear_kernel, kMember>(
+        "clear", one_wave(clear_kernel, divide_up(static_cast<int64_t>(clear.count), kKeysInTile)));
   }
 
   template <auto kKernel>
   void plan_adding(int64_t slices) {
-    const int64_t blocks = std::min<int64_t>(sources_.tiles(kScalarsAtOnce),
-                                             divide_up(one_wave(kKernel, INT32_MAX), slices));
+    const int64_t blocks = std::min(static_cast<int64_t>(sources_.tiles(kScalarsAtOnce)),
+                                    divide_up(one_wave(kKernel, INT32_MAX), slices));
     add<kKernel, &Plan::scalars_, &Plan::sources_>("add", blocks, slices);
   }
 
   template <auto kKernel>
   void plan_finishing() {
-    add<kKernel, &Plan::scalars_>("finish", divide_up(gather_.outputs.keys.slots, kThreads));
+    add<kKernel, &Plan::scalars_>("finish", divide_up(key_count(), kThreads));
   }
 
   // Adds a launch whose arguments are these members. Every kernel loops until its work is done, so
