@@ -15,10 +15,6 @@ ONLY_CHECK, SUM, MEAN, NORM, DOT = range(5)
 # In place of a result type, these ask for exact totals, along a new last dimension of int64 words.
 TOTALS = 32  # as narrow as the terms allow
 WIDEST_TOTALS = 35
-WIDEST_WORDS = 137
-
-# The words of an Accumulator's total, by its dtype.
-STATE_WORDS = {torch.float32: 14, torch.float64: 71}
 
 _RESULT_CODES = {
     None: 0,
@@ -34,6 +30,7 @@ _RESULT_CODES = {
 
 _ops = torch.ops.vsum
 sum_as: Callable[..., Tensor] = _ops._sum_as.default
+along: Callable[[Tensor, int, int], Tensor] = _ops._along.default
 reduce: Callable[[Tensor, int, int, Dims, bool, Tensor | None], Tensor] = _ops._reduce.default
 total_norm: Callable[[Sequence[Tensor], int], Tensor] = _ops._total_norm.default
 clip: Callable[[Sequence[Tensor], Tensor, float, Tensor | None], None] = _ops._clip.default
@@ -47,6 +44,15 @@ index_add: Callable[[Tensor, int, Tensor, Tensor], Tensor] = _ops._index_add.def
 index_add_: Callable[[Tensor, int, Tensor, Tensor], None] = _ops._index_add_.default
 scatter_add: Callable[[Tensor, int, Tensor, Tensor], Tensor] = _ops._scatter_add.default
 scatter_add_: Callable[[Tensor, int, Tensor, Tensor], None] = _ops._scatter_add_.default
+
+
+def _words_in(total: int, dtype: torch.dtype) -> int:
+    return reduce(torch.empty(0, dtype=dtype, device="meta"), SUM, total, None, False, None).numel()
+
+
+WIDEST_WORDS = _words_in(WIDEST_TOTALS, torch.float64)
+# The words of an Accumulator's total, by its dtype.
+STATE_WORDS = {dtype: _words_in(TOTALS, dtype) for dtype in (torch.float32, torch.float64)}
 
 
 # A program may point torch's Python functions to vsum's. So wherever vsum needs a reduction of
