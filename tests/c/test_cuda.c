@@ -136,6 +136,7 @@ int main(void) {
   test_cuda_plans();
   test_cuda_bounds();
   test_cuda_intervals();
+  test_cuda_scatter();
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */
   const struct {
