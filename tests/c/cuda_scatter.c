@@ -121,12 +121,11 @@ static int64_t run_case(shape s, const int64_t *index, data kind) {
   int64_t *next = allocate((size_t)s.sources * sizeof *next);
   memset(first, 0xff, (size_t)s.targets * sizeof *first);
   for (int64_t j = s.sources - 1; j >= 0; --j) {
-    /* NOLINTNEXTLINE(clang-analyzer-*): every index is below s.targets */
     next[j] = first[index[j]];
     first[index[j]] = j;
   }
   for (int64_t output = 0; output < s.targets * s.width; ++output) {
-    const int64_t head = first[output / s.width];
+    const int64_t head = first[output / s.width]; /* NOLINT: the analyzer loses the product */
     int64_t count = 0, rank = 0;
     for (int64_t j = head; j >= 0; j = next[j]) ++count;
     uint64_t bits = count && kind != NOT_FINITE ? power(s.dtype, 0) : UINT64_C(1) << (8 * size - 1);
