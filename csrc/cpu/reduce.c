@@ -11,10 +11,14 @@ static _Thread_local vsum_trace last_trace;
 /* Returns how many outputs are left for exact totals, and lists their numbers. */
 static int64_t estimate(const vsum_strip *strip, int16_t *listed) {
   vsum_trace *trace = &strip->plan->trace;
-  int64_t count = vsum_estimate_strip(strip, trace->precise, listed);
+  if (trace->engine == VSUM_ENGINE_SHORT_COLUMNS && strip->count >= 4 * VSUM_WIDEST) {
+    if (vsum_write_short_columns(strip)) return 0;
+    trace->retried += strip->count;
+  }
+  int64_t count = vsum_estimate_strip(strip, trace->adding, listed);
   if (trace->may_retry && count > strip->count / 8) {
     trace->retried += strip->count;
-    count = vsum_estimate_strip(strip, true, listed);
+    count = vsum_estimate_strip(strip, VSUM_PRECISE, listed);
   }
   if (count) trace->redone += count;
   return count;
@@ -32,7 +36,7 @@ static void reduce_share_of_outputs(vsum_parts *parts, int32_t part) {
     const vsum_strip strip = {plan, plan->trace.shares_terms ? plan->threads : NULL, cursor.place,
                               vsum_run_length(&cursor, vsum_min(end - begin, plan->trace.strip))};
     int16_t listed[VSUM_STRIP];
-    const bool estimates = plan->trace.engine == VSUM_ENGINE_ESTIMATES;
+    const bool estimates = plan->trace.engine <= VSUM_ENGINE_ESTIMATES;
     const int64_t count = estimates ? estimate(&strip, listed) : strip.count;
     for (int16_t i = 0; i < count && !estimates; ++i) listed[i] = i;
     if (count) vsum_total_strip(&strip, listed, count);
@@ -73,12 +77,13 @@ vsum_status vsum_reduce_job(const vsum_job *job, const vsum_threads *threads) {
 }
 
 void vsum_private_cpu_trace(char *text, size_t size) {
-  const char *const engines[] = {"none", "estimates", "exact", "stored"};
+  const char *const engines[] = {"none", "short_columns", "estimates", "exact", "stored"};
+  const char *const addings[] = {"plain", "precise", "wrapping"};
   const vsum_trace t = last_trace;
   snprintf(text, size,
-           "engine=%s term=%s precise=%d lines=%s threads=%d shared=%s strip=%d retried=%lld "
+           "engine=%s term=%s adding=%s lines=%s threads=%d shared=%s strip=%d retried=%lld "
            "redone=%lld peeled=%lld",
-           engines[t.engine], vsum_traits_of(t.term).name, t.precise,
+           engines[t.engine], vsum_traits_of(t.term).name, addings[t.adding],
            t.by_columns ? "columns" : "rows", t.threads, t.shares_terms ? "terms" : "outputs",
            t.strip, t.retried, t.redone, t.peeled);
 }

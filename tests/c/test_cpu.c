@@ -139,6 +139,16 @@ static void test_the_floating_point_mode_is_ignored_and_kept(void) {
   leave_it_unchanged();
 }
 
+/* Compares a reduction that has a few outputs with the oracle's. */
+static void check(vsum_function function, const vsum_tensor *inputs, int64_t count, uint64_t kept,
+                  vsum_dtype out_dtype) {
+  int64_t got[137] = {0}, right[137] = {0};
+  vsum_reduction r = {sizeof r, function, inputs, count, kept, right, out_dtype, NULL, 0};
+  oracle_reduce(&r);
+  r.out = got;
+  CHECK(reduce(&r) == VSUM_OK && memcmp(got, right, sizeof got) == 0);
+}
+
 /* Compares the sum of these floats, as one row of this type, with the oracle's. */
 static void check_row(const float *values, int64_t count, vsum_dtype dtype, vsum_dtype out_dtype) {
   const size_t size = (size_t)facts[dtype].size;
@@ -146,12 +156,7 @@ static void check_row(const float *values, int64_t count, vsum_dtype dtype, vsum
   for (int64_t i = 0; i < count; ++i) { /* a bf16 is the upper half */
     memcpy(elements + (size_t)i * size, (const char *)(values + i + 1) - size, size);
   }
-  const vsum_tensor x = {elements, dtype, 0, 1, &count, NULL};
-  vsum_state got = {{0}}, right = {{0}};
-  oracle_sum(&x, 1, &right, out_dtype);
-  CHECK(reduce(&(vsum_reduction){sizeof(vsum_reduction), VSUM_SUM, &x, 1, 0, &got, out_dtype, NULL,
-                                 0}) == VSUM_OK);
-  CHECK(memcmp(&got, &right, sizeof got) == 0);
+  check(VSUM_SUM, &(vsum_tensor){elements, dtype, 0, 1, &count, NULL}, 1, 0, out_dtype);
   free(elements);
 }
 
@@ -178,6 +183,59 @@ static void test_what_a_stretch_would_lose(int step) {
   check_row(values, 64 * step, VSUM_F32, VSUM_F32);
 }
 
+/* One column of each 40 in turn is a tie but for one bit, which its sum in fp64 loses. Eight lines
+ * are short columns, and a ninth makes them long ones. */
+static void test_what_eight_lines_would_lose(void) {
+  const float terms[] = {1.75F, 1.75F, 1.75F, 1.75F, 1.75F, 0x1p-21F, 0x1.000002p-27F, -0x1p-27F};
+  for (int column = 0; column < 40; ++column) {
+    float values[9][40] = {{0}};
+    for (int i = 0; i < 8; ++i) values[i][column] = terms[i];
+    for (int64_t sizes[] = {8, 40}; sizes[0] <= 9; ++sizes[0]) {
+      check(VSUM_SUM, &(vsum_tensor){values, VSUM_F32, 0, 2, sizes, NULL}, 1, 2, VSUM_F32);
+    }
+  }
+}
+
+/* Each column's sum is 7 times a tie, and a last bit more or less. */
+static void test_short_means_beside_ties(void) {
+  float values[7][64];
+  for (int column = 0; column < 64; ++column) {
+    const float odd = (float)(column / 2 * 2 + 1), side = column % 2 ? 1 : -1;
+    const float terms[] = {
+        1.75F, 1.75F, 1.75F, 1.75F, 7 * odd * 0x1p-24F, 0x1.8p-25F + side * 0x1p-48F, -0x1.8p-25F};
+    for (int i = 0; i < 7; ++i) values[i][column] = terms[i];
+  }
+  check(VSUM_MEAN, &(vsum_tensor){values, VSUM_F32, 0, 2, (int64_t[]){7, 64}, NULL}, 1, 2,
+        VSUM_F32);
+}
+
+/* An infinity or a NaN settles a sum, but not one that an overflow made, on whichever thread. */
+static void test_overflows_are_not_specials(void) {
+  enum { COUNT = 100000 };
+  static double values[COUNT];
+  const vsum_tensor x = {values, VSUM_F64, 0, 1, (int64_t[]){COUNT}, NULL};
+  const double last[] = {-0x1p1023, -INFINITY};
+  for (int i = 0; i < 2; ++i) {
+    values[COUNT - 3] = values[COUNT - 11] = 0x1p1023;
+    values[COUNT - 2] = last[i];
+    check(VSUM_SUM, &x, 1, 0, VSUM_F64);   /* on threads */
+    check(VSUM_MEAN, &x, 1, 0, VSUM_BF16); /* on none */
+    check(VSUM_SUM, &x, 1, 0, VSUM_TOTAL_F64);
+  }
+}
+
+/* The mean of 2^29 + 1 terms is so little above the tie 1 + 2^-24 that the nearest double is on it.
+ */
+static void test_a_long_mean_beside_a_tie(void) {
+  static const float terms[] = {0x1p29F, 33, 0x1p-23F}, zeros[3 << 14];
+  const int64_t sizes[] = {2 * 16383, 16385}, strides[] = {1, 1};
+  vsum_tensor list[4] = {{zeros, VSUM_F32, 0, 2, sizes, strides}};
+  for (int i = 0; i < 3; ++i) list[i + 1] = (vsum_tensor){.data = terms + i, .dtype = VSUM_F32};
+  float mean = 0;
+  const vsum_reduction r = {sizeof r, VSUM_MEAN, list, 4, 0, &mean, VSUM_F32, NULL, 0};
+  CHECK(reduce(&r) == VSUM_OK && mean == 1 + 0x1p-23F);
+}
+
 int main(void) {
   const char *const paths[] = {"portable", "avx2", "avx512"}; /* with 2, 4 and 8 lanes */
   for (size_t i = 0; i < sizeof paths / sizeof *paths; ++i) {
@@ -188,6 +246,10 @@ int main(void) {
     test_repeats_are_multiplied();
     test_when_a_stretch_is_exact(8 << i);
     test_what_a_stretch_would_lose(8 << i);
+    test_what_eight_lines_would_lose();
+    test_short_means_beside_ties();
+    test_overflows_are_not_specials();
+    if (!getenv("VSUM_TEST_CASES")) test_a_long_mean_beside_a_tie(); /* too slow for a small run */
     test_the_floating_point_mode_is_ignored_and_kept();
     printf("%s passed\n", paths[i]);
   }

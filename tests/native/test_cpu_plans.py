@@ -42,9 +42,10 @@ def assert_trace(**expected):
 @pytest.mark.parametrize(("dim", "lines"), [(None, "rows"), (1, "rows"), (0, "columns")])
 def test_noise_is_estimated_once(dtype, dim, lines):
     x = noise(48, 3000, dtype=dtype)
+    adding = "precise" if dtype == torch.float64 else "plain"
     for function, term in [(vsum.sum, "value"), (vsum.mean, "value"), (vsum.vector_norm, "square")]:
         function(x, dim=dim)
-        assert_trace(engine="estimates", term=term, lines=lines, precise=int(dtype.itemsize == 8))
+        assert_trace(engine="estimates", term=term, lines=lines, adding=adding)
 
 
 def test_a_dot_is_estimated_once():
@@ -95,6 +96,47 @@ def test_an_exact_total_peels_only_the_piece_that_is_wide(dtype):
     x[20_000] = 1e-30  # which is zero in fp16
     check("sum", x, dtype=torch.float64)
     assert_trace(engine="exact", peeled=int(dtype != torch.float16))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("special", [torch.nan, torch.inf, -torch.inf])
+@pytest.mark.parametrize("dim", [None, 0, 1])
+def test_a_special_value_settles_its_output_at_once(dtype, special, dim):
+    x = noise(40, 300, dtype=dtype)
+    x[::3, ::7] = special
+    for function in ["sum", "mean", "vector_norm"]:
+        check(function, x, dim=dim)
+        assert_trace(engine="estimates")
+    check("dot", x.flatten(), x.flatten().roll(1))
+    assert_trace(engine="estimates")
+
+
+@pytest.mark.parametrize("dtype", FLOATS[1:], ids=name_of)
+@pytest.mark.parametrize("terms", [2, 3, 8])
+@pytest.mark.parametrize("function", ["sum", "mean"])
+def test_short_columns_with_ties_and_zeros_are_written_at_once(dtype, terms, function):
+    check(function, noise(terms, 1000, dtype=dtype).relu(), dim=0)
+    assert_trace(engine="short_columns")
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1])
+def test_centred_data_is_estimated_once(dim):
+    x = noise(2048, 256, dtype=torch.float64)
+    sums = vsum.sum((x - x.mean(dim, keepdim=True)).float(), dim)
+    assert trace()["retried"] == "0"
+    assert int(trace()["redone"]) <= sums.numel() // 500  # those with a term that is nearly zero
+
+
+def test_sharp_probabilities_are_estimated_once():
+    vsum.sum((noise(30, 4096) * 15).softmax(1))
+    assert_trace(engine="estimates")
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1])
+def test_long_integers_wrap_at_once(dim):
+    x = (noise(50, 300, dtype=torch.float64) * 2**60).long()
+    assert torch.equal(vsum.sum(x, dim), x.sum(dim))
+    assert_trace(engine="estimates", adding="wrapping")
 
 
 def test_a_total_is_only_finished():

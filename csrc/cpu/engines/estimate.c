@@ -84,10 +84,12 @@ static bool joins_lines(const vsum_layout *layout, int64_t outputs) {
 }
 
 void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_indices terms,
-                         int64_t outputs, bool precise, vsum_estimates *estimates) {
+                         int64_t outputs, vsum_adding adding, vsum_estimates *estimates) {
   const vsum_dtype own = layout->dtypes[VSUM_X];
-  const bool plain = !precise && vsum_is_f32_or_half(own) && layout->dtypes[VSUM_Y] == own;
-  patch p = {.loops = plan->loops, .layout = layout, .dtype = plain ? own : VSUM_F64};
+  const bool plain =
+      adding == VSUM_PLAIN && vsum_is_f32_or_half(own) && layout->dtypes[VSUM_Y] == own;
+  const vsum_dtype wide = adding == VSUM_WRAPPING ? VSUM_I64 : VSUM_F64;
+  patch p = {.loops = plan->loops, .layout = layout, .dtype = plain ? own : wide};
   vsum_dim kept = layout->kept.dims[0], run = terms.dims[0];
   kept.size = outputs;
   /* Runs too short to repay a loop each are gathered together, into one row for each output. */
@@ -122,10 +124,23 @@ void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_
   }
 }
 
+bool vsum_write_short_columns(const vsum_strip *strip) {
+  const vsum_plan *plan = strip->plan;
+  const vsum_layout *layout = &plan->layout;
+  const int64_t size = vsum_format_of(layout->dtypes[VSUM_X]).size;
+  vsum_lines lines = {layout->term, layout->dtypes[VSUM_X], plan->terms, strip->count, {0}, {0},
+                      {0}};
+  lines.data[VSUM_X] = vsum_element(layout, strip->place, VSUM_X);
+  lines.pitch[VSUM_X] = layout->reduced.dims->strides[VSUM_X] * size;
+  lines.ahead[VSUM_X] = strip->count * size; /* into the next strip */
+  return plan->loops->write_columns(&lines, plan->job->result, vsum_output(plan, strip->place));
+}
+
 /* One pass over a strip. */
 typedef struct pass {
   const vsum_strip *strip;
-  bool precise;
+  vsum_adding adding, merging;
+  bool overflowed;
   vsum_estimates estimates;
 } pass;
 
@@ -140,9 +155,10 @@ static void estimate_share(const pass *work, int32_t part, int32_t parts, vsum_e
     vsum_indices terms;
     const vsum_layout *layout =
         vsum_share_input(work->strip, count, input, part, parts, &room, &terms);
-    vsum_estimate_terms(plan, layout, terms, count, work->precise, to);
+    vsum_estimate_terms(plan, layout, terms, count, work->adding, to);
   }
-  for (int64_t i = 0; i < joined; ++i) plan->loops->merge(to, to, VSUM_WIDEST + i * count, count);
+  for (int64_t i = 0; i < joined; ++i)
+    plan->loops->merge(to, to, VSUM_WIDEST + i * count, count, work->merging);
 }
 
 static void add_share_of_terms(vsum_parts *parts, int32_t part) {
@@ -150,15 +166,19 @@ static void add_share_of_terms(vsum_parts *parts, int32_t part) {
   vsum_estimates mine;
   estimate_share(work, part, parts->count, &mine);
   vsum_lock(parts);
-  work->strip->plan->loops->merge(&work->estimates, &mine, 0, work->strip->count);
+  work->strip->plan->loops->merge(&work->estimates, &mine, 0, work->strip->count, work->merging);
+  work->overflowed |= vsum_may_have_overflowed();
   vsum_unlock(parts);
 }
 
-int64_t vsum_estimate_strip(const vsum_strip *strip, bool precise, int16_t doubts[VSUM_STRIP]) {
+int64_t vsum_estimate_strip(const vsum_strip *strip, vsum_adding adding,
+                            int16_t doubts[VSUM_STRIP]) {
   const vsum_plan *plan = strip->plan;
   pass work;
   work.strip = strip;
-  work.precise = precise;
+  work.adding = adding;
+  work.merging = adding == VSUM_PLAIN ? VSUM_PRECISE : adding;
+  work.overflowed = false;
   const int32_t parts = vsum_parts_for(strip->threads, strip->count * plan->terms);
   if (parts == 1) {
     estimate_share(&work, 0, 1, &work.estimates);
@@ -166,8 +186,10 @@ int64_t vsum_estimate_strip(const vsum_strip *strip, bool precise, int16_t doubt
     plan->loops->clear(&work.estimates, strip->count);
     vsum_run_parts(strip->threads, parts, add_share_of_terms, &work);
   }
-  char *out = vsum_output(plan, strip->place);
-  const int64_t stride = plan->layout.kept.dims[0].strides[VSUM_OUT], times = plan->layout.times;
-  const vsum_outputs outputs = {plan->job->result, times, plan->precision, out, stride, doubts};
+  vsum_outputs outputs = {plan->job->result, plan->layout.times, plan->precision, .doubts = doubts};
+  outputs.out = vsum_output(plan, strip->place);
+  outputs.stride = plan->layout.kept.dims[0].strides[VSUM_OUT];
+  outputs.trusts_specials =
+      !vsum_may_have_overflowed() && !work.overflowed && !plan->has_long_integers;
   return plan->loops->certify(&work.estimates, strip->count, &outputs);
 }

@@ -5,7 +5,8 @@
  *    of 1.5 * 2^52 units. Adding a term to one rounds the term to whole units; what it lost is
  *    exact, and stays in the chunk. The next round takes smaller units, until nothing is left. A
  *    round takes about 45 bits, so ordinary data needs two.
- * 3. The chunk's terms are multiplied and added as integers, one by one. */
+ * 3. Unless its estimate shows a NaN or an infinity, the chunk's terms are multiplied and added as
+ *    integers, one by one. */
 #include "core/bins.h"
 #include "cpu/engines/engines.h"
 #include "cpu/read/read.h"
@@ -41,12 +42,18 @@ static void deposit(vsum_total total, uint64_t magnitude, int exponent, bool neg
   }
 }
 
-/* Returns false, and adds nothing, unless the estimate is exact. */
+/* Returns false, and adds nothing, unless the estimate is exact, or a special value settles it. */
 static bool add_estimate(const vsum_plan *plan, const vsum_layout *layout, vsum_indices piece,
                          vsum_total total) {
   vsum_estimates sum;
   plan->loops->clear(&sum, 1);
-  vsum_estimate_terms(plan, layout, piece, 1, false, &sum);
+  vsum_estimate_terms(plan, layout, piece, 1, VSUM_PLAIN, &sum);
+  const int flag = vsum_special_flag(vsum_bits_of(*sum.high));
+  if (flag != VSUM_NO_FLAG) {
+    if (vsum_may_have_overflowed() || plan->has_long_integers) return false;
+    total.words[total.limbs + flag] = 1;
+  }
+  if (!vsum_is_finite(total)) return true;
   if (!plan->loops->is_exact(&sum, vsum_precision_of(layout))) return false;
   for (int i = 0; i < 2; ++i) {
     const vsum_value x =
@@ -125,15 +132,16 @@ void vsum_total_terms(vsum_plan *plan, const vsum_layout *layout, vsum_indices t
        piece.begin = piece.end) {
     piece.end = vsum_min(piece.begin + VSUM_LONGEST_PIECE, terms.end);
     if ((piece.begin ^ piece.end) >> CARRY_BITS) vsum_scale(total, 1);
-    /* Products have too many bits to add up exactly. */
-    if (vsum_traits_of(layout->term).factors == 1 &&
-        piece.end - piece.begin >= VSUM_SHORTEST_PIECE) {
+    /* Products have too many bits to add up exactly, but after an infinity only flags matter. */
+    const bool may_serve = vsum_traits_of(layout->term).factors == 1 || !vsum_is_finite(total);
+    if (may_serve && piece.end - piece.begin >= VSUM_SHORTEST_PIECE) {
       if (add_estimate(plan, layout, piece, total)) continue;
       ++peeled;
     }
     for (vsum_indices chunk = piece; chunk.begin < piece.end; chunk.begin = chunk.end) {
       chunk.end = vsum_min(chunk.begin + VSUM_CHUNK, piece.end);
-      if (!add_by_peeling(plan->loops, layout, chunk, total)) add_as_integers(layout, chunk, total);
+      if (add_by_peeling(plan->loops, layout, chunk, total)) continue;
+      if (!add_estimate(plan, layout, chunk, total)) add_as_integers(layout, chunk, total);
     }
   }
   if (peeled) plan->trace.peeled += peeled;

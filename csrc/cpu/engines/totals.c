@@ -59,17 +59,6 @@ static void add_share_of_terms(vsum_parts *parts, int32_t part) {
   }
 }
 
-static void finish(const vsum_job *job, vsum_total total, void *out) {
-  if (job->result.dtype != VSUM_I64) {
-    vsum_finish(total, job->result, out);
-    return;
-  }
-  /* Carried limbs are the total in two's complement. 2^0 is bit 22 of limb 4. */
-  vsum_scale(total, 1);
-  const uint64_t *limbs = (const uint64_t *)total.words;
-  vsum_store_bits(limbs[4] >> 22 | limbs[5] << 10 | limbs[6] << 42, out, sizeof(int64_t));
-}
-
 static void total_bundle(listing *bundle) {
   const vsum_plan *plan = bundle->strip.plan;
   const int32_t parts = vsum_parts_for(bundle->strip.threads, bundle->count * plan->terms);
@@ -84,7 +73,7 @@ static void total_bundle(listing *bundle) {
     vsum_run_parts(bundle->strip.threads, parts, add_share_of_terms, bundle);
   }
   for (int64_t i = 0; i < bundle->count; ++i) {
-    finish(plan->job, total_of(bundle, i), vsum_output(plan, place_of(bundle, i)));
+    vsum_finish(total_of(bundle, i), plan->job->result, vsum_output(plan, place_of(bundle, i)));
   }
 }
 

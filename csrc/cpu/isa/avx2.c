@@ -20,5 +20,9 @@ VECTOR doubles alternate(doubles a, doubles b, int odd) {
                                _MM_SHUFFLE(3, 1, 2, 0));
 }
 
+VECTOR bool any(longs mask) {
+  return _mm256_movemask_pd((doubles)mask);
+}
+
 const vsum_loops vsum_avx2_loops = {"avx2", has_avx2, LOOPS};
 #endif

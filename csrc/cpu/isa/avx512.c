@@ -22,6 +22,10 @@ VECTOR doubles alternate(doubles a, doubles b, int odd) {
   return _mm512_permutex2var_pd(a, (__m512i)(2 * lane_numbers() + odd), b);
 }
 
+VECTOR bool any(longs mask) {
+  return _mm512_movepi64_mask((__m512i)mask);
+}
+
 static bool has_avx512(void) {
   return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") && has_avx2();

@@ -37,6 +37,10 @@ VECTOR doubles alternate(doubles a, doubles b, int odd) {
   return (doubles){a[odd], b[odd]};
 }
 
+VECTOR bool any(longs mask) {
+  return mask[0] | mask[1];
+}
+
 static bool always(void) {
   return true;
 }

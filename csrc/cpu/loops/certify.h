@@ -2,6 +2,7 @@
  * value, which lies between them. */
 #pragma once
 
+#include "core/bins.h"
 #include "cpu/loops/estimates.h"
 
 /* The true value is within `error` of high + low, with some to spare for rounding `error` itself.
@@ -9,9 +10,6 @@
 typedef struct interval {
   doubles high, low, error;
 } interval;
-
-/* Stands for the bits of an output that is not certain. No output that is certain has them. */
-#define IN_DOUBT INT64_MAX
 
 /* How far high + low may be from the true sum, by the rules of estimates.h. */
 VECTOR doubles error_of(estimate e, int precision) {
@@ -23,7 +21,7 @@ TARGET static bool is_exact(const vsum_estimates *estimates, int precision) {
   return error_of(e, precision)[0] == 0 && isfinite(e.high[0] + e.low[0]);
 }
 
-VECTOR interval interval_of(estimate e, int64_t times, int precision) {
+VECTOR interval interval_of(estimate e, int64_t times, int precision, bool narrow) {
   if (times != 1) {
     const doubles factor = all((double)times), product = e.high * factor;
     e.low *= factor;
@@ -31,6 +29,9 @@ VECTOR interval interval_of(estimate e, int64_t times, int precision) {
     add_rounding(&e.low, fused(e.high, factor, -product), &e.rounded);
     e.high = product;
   }
+  const doubles sum = e.high + e.low, lost = where((longs)(e.low != 0), magnitude(sum) * 0x1p-52);
+  if (narrow)
+    return (interval){sum, all(0), error_of(e, precision) + lost}; /* one double will do */
   const doubles low = add_exactly(&e.high, e.low);
   return (interval){e.high, low, error_of(e, precision)};
 }
@@ -52,100 +53,135 @@ VECTOR interval root_of(interval sum) {
   return (interval){high, low, sum.error * inverse + magnitude(low) * 0x1p-49};
 }
 
-VECTOR interval ended(interval sum, vsum_result result) {
+/* For a narrow result, one division will do. Its remainder is exact, so here too a tie stays so. */
+VECTOR interval narrow_quotient_of(interval sum, double divisor) {
+  const doubles high = sum.high / divisor, rest = fused(-high, all(divisor), sum.high);
+  return (interval){high, all(0), (sum.error + magnitude(rest)) * (2 / divisor)};
+}
+
+VECTOR interval ended(interval sum, vsum_result result, bool narrow) {
+  const double n = (double)result.divisor;
   switch (result.ending) {
       /* clang-format off */
     case VSUM_ENDING_NONE:   break;
-    case VSUM_ENDING_DIVIDE: return quotient_of(sum, (double)result.divisor);
+    case VSUM_ENDING_DIVIDE: return narrow ? narrow_quotient_of(sum, n) : quotient_of(sum, n);
     case VSUM_ENDING_ROOT:   return root_of(sum);
       /* clang-format on */
   }
   return sum;
 }
 
-VECTOR longs bits_if(longs sure, longs bits) {
-  return (sure & bits) | (~sure & IN_DOUBT);
-}
+/* Each of these writes a vector of results, and returns which of them are certain. */
 
 /* The addition of `high` is the one rounding. An overflow before it has made `low` NaN. */
-VECTOR longs round_to_f64(interval v) {
+VECTOR longs round_to_f64(interval v, char *out) {
   const doubles reach = where((longs)(v.error != 0), v.error + magnitude(v.low) * 0x1p-51);
-  const doubles below = v.high + (v.low - reach), above = v.high + (v.low + reach);
-  return bits_if((longs)(below == above), (longs)(above + 0));
+  const doubles below = v.high + (v.low - reach), above = v.high + (v.low + reach) + 0;
+  memcpy(out, &above, sizeof above);
+  return (longs)(below == above);
+}
+
+/* How far the ends must be from `high`, given that they are rounded to doubles too. */
+VECTOR doubles narrow_reach(interval v) {
+  const doubles doubt = v.error + magnitude(v.low);
+  return where((longs)(doubt != 0), doubt + magnitude(v.high) * 0x1p-51);
+}
+
+/* The ends are compared as bits, so that zeros of two signs differ. */
+VECTOR longs round_to_f32(interval v, char *out) {
+  const doubles reach = narrow_reach(v), top = v.high + reach;
+  const VECTOR_OF(float) above = __builtin_convertvector(top, VECTOR_OF(float));
+  const VECTOR_OF(float) below = __builtin_convertvector(v.high + (0 - reach), VECTOR_OF(float));
+  const VECTOR_OF(int32_t) changed = (VECTOR_OF(int32_t))below ^ (VECTOR_OF(int32_t))above;
+  memcpy(out, &above, sizeof above);
+  return (longs)(__builtin_convertvector(changed, doubles) == 0) &
+         (longs)(magnitude(top) < INFINITY);
 }
 
 /* Adding a power of two whose last bit is the format's last rounds a magnitude to the format, and
  * leaves its significand in the low bits. */
-VECTOR longs round_to_narrow(interval v, vsum_format format) {
-  const doubles size = magnitude(v.high), doubt = v.error + magnitude(v.low);
-  const doubles reach = where((longs)(doubt != 0), doubt + size * 0x1p-51);
+VECTOR longs round_to_half(interval v, vsum_format format, char *out) {
+  const doubles size = magnitude(v.high), reach = narrow_reach(v);
   const doubles infinite = all(vsum_power_of_two(format.bias + 1));
   const doubles normal = all(vsum_power_of_two(1 - format.bias));
   const doubles below = lesser(size - reach, infinite), above = lesser(size + reach, infinite);
   const doubles binade = greater(where((longs)all(INFINITY), below), normal);
   const doubles shifter = binade * vsum_power_of_two(52 - format.fraction_bits);
-  const longs sure =
-      (longs)(below + shifter == above + shifter) & ((longs)(reach < size) | (longs)(reach == 0));
   const longs field = steps_between(binade, normal) >> (52 - format.fraction_bits);
-  const longs sign = ((longs)(v.high < 0) & 1) << (8 * format.size - 1);
-  return bits_if(sure, sign | (field + (sure & steps_between(below + shifter, shifter))));
-}
-
-VECTOR longs round_to_i64(interval v) {
-  const doubles shifter = all(0x1.8p52);
-  const longs sure = (longs)(v.error + magnitude(v.low) == 0) & (longs)(magnitude(v.high) < 0x1p51);
-  return bits_if(sure, steps_between(v.high + shifter, shifter));
-}
-
-VECTOR void store_narrowed(char *at, longs bits, int size) {
+  const longs bits =
+      ((longs)(v.high < 0) & 0x8000) | (field + (steps_between(below + shifter, shifter) & 0xffff));
   const VECTOR_OF(int32_t) fours = __builtin_convertvector(bits, VECTOR_OF(int32_t));
   const VECTOR_OF(int16_t) twos = __builtin_convertvector(fours, VECTOR_OF(int16_t));
-  if (size == 8) memcpy(at, &bits, sizeof bits);
-  if (size == 4) memcpy(at, &fours, sizeof fours);
-  if (size == 2) memcpy(at, &twos, sizeof twos);
+  memcpy(out, &twos, sizeof twos);
+  return (longs)(below + shifter == above + shifter) & (longs)(size < INFINITY) &
+         ((longs)(reach < size) | (longs)(reach == 0));
 }
 
-/* Returns how many are in doubt. */
-VECTOR int64_t write_outputs(const double *results, int64_t count, vsum_outputs to, int size,
-                             bool all_sure) {
-  int64_t i = 0, doubts = 0;
-  for (; all_sure && to.stride == 1 && i + WIDTH <= count; i += WIDTH) {
-    store_narrowed(to.out + i * size, (longs)load(results + i), size);
+VECTOR longs round_narrow(interval v, vsum_format format, char *out) {
+  return format.size == 4 ? round_to_f32(v, out) : round_to_half(v, format, out);
+}
+
+/* For an exact sum s of n terms, where n is below 2^28. Rounding s / n twice could be wrong only if
+ * it first rounded onto a tie t that it is not. But t has at most 25 bits, so n t is a double.
+ * Unless n is a power of two, any other double is more than 2^-53 of n t away, which is too far. */
+VECTOR longs round_exact_sum(doubles sum, vsum_result result, vsum_format format, char *out) {
+  switch (result.ending) {
+      /* clang-format off */
+    case VSUM_ENDING_NONE:   break;
+    case VSUM_ENDING_DIVIDE: sum /= (double)result.divisor; break;
+    case VSUM_ENDING_ROOT:   return (longs){0}; /* is left to the estimates */
+      /* clang-format on */
   }
-  for (; i < count; ++i) {
-    const uint64_t bits = vsum_bits_of(results[i]);
-    if (bits == IN_DOUBT) {
-      to.doubts[doubts++] = (int16_t)i;
-    } else {
-      vsum_store_bits(bits, to.out + i * to.stride * size, size);
+  return round_narrow((interval){sum, all(0), all(0)}, format, out);
+}
+
+VECTOR longs round_estimate(estimate e, vsum_outputs to, vsum_dtype dtype, char *out) {
+  const vsum_format format = vsum_format_of(dtype);
+  if (dtype == VSUM_I64) {
+    const wrapping sums = (wrapping)e.high * (uint64_t)to.times;
+    memcpy(out, &sums, sizeof sums);
+    return ~(longs){0};
+  }
+  const bool narrow = format.size < 8;
+  const interval v = ended(interval_of(e, to.times, to.precision, narrow), to.result, narrow);
+  return narrow ? round_narrow(v, format, out) : round_to_f64(v, out);
+}
+
+/* Whole vectors of adjacent outputs are written in place, even those that will be written again.
+ * A NaN or an infinity among the terms stays in `high`, and no ending or other term changes it. */
+VECTOR int64_t certify_as(const vsum_estimates *estimates, int64_t count, vsum_outputs to,
+                          vsum_dtype dtype) {
+  const vsum_format format = vsum_format_of(dtype);
+  int64_t doubts = 0;
+  for (int64_t first = 0; first < count; first += WIDTH) {
+    _Alignas(64) char spare[sizeof(doubles)];
+    char *results = to.stride == 1 && first + WIDTH <= count ? to.out + first * format.size : spare;
+    prefetch(results, VSUM_STRIP * format.size);
+    const longs sure = round_estimate(load_estimate(estimates, first), to, dtype, results);
+    if (results != spare && !any(~sure)) continue;
+    for (int64_t i = first; i < first + WIDTH && i < count; ++i) {
+      char *out = to.out + i * to.stride * format.size;
+      if (sure[i - first]) {
+        vsum_store_bits(vsum_load_bits(results + (i - first) * format.size, format.size), out,
+                        format.size);
+      } else if (to.trusts_specials && !isfinite(estimates->high[i])) {
+        const int flag = vsum_special_flag(vsum_bits_of(estimates->high[i] * (double)to.times));
+        vsum_store_bits(
+            vsum_round(vsum_leading_of_special(flag), format.exponent_bits, format.fraction_bits),
+            out, format.size);
+      } else {
+        to.doubts[doubts++] = (int16_t)i;
+      }
     }
   }
   return doubts;
 }
 
-VECTOR int64_t certify_as(vsum_estimates *estimates, int64_t count, vsum_outputs to,
-                          vsum_dtype dtype) {
-  const vsum_format format = vsum_format_of(dtype);
-  longs doubts = {0};
-  for (int64_t i = 0; i < count; i += WIDTH) {
-    const interval v =
-        ended(interval_of(load_estimate(estimates, i), to.times, to.precision), to.result);
-    const longs bits = dtype == VSUM_I64   ? round_to_i64(v)
-                       : dtype == VSUM_F64 ? round_to_f64(v)
-                                           : round_to_narrow(v, format);
-    doubts |= (longs)(bits == IN_DOUBT);
-    store(estimates->high + i, (doubles)bits);
-  }
-  int64_t any_doubt = 0;
-  for (int i = 0; i < WIDTH; ++i) any_doubt |= doubts[i];
-  return write_outputs(estimates->high, count, to, format.size, !any_doubt);
-}
-
 /* The usual types get a loop of their own, with the format as a constant. */
-TARGET static int64_t certify(vsum_estimates *estimates, int64_t count, const vsum_outputs *to) {
+TARGET static int64_t certify(const vsum_estimates *estimates, int64_t count,
+                              const vsum_outputs *to) {
   if (to->result.dtype == VSUM_F64) return certify_as(estimates, count, *to, VSUM_F64);
   if (to->result.dtype == VSUM_F32) return certify_as(estimates, count, *to, VSUM_F32);
   if (to->result.dtype == VSUM_BF16) return certify_as(estimates, count, *to, VSUM_BF16);
-  if (to->result.dtype == VSUM_F16) return certify_as(estimates, count, *to, VSUM_F16);
   return certify_as(estimates, count, *to, to->result.dtype);
 }

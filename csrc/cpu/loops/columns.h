@@ -3,7 +3,7 @@
  * are added from end to end before the next few, so that memory is read nearly in order. */
 #pragma once
 
-#include "cpu/loops/estimates.h"
+#include "cpu/loops/certify.h"
 
 VECTOR void add_column_vector(vsum_lines few, int64_t i, longs mask, vsum_estimates *to,
                               int64_t first) {
@@ -12,8 +12,22 @@ VECTOR void add_column_vector(vsum_lines few, int64_t i, longs mask, vsum_estima
   store_estimate(to, first + i, with_least(e, few), few.dtype == VSUM_F64);
 }
 
+/* The sums of four vectors of a few lines of narrow floats, which are nearly always exact. */
+VECTOR void ranged_columns(vsum_lines few, int64_t i, estimate sums[4]) {
+  ranged r = empty_ranged();
+  for (int64_t line = 0; line < few.count; ++line) add_ranged(&r, few, line, i, true);
+  const halves least[] = {r.least[0], r.least[1]}, most[] = {r.most[0], r.most[1]};
+#pragma GCC unroll 4
+  for (int v = 0; v < 4; ++v) {
+    const doubles peak = range_end(most, v, few.dtype) * (double)few.count;
+    sums[v] = ranged_estimate(few, r.sums[v], range_end(least, v, few.dtype), peak, few.count);
+  }
+}
+
 VECTOR void add_columns_of(vsum_lines lines, vsum_estimates *to, int64_t first) {
   const int64_t length = lines.length, bytes = length * vsum_format_of(lines.dtype).size;
+  const bool is_ranged =
+      vsum_has_ranges(lines.dtype, lines.term) && lines.count > VSUM_LINES_AT_ONCE;
   for (int64_t line = 0; line < lines.count; line += VSUM_LINES_AT_ONCE) {
     vsum_lines few = lines;
     few.count = lines.count - line < VSUM_LINES_AT_ONCE ? lines.count - line : VSUM_LINES_AT_ONCE;
@@ -25,9 +39,42 @@ VECTOR void add_columns_of(vsum_lines lines, vsum_estimates *to, int64_t first) 
       if (lines.pitch[a] > bytes && target >= end) few.ahead[a] += bytes - end;
     }
     int64_t i = 0;
+    for (estimate sums[4]; is_ranged && i + 4 * WIDTH <= length; i += 4 * WIDTH) {
+      ranged_columns(few, i, sums); /* so a long column stays exact, as it must if it cancels */
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v) add_to(to, first + i + v * WIDTH, sums[v], VSUM_PRECISE);
+    }
     for (; i + WIDTH <= length; i += WIDTH) add_column_vector(few, i, ~(longs){0}, to, first);
     if (i < length) add_column_vector(few, length - WIDTH, last_lanes(length), to, first);
   }
 }
 
 DEFINE_LOOP(add_columns, add_columns_of)
+
+static_assert(VSUM_LINES_AT_ONCE < 1 << 28, "round_exact_sum may divide by the count of lines");
+
+/* The last four vectors start early, so as to end with the line. */
+VECTOR bool write_columns_of(vsum_lines lines, vsum_dtype dtype, vsum_result result, char *out) {
+  const vsum_format format = vsum_format_of(result.dtype);
+  lines.dtype = dtype;
+  lines.term = VSUM_TERM_VALUE;
+  longs sure = ~(longs){0};
+  for (int64_t next = 0; next < lines.length; next += 4 * WIDTH) {
+    const int64_t i = next + 4 * WIDTH <= lines.length ? next : lines.length - 4 * WIDTH;
+    estimate sums[4];
+    ranged_columns(lines, i, sums);
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) {
+      char *at = out + (i + v * WIDTH) * format.size;
+      if (v % 2 == 0) prefetch(at, lines.length * format.size);
+      sure &= (longs)(sums[v].rounded == 0) & round_exact_sum(sums[v].high, result, format, at);
+    }
+  }
+  return !any(~sure);
+}
+
+TARGET static bool write_columns(const vsum_lines *lines, vsum_result result, char *out) {
+  if (lines->dtype == VSUM_F32) return write_columns_of(*lines, VSUM_F32, result, out);
+  if (lines->dtype == VSUM_BF16) return write_columns_of(*lines, VSUM_BF16, result, out);
+  return write_columns_of(*lines, VSUM_F16, result, out);
+}

@@ -2,7 +2,7 @@
  *
  * An addition is wrong by at most 2^-53 of its result. So `rounded` adds up the magnitudes of all
  * results that may have been rounded, and 2^-52 * rounded bounds the error, with a factor of nearly
- * 2 to spare for the rounding of the bound itself. A *plain* sum rounds in `high`. A *precise* one
+ * 2 to spare for the rounding of the bound itself. A plain sum rounds in `high`. A precise one
  * keeps what `high` loses in `low`, and rounds only there.
  *
  * A bound cannot settle a tie or a zero, which short sums often are. For those, `least` is at most
@@ -37,20 +37,31 @@ VECTOR void add_rounding(doubles *sum, doubles x, doubles *rounded) {
   *rounded += magnitude(*sum);
 }
 
-VECTOR estimate merged(estimate a, estimate b, bool precise) {
+VECTOR estimate merged(estimate a, estimate b, vsum_adding adding) {
   a.least = lesser(a.least, b.least);
   a.rounded += b.rounded;
-  if (precise) {
-    add_rounding(&b.low, add_exactly(&a.high, b.high), &a.rounded);
-    add_rounding(&a.low, b.low, &a.rounded);
-  } else {
-    add_rounding(&a.high, b.high, &a.rounded);
+  switch (adding) {
+    case VSUM_PLAIN:
+      add_rounding(&a.high, b.high, &a.rounded);
+      break;
+    case VSUM_PRECISE:
+      add_rounding(&b.low, add_exactly(&a.high, b.high), &a.rounded);
+      add_rounding(&a.low, b.low, &a.rounded);
+      break;
+    case VSUM_WRAPPING:
+      a.high = (doubles)((wrapping)a.high + (wrapping)b.high);
   }
   return a;
 }
 
-VECTOR void add_to(vsum_estimates *to, int64_t i, estimate e) {
-  store_estimate(to, i, merged(load_estimate(to, i), e, true), true);
+/* How these lines are added: plainly only if `may_round`, and they are narrow floats. */
+VECTOR vsum_adding adding_for(vsum_lines lines, bool may_round) {
+  if (lines.dtype == VSUM_I64) return VSUM_WRAPPING;
+  return may_round && lines.dtype != VSUM_F64 ? VSUM_PLAIN : VSUM_PRECISE;
+}
+
+VECTOR void add_to(vsum_estimates *to, int64_t i, estimate e, vsum_adding adding) {
+  store_estimate(to, i, merged(load_estimate(to, i), e, adding), true);
 }
 
 /* For some terms, `least` is set to a constant, and the compiler then drops the work of finding it.
@@ -97,10 +108,59 @@ VECTOR void add_terms(estimate *e, vsum_lines lines, int64_t line, int64_t i, lo
       nonzero = nonzero_product(t, a, b);
     }
     add_rounding(&e->low, lost, &e->rounded);
+  } else if (lines.dtype == VSUM_I64) {
+    e->high = (doubles)((wrapping)e->high + (wrapping)t);
+    return;
   } else {
     add_rounding(&e->high, t, &e->rounded);
   }
   e->least = lesser(nonzero, e->least);
+}
+
+/* Four plain sums of narrow floats, for which nothing is tracked at each addition. Only the range
+ * of the elements is found, from their bits, two or four vectors at once. It compares 16 bits at a
+ * time, so the range of fp32 may come out a little too wide. */
+typedef struct ranged {
+  doubles sums[4];
+  halves least[2], most[2]; /* of the elements' magnitudes, each in its element's place */
+} ranged;
+
+/* Adds four vectors of a line, from element i on. Unless `apart`, all share one vector of ranges.
+ */
+VECTOR void add_ranged(ranged *r, vsum_lines lines, int64_t line, int64_t i, bool apart) {
+  const int size = vsum_format_of(lines.dtype).size, per_load = 8 / size;
+#pragma GCC unroll 4
+  for (int v = 0; v < 4; ++v) {
+    const char *at = element(lines, VSUM_X, line, i + v * WIDTH, v * WIDTH * size % 64 == 0);
+    r->sums[v] += term_of(lines.term, load_narrow(at, lines.dtype), all(0));
+    if (v % per_load) continue;
+    const int k = apart ? v / per_load : 0;
+    /* One less than the bits of zero is the greatest number, so zeros do not count as least. */
+    const halves bits = (halves)((words)load(at) & (size == 4 ? 0x7fffffff : 0x7fff7fff));
+    r->least[k] =
+        extreme_halves(size == 4 ? (halves)((words)bits - 1) : bits - 1, r->least[k], false);
+    r->most[k] = extreme_halves(bits, r->most[k], true);
+  }
+}
+
+VECTOR ranged empty_ranged(void) {
+  return (ranged){.least = {~(halves){0}, ~(halves){0}}};
+}
+
+/* Vector v of a ranged's `least` or `most`. */
+VECTOR doubles range_end(const halves *ends, int v, vsum_dtype dtype) {
+  return load_narrow((const char *)ends + v * WIDTH * vsum_format_of(dtype).size, dtype);
+}
+
+/* The estimate of a plain sum that took at most `additions`, none with a result above `peak`. Those
+ * results are multiples of a power of two above least * 2^-p. If `peak` is below 2^53 of those,
+ * each is a double, and nothing was rounded. */
+VECTOR estimate ranged_estimate(vsum_lines lines, doubles sum, doubles least, doubles peak,
+                                int64_t additions) {
+  estimate e = with_least((estimate){sum, all(0), peak, lesser(least, all(INFINITY))}, lines);
+  e = settled(e, vsum_format_of(lines.dtype).fraction_bits); /* tests peak < least * 2^(53 - p) */
+  e.rounded *= (double)additions;
+  return e;
 }
 
 /* A line's last vector starts early, so as to end with it. These are its lanes that are new: for 21
@@ -109,13 +169,14 @@ VECTOR longs last_lanes(int64_t length) {
   return (longs)(lane_numbers() >= WIDTH - length % WIDTH);
 }
 
-/* Defines a loop that runs `body` with the type and term as constants: 16 copies of it. */
+/* Defines a loop that runs `body` with the type and term as constants: 17 copies of it. */
 /* clang-format off */
 #define FOR_TYPE(body, DTYPE, TERM) \
   if (lines->dtype == (DTYPE)) { copy.dtype = DTYPE; copy.term = TERM; body(copy, to, first); }
 #define FOR_TERM(body, TERM) case TERM: \
   FOR_TYPE(body, VSUM_F64, TERM) FOR_TYPE(body, VSUM_F32, TERM) \
-  FOR_TYPE(body, VSUM_BF16, TERM) FOR_TYPE(body, VSUM_F16, TERM) break;
+  FOR_TYPE(body, VSUM_BF16, TERM) FOR_TYPE(body, VSUM_F16, TERM) \
+  if ((TERM) == VSUM_TERM_VALUE) { FOR_TYPE(body, VSUM_I64, TERM) } break;
 #define DEFINE_LOOP(name, body) \
   TARGET static void name(const vsum_lines *lines, vsum_estimates *to, int64_t first) { \
     vsum_lines copy = *lines; \
@@ -133,6 +194,7 @@ TARGET static void clear(vsum_estimates *estimates, int64_t count) {
 }
 
 TARGET static void merge(vsum_estimates *to, const vsum_estimates *others, int64_t first,
-                         int64_t count) {
-  for (int64_t i = 0; i < count; i += WIDTH) add_to(to, i, load_estimate(others, first + i));
+                         int64_t count, vsum_adding adding) {
+  for (int64_t i = 0; i < count; i += WIDTH)
+    add_to(to, i, load_estimate(others, first + i), adding);
 }

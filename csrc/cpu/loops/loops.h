@@ -11,7 +11,14 @@ enum {
       32 /* the loops that peel take whole multiples of this, in at most as many lanes */
 };
 
-/* Lines of adjacent elements, of fp64, fp32, bf16 or fp16. Only products read the second array. */
+/* How an estimate adds. */
+typedef enum vsum_adding {
+  VSUM_PLAIN,   /* in one double: for lines of fp32, bf16 or fp16 */
+  VSUM_PRECISE, /* in two doubles: for lines of fp64 */
+  VSUM_WRAPPING /* in one int64, modulo 2^64: for lines of int64, whose sum is then exact */
+} vsum_adding;
+
+/* Lines of adjacent elements, of one of those types. Only products read the second array. */
 typedef struct vsum_lines {
   vsum_term term;
   vsum_dtype dtype;
@@ -32,11 +39,12 @@ typedef struct vsum_estimates {
 /* What becomes of a strip's estimates. */
 typedef struct vsum_outputs {
   vsum_result result;
-  int64_t times;   /* each sum is multiplied by this first */
-  int precision;   /* the most significant bits that a term has */
-  char *out;       /* the strip's first output */
-  int64_t stride;  /* of the outputs, in elements */
-  int16_t *doubts; /* gets the numbers of the outputs that are not written */
+  int64_t times;        /* each sum is multiplied by this first */
+  int precision;        /* the most significant bits that a term has */
+  char *out;            /* the strip's first output */
+  int64_t stride;       /* of the outputs, in elements */
+  bool trusts_specials; /* a sum that is not finite has a term that is not */
+  int16_t *doubts;      /* gets the numbers of the outputs that are not written */
 } vsum_outputs;
 
 typedef void vsum_add_lines(const vsum_lines *lines, vsum_estimates *estimates, int64_t first);
@@ -44,20 +52,23 @@ typedef void vsum_add_lines(const vsum_lines *lines, vsum_estimates *estimates, 
 typedef struct vsum_loops {
   const char *path; /* the instruction set's name */
   bool (*is_supported)(void);
-  /* Converts adjacent numbers of any type. An integer that a double might round becomes NaN. The
-   * two arrays may overlap if they end together. */
-  void (*widen)(const char *elements, vsum_dtype dtype, int64_t count, int64_t ahead,
+  /* Converts adjacent numbers to fp64, or integers to int64. An integer that a double might round
+   * becomes NaN. The two arrays may overlap if they end together. */
+  void (*widen)(const char *elements, vsum_dtype dtype, int64_t count, int64_t ahead, vsum_dtype as,
                 double *values);
 
-  /* For estimates. Lines of fp64 are added precisely, and the others plainly. */
+  /* For estimates. */
   void (*clear)(vsum_estimates *estimates, int64_t count);
   vsum_add_lines *add_rows;    /* all of line i goes to estimate first + i */
   vsum_add_lines *add_columns; /* element i of every line goes to estimate first + i */
   /* Adds others' estimate first + i to estimate i, for whole vectors of i. */
   void (*merge)(vsum_estimates *estimates, const vsum_estimates *others, int64_t first,
-                int64_t count);
-  /* Writes each output that is certain, and returns how many are not. Spoils the estimates. */
-  int64_t (*certify)(vsum_estimates *estimates, int64_t count, const vsum_outputs *outputs);
+                int64_t count, vsum_adding adding);
+  /* Writes each output that is certain, and returns how many are not. */
+  int64_t (*certify)(const vsum_estimates *estimates, int64_t count, const vsum_outputs *outputs);
+  /* Adds up a few lines of narrow values, at least 4 VSUM_WIDEST long, straight into adjacent
+   * narrow outputs. Returns false if any of those may be wrong. */
+  bool (*write_columns)(const vsum_lines *lines, vsum_result result, char *out);
   /* Whether high + low of estimate 0 is finite and exact, for terms of this precision. */
   bool (*is_exact)(const vsum_estimates *estimates, int precision);
 

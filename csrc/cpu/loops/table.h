@@ -7,4 +7,5 @@
 #include "cpu/loops/rows.h"
 #include "cpu/loops/widen.h"
 
-#define LOOPS widen, clear, add_rows, add_columns, merge, certify, is_exact, make_terms, peel
+#define LOOPS \
+  widen, clear, add_rows, add_columns, merge, certify, write_columns, is_exact, make_terms, peel

@@ -10,6 +10,7 @@
 
 typedef VECTOR_OF(double) doubles;
 typedef VECTOR_OF(int64_t) longs; /* as a mask, 0 or all ones */
+typedef VECTOR_OF(uint64_t) wrapping;
 typedef uint16_t halves __attribute__((vector_size(sizeof(doubles))));
 typedef uint32_t words __attribute__((vector_size(sizeof(doubles))));
 
@@ -22,6 +23,7 @@ VECTOR doubles greater(doubles a, doubles b);
 VECTOR halves extreme_halves(halves a, halves b, bool greatest); /* the lesser, or the greater */
 VECTOR doubles fused(doubles a, doubles b, doubles c);           /* a * b + c, rounded once */
 VECTOR doubles root(doubles a);
+VECTOR bool any(longs mask);
 /* The even lanes of a and then of b, or else their odd lanes. */
 VECTOR doubles alternate(doubles a, doubles b, int odd);
 
@@ -45,9 +47,9 @@ VECTOR void store(double *at, doubles values) {
   memcpy(at, &values, sizeof values);
 }
 
-/* Of fp64, fp32, bf16 or fp16. */
+/* Of fp64, fp32, bf16 or fp16. An int64 keeps its bits. */
 VECTOR doubles load_floats(const char *at, vsum_dtype dtype) {
-  return dtype == VSUM_F64 ? load(at) : load_narrow(at, dtype);
+  return vsum_format_of(dtype).size == 8 ? load(at) : load_narrow(at, dtype);
 }
 
 VECTOR void prefetch(const char *address, int64_t bytes_ahead) {
@@ -57,7 +59,7 @@ VECTOR void prefetch(const char *address, int64_t bytes_ahead) {
 
 /* How many doubles it is from b up to a, if both are positive. Any others give nonsense. */
 VECTOR longs steps_between(doubles a, doubles b) {
-  return (longs)((VECTOR_OF(uint64_t))a - (VECTOR_OF(uint64_t))b);
+  return (longs)((wrapping)a - (wrapping)b);
 }
 
 VECTOR doubles magnitude(doubles a) {

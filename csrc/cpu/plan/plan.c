@@ -25,7 +25,26 @@ static void lengthen_strips(vsum_dims *kept) {
   }
 }
 
-/* Also adds the later inputs of a list to the plan's terms and precision. */
+static void count_input(vsum_plan *plan, const vsum_layout *layout) {
+  plan->terms += layout->reduced.count;
+  if (vsum_precision_of(layout) > plan->precision) plan->precision = vsum_precision_of(layout);
+  for (int a = 0; a < 2; ++a) {
+    plan->has_long_integers |=
+        vsum_is_integer(layout->dtypes[a]) && vsum_format_of(layout->dtypes[a]).size == 8;
+  }
+}
+
+/* As in averaging replicas. Storing such outputs' estimates would cost more than their terms. */
+static bool has_short_columns(const vsum_plan *plan) {
+  const vsum_layout *layout = &plan->layout;
+  const vsum_dim *kept = layout->kept.dims;
+  return layout->term == VSUM_TERM_VALUE && vsum_is_f32_or_half(layout->dtypes[VSUM_X]) &&
+         plan->trace.adding == VSUM_PLAIN && layout->times == 1 && layout->reduced.ndim == 1 &&
+         plan->terms <= VSUM_LINES_AT_ONCE && kept->size >= 4 * VSUM_WIDEST &&
+         kept->strides[VSUM_X] == 1 && kept->strides[VSUM_OUT] == 1;
+}
+
+/* Also counts the later inputs of a list. */
 static vsum_cpu_engine choose_engine(vsum_plan *plan) {
   const vsum_job *job = plan->job;
   bool same_times = true; /* an estimate is multiplied once, after all the inputs */
@@ -33,15 +52,16 @@ static vsum_cpu_engine choose_engine(vsum_plan *plan) {
     vsum_layout layout;
     vsum_make_layout(job->reduction, job->term, input, &layout);
     same_times &= layout.times == plan->layout.times;
-    plan->terms += layout.reduced.count;
-    if (vsum_precision_of(&layout) > plan->precision) plan->precision = vsum_precision_of(&layout);
+    count_input(plan, &layout);
   }
+  if (plan->trace.adding == VSUM_WRAPPING) return VSUM_ENGINE_ESTIMATES;
   if (job->of_totals) return VSUM_ENGINE_STORED;
   /* Most pieces of a sum of narrow floats add up exactly, which is faster than adding precisely. */
-  const bool by_pieces = plan->trace.precise && job->outputs == 1 &&
+  const bool by_pieces = plan->trace.adding == VSUM_PRECISE && job->outputs == 1 &&
                          vsum_has_ranges(plan->layout.dtypes[VSUM_X], job->term);
   const bool exact = vsum_is_total(job->result.dtype) || !plan->terms || !same_times || by_pieces;
-  return exact ? VSUM_ENGINE_EXACT : VSUM_ENGINE_ESTIMATES;
+  if (exact) return VSUM_ENGINE_EXACT;
+  return has_short_columns(plan) ? VSUM_ENGINE_SHORT_COLUMNS : VSUM_ENGINE_ESTIMATES;
 }
 
 static void choose_threads(vsum_plan *plan) {
@@ -70,18 +90,20 @@ void vsum_make_plan(const vsum_job *job, const vsum_threads *threads, vsum_plan 
     vsum_whole_layout(&(vsum_tensor){.dtype = VSUM_F32, .ndim = 1, .sizes = &job->layouts}, layout);
     layout->out = job->reduction->out;
   }
-  plan->terms = layout->reduced.count;
-  plan->precision = vsum_precision_of(layout);
+  plan->terms = plan->precision = plan->has_long_integers = 0;
+  count_input(plan, layout);
   if (plan->terms < VSUM_FEW_TERMS) lengthen_strips(&layout->kept);
 
   vsum_trace *t = &plan->trace;
-  *t = (vsum_trace){.term = job->term, .precise = job->result.dtype == VSUM_F64};
+  *t = (vsum_trace){.term = job->term,
+                    .adding = job->result.dtype == VSUM_F64 ? VSUM_PRECISE : VSUM_PLAIN};
+  if (job->result.dtype == VSUM_I64) t->adding = VSUM_WRAPPING;
   const int64_t across = layout->kept.dims[0].strides[VSUM_X];
   t->by_columns = job->outputs > 1 && across &&
                   (across < layout->reduced.dims[0].strides[VSUM_X] || plan->terms == 1);
   t->engine = choose_engine(plan);
   /* Exact totals are slow for columns and short rows. */
-  t->may_retry = !t->precise && vsum_is_f32_or_half(layout->dtypes[VSUM_X]) &&
+  t->may_retry = t->adding == VSUM_PLAIN && vsum_is_f32_or_half(layout->dtypes[VSUM_X]) &&
                  (t->by_columns || plan->terms < VSUM_RETRIED_TERMS);
   choose_threads(plan);
 }

@@ -6,22 +6,23 @@
 #include "cpu/read/cursor.h"
 
 typedef enum vsum_cpu_engine {
-  VSUM_ENGINE_NONE,      /* there are no outputs */
-  VSUM_ENGINE_ESTIMATES, /* and then exact totals, for the outputs in doubt */
-  VSUM_ENGINE_EXACT,     /* exact totals for every output */
-  VSUM_ENGINE_STORED     /* the input is totals already */
+  VSUM_ENGINE_NONE,          /* there are no outputs */
+  VSUM_ENGINE_SHORT_COLUMNS, /* sums that stay in registers, and then estimates if need be */
+  VSUM_ENGINE_ESTIMATES,     /* and then exact totals, for the outputs in doubt */
+  VSUM_ENGINE_EXACT,         /* exact totals for every output */
+  VSUM_ENGINE_STORED         /* the input is totals already */
 } vsum_cpu_engine;
 
 /* The plan's choices, which the work obeys, and then counts of the work that took a slow way. */
 typedef struct vsum_trace {
   vsum_cpu_engine engine;
   vsum_term term;
-  bool precise;       /* estimates keep two doubles even for narrow floats */
-  bool may_retry;     /* if not, they do so on a second pass when many outputs are in doubt */
+  vsum_adding adding; /* of estimates; types that have no plain loop are added precisely */
+  bool may_retry;     /* a second pass adds precisely, if many outputs are in doubt */
   bool by_columns;    /* neighbouring outputs are closer in memory than neighbouring terms */
   bool shares_terms;  /* all the threads work on each strip; if not, each has strips of its own */
   int threads, strip; /* the most that run at once, and the most outputs in one */
-  _Atomic long long retried; /* outputs that had that second pass */
+  _Atomic long long retried; /* outputs that had a second pass of estimates */
   _Atomic long long redone;  /* outputs that estimates left in doubt */
   _Atomic long long peeled;  /* pieces of an exact total whose estimate was not exact */
 } vsum_trace;
@@ -30,9 +31,10 @@ typedef struct vsum_plan {
   const vsum_job *job;
   const vsum_threads *threads; /* may be null */
   const vsum_loops *loops;
-  vsum_layout layout; /* of the first input */
-  int64_t terms;      /* that are read for each output, in all inputs */
-  int precision;      /* the most significant bits that any term has */
+  vsum_layout layout;     /* of the first input */
+  int64_t terms;          /* that are read for each output, in all inputs */
+  int precision;          /* the most significant bits that any term has */
+  bool has_long_integers; /* which become NaN where a double might round them */
   vsum_trace trace;
 } vsum_plan;
 

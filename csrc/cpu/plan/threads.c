@@ -11,16 +11,31 @@ static void run_in_default_mode(void *argument, int32_t part) {
 #ifdef __SSE2_MATH__
   /* The x87 unit is not used, and saving it too would take longer than a short sum. */
   const unsigned mode = _mm_getcsr();
-  _mm_setcsr(_MM_MASK_MASK | (mode & _MM_EXCEPT_MASK));
+  _mm_setcsr(_MM_MASK_MASK | (mode & _MM_EXCEPT_MASK & ~(unsigned)_MM_EXCEPT_OVERFLOW) |
+             _MM_EXCEPT_INEXACT);
   parts->task(parts, part);
   _mm_setcsr(mode);
 #else
   fenv_t mode;
   fegetenv(&mode);
   fesetenv(FE_DFL_ENV);
+  feraiseexcept(FE_INEXACT);
   parts->task(parts, part);
   fesetenv(&mode);
 #endif
+}
+
+/* A task starts with the inexact flag set. An emulator that keeps no flags loses that one too. */
+bool vsum_may_have_overflowed(void) {
+#ifdef __SSE2_MATH__
+  const bool may =
+      (_mm_getcsr() & (_MM_EXCEPT_OVERFLOW | _MM_EXCEPT_INEXACT)) != _MM_EXCEPT_INEXACT;
+  if (may) _mm_setcsr(_MM_MASK_MASK | _MM_EXCEPT_INEXACT);
+#else
+  const bool may = fetestexcept(FE_OVERFLOW | FE_INEXACT) != FE_INEXACT;
+  if (may) feclearexcept(FE_OVERFLOW);
+#endif
+  return may;
 }
 
 void vsum_run_parts(const vsum_threads *threads, int32_t count,

@@ -17,6 +17,9 @@ typedef struct vsum_parts {
 void vsum_run_parts(const vsum_threads *threads, int32_t count,
                     void (*task)(vsum_parts *parts, int32_t part), void *work);
 
+/* In a task: false only if no arithmetic has overflowed since the task began, or last asked. */
+bool vsum_may_have_overflowed(void);
+
 /* How many threads this many terms are worth: at least 1. `threads` may be null. */
 static inline int32_t vsum_parts_for(const vsum_threads *threads, int64_t terms) {
   const int64_t worth = terms / VSUM_TERMS_PER_THREAD;

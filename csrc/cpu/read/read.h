@@ -23,8 +23,8 @@ static inline __attribute__((always_inline)) void vsum_gather(char *to, const ch
   }
 }
 
-/* Writes one operand's elements as the type `as`, which is their own or fp64. `ahead` is how many
- * bytes further on to prefetch. */
+/* Writes one operand's elements as the type `as`, which is their own, fp64 or int64. `ahead` is how
+ * many bytes further on to prefetch. */
 static inline void vsum_read(const vsum_loops *loops, const vsum_layout *layout, int operand,
                              vsum_indices indices, int64_t ahead, vsum_dtype as, void *to) {
   const vsum_dtype dtype = layout->dtypes[operand];
@@ -32,9 +32,9 @@ static inline void vsum_read(const vsum_loops *loops, const vsum_layout *layout,
   const char *data = layout->data[operand];
   vsum_cursor cursor;
   vsum_seek(&cursor, indices);
-  if (as == VSUM_F64 && indices.dims->strides[operand] == 1 &&
+  if (vsum_format_of(as).size == 8 && indices.dims->strides[operand] == 1 &&
       vsum_run_length(&cursor, count) == count) {
-    loops->widen(data + cursor.place.offsets[operand] * size, dtype, count, ahead, to);
+    loops->widen(data + cursor.place.offsets[operand] * size, dtype, count, ahead, as, to);
     return;
   }
   /* Elements that are still to be widened wait at the end of their room. */
@@ -43,5 +43,5 @@ static inline void vsum_read(const vsum_loops *loops, const vsum_layout *layout,
   if (size == 2) vsum_gather(room, data, &cursor, operand, count, 2);
   if (size == 4) vsum_gather(room, data, &cursor, operand, count, 4);
   if (size == 8) vsum_gather(room, data, &cursor, operand, count, 8);
-  if (as != dtype) loops->widen(room, dtype, count, 0, to);
+  if (as != dtype) loops->widen(room, dtype, count, 0, as, to);
 }
