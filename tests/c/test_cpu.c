@@ -200,7 +200,7 @@ static void test_what_eight_lines_would_lose(void) {
 static void test_short_means_beside_ties(void) {
   float values[7][64];
   for (int column = 0; column < 64; ++column) {
-    const float odd = (float)(column / 2 * 2 + 1), side = column % 2 ? 1 : -1;
+    const float odd = (float)(column | 1), side = column % 2 ? 1 : -1;
     const float terms[] = {
         1.75F, 1.75F, 1.75F, 1.75F, 7 * odd * 0x1p-24F, 0x1.8p-25F + side * 0x1p-48F, -0x1.8p-25F};
     for (int i = 0; i < 7; ++i) values[i][column] = terms[i];

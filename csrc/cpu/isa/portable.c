@@ -4,8 +4,12 @@
 #include "cpu/loops/table.h"
 
 VECTOR doubles load_narrow(const char *at, vsum_dtype dtype) {
-  if (dtype == VSUM_F32) return (doubles){((const float *)at)[0], ((const float *)at)[1]};
-  VECTOR_OF(uint32_t) bits = {((const uint16_t *)at)[0], ((const uint16_t *)at)[1]};
+  if (dtype == VSUM_F32) {
+    VECTOR_OF(float) floats;
+    memcpy(&floats, at, sizeof floats);
+    return __builtin_convertvector(floats, doubles);
+  }
+  VECTOR_OF(uint32_t) bits = {(uint32_t)vsum_load_bits(at, 2), (uint32_t)vsum_load_bits(at + 2, 2)};
   if (dtype == VSUM_BF16) return __builtin_convertvector((VECTOR_OF(float))(bits << 16), doubles);
   /* The fields of fp16 move to those of fp32. A product mends the bias, of subnormals too. */
   const VECTOR_OF(uint32_t) special = (VECTOR_OF(uint32_t))((bits & 0x7c00) == 0x7c00);
