@@ -98,7 +98,7 @@ static void test_the_quick_test(void) {
   }
   CHECK(decides(VSUM_ENDING_NONE, VSUM_F16, -0x1p-40, -0x1p-41, 0x8000));
   CHECK(!decides(VSUM_ENDING_ROOT, VSUM_F16, 0, 1, 0));
-  for (uint32_t i = 1; i < 200; i += 2) { /* means that are ties */
+  for (uint32_t i = 1; i < 1 << 23; i += 9998) { /* means that are ties */
     const double sum = 49 * (1 + (2 * i + 1) * 0x1p-24);
     CHECK(decides(VSUM_ENDING_DIVIDE, VSUM_F32, sum, sum, 0x3f800001 + i));
   }

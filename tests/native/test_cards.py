@@ -27,6 +27,8 @@ LIMITS = {
 }
 REGISTERS_PER_SM, REGISTER_STEP, RESERVED_SHARED_BYTES = 65536, 8, 1024
 MOST_STACK_BYTES = 128  # a few registers may spill outside the loops
+# A scatter's redo keeps a total there. Up to this much, the driver need not grow the stack.
+MOST_SCATTER_STACK_BYTES = 1024
 
 Card = namedtuple("Card", "capability gb_per_s loads kib_per_sm blocks_per_sm")
 TUNING = (CSRC / "cuda/tuning.cuh").read_text()
@@ -99,7 +101,9 @@ def test_every_kernel_fits_every_card(kernels, capability):
     assert found.keys() == kernels[max(kernels)].keys()
     for name, use in found.items():
         assert blocks_that_fit(use, capability) >= (1 if capability == 75 else 2), name
-        assert use.stack <= MOST_STACK_BYTES, name
+        assert use.stack <= (MOST_SCATTER_STACK_BYTES if "scatter" in name else MOST_STACK_BYTES), (
+            name
+        )
 
 
 def test_no_multiplication_may_be_fused_into_an_addition():

@@ -248,7 +248,8 @@ def test_extra_memory_is_at_most_the_inputs_and_the_result():
         before = torch.cuda.memory_stats()["requested_bytes.all.current"]
         getattr(vsum, f"{function}_")(x, 0, index, source)
         extra = torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
-        assert extra <= 2 * x.nbytes + index.nbytes + source.nbytes, (x.dtype, x.shape, index.shape)
+        allowed = 2 * x.nbytes + index.nbytes + source.nbytes + len(x) // 128
+        assert extra <= allowed, (x.dtype, x.shape, index.shape)
 
 
 @pytest.mark.gpu

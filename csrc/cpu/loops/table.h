@@ -8,5 +8,6 @@
 #include "cpu/loops/rows.h"
 #include "cpu/loops/widen.h"
 
-#define LOOPS \
-  widen, clear, add_rows, add_columns, add_listed, merge, certify, is_exact, make_terms, peel
+#define LOOPS                                                                               \
+  widen, clear, add_rows, add_columns, add_listed, merge, certify, write_columns, is_exact, \
+      make_terms, peel

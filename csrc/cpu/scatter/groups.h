@@ -72,7 +72,8 @@ static inline vsum_outputs vsum_scatter_outputs(const vsum_scatter_plan *plan, c
                                                 int64_t stride, int16_t *doubts) {
   const vsum_dtype dtype = plan->job->dtype;
   const int precision = vsum_format_of(dtype).fraction_bits + 1;
-  return (vsum_outputs){{VSUM_ENDING_NONE, dtype, 0}, 1, precision, out, stride, doubts};
+  const bool fits = dtype != VSUM_F64; /* no sum of narrow floats overflows a double */
+  return (vsum_outputs){{VSUM_ENDING_NONE, dtype, 0}, 1, precision, out, stride, fits, doubts};
 }
 
 /* The output of a slot that has items; by rows, the first of its row. */

@@ -155,7 +155,7 @@ static void add_share_of_group(vsum_parts *parts, int32_t part) {
   estimate_items(s, bounds[0] + vsum_share(count, 1, part, parts->count),
                  bounds[0] + vsum_share(count, 1, part + 1, parts->count), &mine);
   vsum_lock(parts);
-  s->groups->plan->loops->merge(&group->estimates, &mine, 0, s->count);
+  s->groups->plan->loops->merge(&group->estimates, &mine, 0, s->count, VSUM_PRECISE);
   vsum_unlock(parts);
 }
 
