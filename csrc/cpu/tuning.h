@@ -22,7 +22,7 @@ enum {
   VSUM_FEW_TERMS = 64,         /* outputs this short gain more by long strips than by order */
   VSUM_LINES_AT_ONCE = 8,      /* of columns; more would crowd one set of the cache */
   VSUM_JOINED_LINES = 32,      /* lines of very few columns that are read as one */
-  VSUM_SHORTEST_STRETCH = 8,   /* in vectors; a shorter row is added in one sum */
+  VSUM_SHORTEST_STRETCH = 24,  /* in vectors; a shorter row is added in one sum */
   VSUM_LONGEST_STRETCH = 256,  /* in vectors; noise then adds up exactly 999 times in 1,000 */
   VSUM_RETRIED_TERMS = 1024,   /* shorter rows, and columns, may be estimated again precisely */
 
