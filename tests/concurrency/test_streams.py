@@ -148,6 +148,7 @@ def test_a_full_queue_on_one_stream_does_not_hold_up_another():
         time.sleep(1)
         mine = work(free, 2)
         assert not flood.done()
+    torch.cuda.synchronize()
     assert (mine.item(), flood.result().item()) == (2 * 4096, 3000 * 4096)
 
 
