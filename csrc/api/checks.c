@@ -1,6 +1,7 @@
 #include "api/checks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 vsum_status vsum_check_pointer(const void *pointer, size_t alignment) {
   return pointer && !((uintptr_t)pointer & (alignment - 1)) ? VSUM_OK : VSUM_ERROR_POINTER;
@@ -103,7 +104,8 @@ static bool may_write(const vsum_reduction *reduction, const vsum_job *job) {
     return reduction->function == VSUM_SUM && reduction->count == 1 &&
            vsum_is_integer(reduction->inputs->dtype);
   }
-  return format.limbs >= vsum_format_of(job->total).limbs ||
+  const bool same_kind = vsum_is_moments(reduction->out_dtype) == vsum_is_moments(job->total);
+  return (same_kind && format.limbs >= vsum_format_of(job->total).limbs) ||
          (format.kind == VSUM_KIND_IEEE && format.size > 1);
 }
 
@@ -142,13 +144,49 @@ static vsum_status check_out(const vsum_reduction *reduction, vsum_job *job) {
     if (job->layouts != 1 || d >= reduction->inputs->ndim) return VSUM_ERROR_REDUCTION;
     sizes[out.ndim++] = reduction->inputs->sizes[d];
   }
-  const vsum_status status = check_tensor(&out, &job->outputs);
+  vsum_status status = check_tensor(&out, &job->outputs);
+  out.data = reduction->mean;
+  if (!status && out.data) status = check_tensor(&out, &job->outputs);
   return !status && job->outputs > 1 && overlaps_itself(&out) ? VSUM_ERROR_SHAPE : status;
 }
 
-vsum_status vsum_check_reduction(const vsum_reduction *reduction, vsum_job *job) {
-  if (vsum_check_pointer(reduction, _Alignof(vsum_reduction))) return VSUM_ERROR_POINTER;
-  if (reduction->size != sizeof *reduction) return VSUM_ERROR_REDUCTION;
+/* For the fields that leave elements out, or serve a variance. */
+static vsum_status check_options(const vsum_job *job) {
+  const vsum_reduction *reduction = &job->reduction;
+  const vsum_tensor *where = reduction->where;
+  const bool varies = job->term == VSUM_TERM_MOMENTS, selects = where || reduction->skip_nan;
+  if (((varies || selects) && reduction->count != 1) || (selects && job->of_totals) ||
+      (reduction->mean && (!varies || vsum_is_total(reduction->out_dtype))) ||
+      reduction->correction < -VSUM_MAX_COUNT || reduction->correction > VSUM_MAX_COUNT) {
+    return VSUM_ERROR_OPTION;
+  }
+  if (!where) return VSUM_OK;
+  if (vsum_check_pointer(where, _Alignof(vsum_tensor))) return VSUM_ERROR_POINTER;
+  if (where->dtype != VSUM_BOOL || where->negated) return VSUM_ERROR_OPTION;
+  int64_t count = 0;
+  const vsum_status status = check_tensor(where, &count);
+  return status || have_equal_sizes(where, reduction->inputs) ? status : VSUM_ERROR_OPTION;
+}
+
+/* Whether an input of totals has one for each output, or else the two parts of its variance. */
+static bool matches_outputs(const vsum_job *job, int64_t elements) {
+  const vsum_reduction *reduction = &job->reduction;
+  if (elements == job->outputs) return true;
+  if (elements != 2 * job->outputs || job->term != VSUM_TERM_MOMENTS || reduction->mean ||
+      vsum_is_total(reduction->out_dtype)) {
+    return false;
+  }
+  vsum_layout layout;
+  vsum_make_layout(reduction, job->term, 0, &layout);
+  return layout.reduced.count == 2; /* and not one part, repeated */
+}
+
+vsum_status vsum_check_reduction(const vsum_reduction *given, vsum_job *job) {
+  if (vsum_check_pointer(given, _Alignof(vsum_reduction))) return VSUM_ERROR_POINTER;
+  if (given->size != sizeof *given && given->size != offsetof(vsum_reduction, where))
+    return VSUM_ERROR_REDUCTION;
+  memset(&job->reduction, 0, sizeof *given);
+  const vsum_reduction *reduction = memcpy(&job->reduction, given, given->size);
   const vsum_recipe recipe = vsum_recipe_of(reduction->function);
   if (!recipe.known) return VSUM_ERROR_REDUCTION;
   job->term = recipe.term;
@@ -156,21 +194,28 @@ vsum_status vsum_check_reduction(const vsum_reduction *reduction, vsum_job *job)
   vsum_status status = check_inputs(reduction, job, &elements);
   if (status) return status;
   const vsum_tensor *inputs = reduction->inputs;
-  if (job->of_totals) job->term = VSUM_TERM_VALUE;
+  if (job->of_totals && job->term != VSUM_TERM_MOMENTS) {
+    if (vsum_is_moments(job->total) && job->term != VSUM_TERM_VALUE) return VSUM_ERROR_REDUCTION;
+    job->term = VSUM_TERM_VALUE;
+  }
+  if (job->term == VSUM_TERM_MOMENTS && !vsum_is_moments(job->total)) return VSUM_ERROR_INPUT_TYPE;
   const bool dot = vsum_traits_of(job->term).operands == 2;
   if (dot && (reduction->count != 2 || !have_equal_sizes(inputs, inputs + 1))) {
     return VSUM_ERROR_REDUCTION;
   }
-  job->reduction = reduction;
   job->layouts = dot ? 1 : reduction->count;
-  status = check_out(reduction, job);
+  status = check_options(job);
+  if (!status) status = check_out(reduction, job);
   if (status) return status;
-  if (job->of_totals && (elements != job->outputs || reduction->divisor < 0)) {
+  if (job->of_totals && (!matches_outputs(job, elements) || reduction->divisor < 0)) {
     return VSUM_ERROR_REDUCTION;
   }
   const int64_t terms = job->outputs > 1 ? elements / job->outputs : elements;
   job->result = (vsum_result){recipe.ending, reduction->out_dtype,
                               job->of_totals ? reduction->divisor : terms};
+  job->variance =
+      (vsum_variance){reduction->correction, reduction->mean,
+                      (int64_t)((uintptr_t)reduction->mean - (uintptr_t)reduction->out)};
   return VSUM_OK;
 }
 

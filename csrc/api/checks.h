@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 vsum_status vsum_check_pointer(const void *pointer, size_t alignment);
-vsum_status vsum_check_reduction(const vsum_reduction *reduction, vsum_job *job);
+vsum_status vsum_check_reduction(const vsum_reduction *given, vsum_job *job);
 vsum_status vsum_check_scatter(const vsum_scatter *scatter, vsum_scatter_job *job);
 
 /* For the short forms, which take fewer types. */

@@ -23,7 +23,12 @@ vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads
 }
 
 static vsum_status sum_all(const vsum_tensor *input, void *out, vsum_dtype out_dtype) {
-  const vsum_reduction sum = {sizeof sum, VSUM_SUM, input, 1, 0, out, out_dtype, NULL, 0};
+  const vsum_reduction sum = {.size = sizeof sum,
+                              .function = VSUM_SUM,
+                              .inputs = input,
+                              .count = 1,
+                              .out = out,
+                              .out_dtype = out_dtype};
   return vsum_cpu_reduce(&sum, NULL);
 }
 

@@ -23,12 +23,17 @@ vsum_status check_state(const vsum_state *state) {
 // A short form's sum, of arguments that have been checked.
 vsum_status sum(const vsum_tensor *inputs, int64_t count, void *out, vsum_dtype dtype,
                 void *workspace, void *stream) {
-  const vsum_reduction reduction = {sizeof reduction, VSUM_SUM, inputs, count, 0, out, dtype,
-                                    nullptr,          0};
-  const bool of_totals = count == 1 && vsum_is_total(inputs->dtype);
-  const vsum_result result = {VSUM_ENDING_NONE, dtype, 0};
-  return run({&reduction, VSUM_TERM_VALUE, count, 1, of_totals, VSUM_TOTAL_F32, result}, workspace,
-             stream);
+  vsum_job job = {};
+  job.reduction.inputs = inputs;
+  job.reduction.count = job.layouts = count;
+  job.reduction.out = out;
+  job.reduction.out_dtype = dtype;
+  job.term = VSUM_TERM_VALUE;
+  job.outputs = 1;
+  job.of_totals = count == 1 && vsum_is_total(inputs->dtype);
+  job.total = VSUM_TOTAL_F32;
+  job.result = {VSUM_ENDING_NONE, dtype, 0};
+  return run(job, workspace, stream);
 }
 
 vsum_status sum_state(const vsum_state *state, void *out, vsum_dtype dtype, void *stream) {

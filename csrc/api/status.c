@@ -9,10 +9,12 @@ const char *vsum_status_message(vsum_status status) {
       return "vsum: a pointer argument is null or misaligned; align it to the type it points to";
     case VSUM_ERROR_INPUT_TYPE:
       return "vsum: an input's dtype is not supported by this call; the short forms take VSUM_F32, "
-             "VSUM_BF16 or VSUM_F16, and a vsum_reduction any numbers, or one input of totals";
+             "VSUM_BF16 or VSUM_F16, and a vsum_reduction any numbers, or one input of totals, "
+             "which for a variance are moments";
     case VSUM_ERROR_RESULT_TYPE:
       return "vsum: out_dtype is not supported by this call; use VSUM_F32 or VSUM_F64, or in a "
-             "vsum_reduction a 16-bit float or a total wide enough for the terms";
+             "vsum_reduction a 16-bit float or a total wide enough for the terms, which for a "
+             "variance is moments";
     case VSUM_ERROR_SHAPE:
       return "vsum: a count, ndim or size is negative, or the strides leave the address space or "
              "make outputs overlap; pass the true shape, and give each output a place of its own";
@@ -29,8 +31,7 @@ const char *vsum_status_message(vsum_status status) {
              "reinstall with pip's --force-reinstall --no-deps --no-cache-dir, or sum on the CPU";
     case VSUM_ERROR_REDUCTION:
       return "vsum: the reduction's size, function, count, kept or divisor is wrong; give a dot "
-             "two "
-             "inputs of equal sizes, keep no dimension of a list, and keep all those of totals";
+             "two inputs of equal sizes, keep no dimension of a list, and keep all those of totals";
     case VSUM_ERROR_SCRATCH:
       return "vsum: scratch is null, misaligned or short; pass as many bytes as "
              "vsum_cuda_scratch_size or vsum_cuda_scatter_scratch_size gives, aligned to 16";
@@ -42,6 +43,10 @@ const char *vsum_status_message(vsum_status status) {
       return "vsum: an index is out of range; keep each at least 0 and below x's size along dim";
     case VSUM_ERROR_MEMORY:
       return "vsum: out of host memory; free some, or scatter into a part of x at a time";
+    case VSUM_ERROR_OPTION:
+      return "vsum: where, skip_nan, correction or mean does not suit this reduction; give a "
+             "variance, where or skip_nan one input, make where VSUM_BOOL of that input's sizes, "
+             "keep correction within 2^61, and give mean only to a variance that is rounded";
     default:
       return status > VSUM_ERROR_CUDA ? vsum_cuda_error_text(status - VSUM_ERROR_CUDA)
                                       : "vsum: unknown status";

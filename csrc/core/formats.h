@@ -24,7 +24,7 @@ typedef struct vsum_format {
   int first, limbs;                       /* of a total: limb i counts 2^(32 (first + i) - 150) */
 } vsum_format;
 
-enum { VSUM_MOST_WORDS = 137 }; /* in the widest total */
+enum { VSUM_MOST_WORDS = 137, VSUM_MOST_MOMENTS_WORDS = 209 }; /* in the widest of each */
 
 VSUM_CONSTEXPR vsum_format vsum_number_format(vsum_kind kind, int size, int exponent_bits,
                                               int fraction_bits, int bias) {
@@ -62,6 +62,8 @@ VSUM_CONSTEXPR vsum_format vsum_format_of(vsum_dtype dtype) {
     case VSUM_TOTAL_F32_PRODUCTS: return vsum_total_format( -5, 23);
     case VSUM_TOTAL_F64:          return vsum_total_format(-29, 71);
     case VSUM_TOTAL_F64_PRODUCTS: return vsum_total_format(-63, VSUM_MOST_WORDS);
+    case VSUM_MOMENTS_F32:        return vsum_total_format(  0, 38); /* moments.h has the parts */
+    case VSUM_MOMENTS_F64:        return vsum_total_format(-29, VSUM_MOST_MOMENTS_WORDS);
     default:               return vsum_number_format(VSUM_KIND_NONE,     0,  0,  0,    0);
       /* clang-format on */
   }
@@ -71,8 +73,13 @@ VSUM_CONSTEXPR int vsum_words_in(vsum_dtype total) {
   return vsum_format_of(total).limbs + VSUM_FLAGS;
 }
 
+/* Moments count as totals. */
 VSUM_INLINE bool vsum_is_total(vsum_dtype dtype) {
   return vsum_format_of(dtype).kind == VSUM_KIND_TOTAL;
+}
+
+VSUM_INLINE bool vsum_is_moments(vsum_dtype dtype) {
+  return dtype == VSUM_MOMENTS_F32 || dtype == VSUM_MOMENTS_F64;
 }
 
 VSUM_INLINE bool vsum_is_integer(vsum_dtype dtype) {

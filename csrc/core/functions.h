@@ -11,7 +11,8 @@ typedef enum vsum_term {
   VSUM_TERM_VALUE,     /* x */
   VSUM_TERM_MAGNITUDE, /* |x| */
   VSUM_TERM_SQUARE,    /* x * x */
-  VSUM_TERM_PRODUCT    /* x * y */
+  VSUM_TERM_PRODUCT,   /* x * y */
+  VSUM_TERM_MOMENTS    /* x and x * x, with their count. The ending applies to their variance. */
 } vsum_term;
 
 typedef enum vsum_ending {
@@ -19,8 +20,6 @@ typedef enum vsum_ending {
   VSUM_ENDING_DIVIDE, /* by the number of terms */
   VSUM_ENDING_ROOT
 } vsum_ending;
-
-enum { VSUM_PRIVATE_NORM_1 = 64 }; /* a vsum_function that vsum.h does not promise */
 
 typedef struct vsum_recipe {
   bool known;
@@ -36,7 +35,9 @@ VSUM_INLINE vsum_recipe vsum_recipe_of(vsum_function function) {
                {VSUM_MEAN, {true, VSUM_TERM_VALUE, VSUM_ENDING_DIVIDE}},
                {VSUM_NORM, {true, VSUM_TERM_SQUARE, VSUM_ENDING_ROOT}},
                {VSUM_DOT, {true, VSUM_TERM_PRODUCT, VSUM_ENDING_NONE}},
-               {VSUM_PRIVATE_NORM_1, {true, VSUM_TERM_MAGNITUDE, VSUM_ENDING_NONE}}};
+               {VSUM_NORM_1, {true, VSUM_TERM_MAGNITUDE, VSUM_ENDING_NONE}},
+               {VSUM_VAR, {true, VSUM_TERM_MOMENTS, VSUM_ENDING_NONE}},
+               {VSUM_STD, {true, VSUM_TERM_MOMENTS, VSUM_ENDING_ROOT}}};
   vsum_recipe recipe = {false, VSUM_TERM_VALUE, VSUM_ENDING_NONE};
   for (unsigned i = 0; i < sizeof table / sizeof *table; ++i) {
     if (table[i].function == function) recipe = table[i].recipe;
@@ -53,13 +54,15 @@ typedef struct vsum_term_traits {
 
 VSUM_CONSTEXPR vsum_term_traits vsum_traits_of(vsum_term term) {
   const vsum_term_traits value = {"value", 1, 1, true}, magnitude = {"magnitude", 1, 1, false},
-                         square = {"square", 1, 2, false}, product = {"product", 2, 2, true};
+                         square = {"square", 1, 2, false}, product = {"product", 2, 2, true},
+                         moments = {"moments", 1, 2, true};
   switch (term) {
       /* clang-format off */
     case VSUM_TERM_VALUE:     break;
     case VSUM_TERM_MAGNITUDE: return magnitude;
     case VSUM_TERM_SQUARE:    return square;
     case VSUM_TERM_PRODUCT:   return product;
+    case VSUM_TERM_MOMENTS:   return moments;
       /* clang-format on */
   }
   return value;
@@ -67,6 +70,7 @@ VSUM_CONSTEXPR vsum_term_traits vsum_traits_of(vsum_term term) {
 
 /* The narrowest total that holds this term, of fp64 elements or of any others. */
 VSUM_CONSTEXPR vsum_dtype vsum_total_for(vsum_term term, bool of_doubles) {
+  if (term == VSUM_TERM_MOMENTS) return of_doubles ? VSUM_MOMENTS_F64 : VSUM_MOMENTS_F32;
   if (vsum_traits_of(term).factors == 1) return of_doubles ? VSUM_TOTAL_F64 : VSUM_TOTAL_F32;
   return of_doubles ? VSUM_TOTAL_F64_PRODUCTS : VSUM_TOTAL_F32_PRODUCTS;
 }

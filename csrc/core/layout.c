@@ -61,7 +61,8 @@ static void flip(vsum_layout *layout, vsum_dim *dim, vsum_dtype out_dtype) {
 void vsum_make_layout(const vsum_reduction *reduction, vsum_term term, int64_t input,
                       vsum_layout *layout) {
   const bool dot = vsum_traits_of(term).operands == 2;
-  const vsum_tensor *first = &reduction->inputs[input], *tensors[] = {first, first + dot};
+  const vsum_tensor *first = &reduction->inputs[input],
+                    *tensors[] = {first, reduction->where ? reduction->where : first + dot};
   layout->kept.count = layout->reduced.count = 1;
   layout->kept.ndim = layout->reduced.ndim = 0;
   for (int64_t d = 0; d < first->ndim; ++d) {
@@ -73,7 +74,9 @@ void vsum_make_layout(const vsum_reduction *reduction, vsum_term term, int64_t i
     tensors[VSUM_Y] = first;
   }
   layout->term = term;
-  layout->operands = 1 + dot;
+  layout->masked = reduction->where;
+  layout->skips_nan = reduction->skip_nan && !vsum_is_integer(first->dtype);
+  layout->operands = 1 + (dot || layout->masked);
   for (int a = 0; a < 2; ++a) {
     layout->data[a] = tensors[a]->data;
     layout->dtypes[a] = tensors[a]->dtype;

@@ -28,7 +28,10 @@ typedef struct vsum_dims {
 
 typedef struct vsum_layout {
   vsum_term term;
-  int operands; /* 2 for a dot, whose x is the one that covers more memory; else 1 */
+  /* The arrays that are read. There are 2 for a dot, whose x is the one that covers more memory,
+   * and 2 if it is masked. Otherwise y is x again. */
+  int operands;
+  bool masked, skips_nan; /* an element is left out if y, a bool, is false; and if it is NaN */
   const char *data[2];
   vsum_dtype dtypes[2];
   /* What each sum is multiplied by: how often dimensions that were left out repeat the same terms,
@@ -44,6 +47,11 @@ void vsum_make_layout(const vsum_reduction *reduction, vsum_term term, int64_t i
                       vsum_layout *layout);
 /* For the sum of all of one input, with no `out`. */
 void vsum_whole_layout(const vsum_tensor *input, vsum_layout *layout);
+
+/* Whether elements may be left out, so that each output has a count of its own. */
+static inline bool vsum_selects(const vsum_layout *layout) {
+  return layout->masked || layout->skips_nan;
+}
 
 /* Whether each output's terms lie side by side, as those of any permuted dense tensor do. */
 static inline bool vsum_is_dense(const vsum_layout *layout) {

@@ -15,7 +15,7 @@ class ListSum {
       : context_(context),
         job_(job),
         direct_(vsum_is_total(job.result.dtype)),
-        total_(direct_ ? job.reduction->out : context.workspace->list_total),
+        total_(direct_ ? job.reduction.out : context.workspace->list_total),
         adding_{VSUM_ENDING_NONE, direct_ ? job.result.dtype : job.total, 0} {
     waiting_.elements = waiting_.size = 0;
   }
@@ -26,14 +26,14 @@ class ListSum {
     for (; kinds; kinds &= kinds - 1) {
       if (const vsum_status status = add_alike(__builtin_ctzll(kinds))) return status;
     }
-    if (waiting_.size && !has_added_) return run_waiting(job_.reduction->out, job_.result);
+    if (waiting_.size && !has_added_) return run_waiting(job_.reduction.out, job_.result);
     const vsum_status status = add_waiting();
     if (status || (direct_ && has_added_)) return status;
     // Even a list with no elements leaves a total in normal form, by adding the workspace's zero.
     const vsum_tensor sum = {context_.workspace->list_total, job_.total, 0, 0, nullptr, nullptr};
     vsum_layout layout;
     vsum_whole_layout(&sum, &layout);
-    layout.out = static_cast<char *>(job_.reduction->out);
+    layout.out = static_cast<char *>(job_.reduction.out);
     Plan plan;
     plan_totals({layout, job_.total, job_.result}, true, &plan);
     return plan.run(context_);
@@ -42,7 +42,7 @@ class ListSum {
  private:
   // Twice the input's type, plus one if its terms are negated.
   int kind_of(int64_t i) const {
-    const vsum_tensor &input = job_.reduction->inputs[i];
+    const vsum_tensor &input = job_.reduction.inputs[i];
     return 2 * input.dtype + (input.negated && vsum_traits_of(job_.term).has_signs);
   }
 
@@ -54,7 +54,7 @@ class ListSum {
     const bool can_share = engine_for_dense(job_.term, waiting_.dtype) != Engine::kGroups;
     for (int64_t i = 0; i < job_.layouts && !status; ++i) {
       if (kind_of(i) != kind) continue;
-      const vsum_tensor &input = job_.reduction->inputs[i];
+      const vsum_tensor &input = job_.reduction.inputs[i];
       // Most are contiguous, and need no layout.
       const int64_t count = can_share ? vsum_count_if_contiguous(&input) : 0;
       status = count ? append({input.data, static_cast<uint64_t>(count)}) : add_any(i, can_share);
@@ -64,7 +64,7 @@ class ListSum {
 
   vsum_status add_any(int64_t i, bool can_share) {
     vsum_layout layout;
-    vsum_make_layout(job_.reduction, job_.term, i, &layout);
+    vsum_make_layout(&job_.reduction, job_.term, i, &layout);
     const auto count = static_cast<uint64_t>(layout.reduced.count);
     if (!count) return VSUM_OK;
     if (can_share && std::abs(layout.times) == 1 && vsum_is_dense(&layout))

@@ -86,7 +86,7 @@ void make_plan(const Context &context, const Task &task, Plan *plan) {
 void make_plan(const Context &context, const vsum_job &job, Plan *plan) {
   if (!job.outputs || job.layouts != 1) return;
   vsum_layout layout;
-  vsum_make_layout(job.reduction, job.term, 0, &layout);
+  vsum_make_layout(&job.reduction, job.term, 0, &layout);
   order_repeated_outputs(&layout.kept);
   make_plan(context, Task{layout, job.total, job.result}, plan);
 }

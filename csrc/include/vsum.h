@@ -1,4 +1,4 @@
-/* vsum: sums, means, norms, dots and scatter sums, exactly rounded.
+/* vsum: sums, means, variances, norms, dots and scatter sums, exactly rounded.
  *
  * A result is the true value, rounded once to nearest, ties to even. Its bits depend on the values
  * alone: not on their order or layout, the device, or how the work was split.
@@ -9,6 +9,9 @@
  *   otherwise an infinity                  that infinity; in a norm, +infinity
  *   a value that rounds out of range       an infinity; nothing overflows on the way
  *   subnormals, in or out                  kept, whatever the thread's floating-point mode
+ *
+ * A variance is NaN if it has no elements, or a NaN or an infinity among them. If its correction is
+ * at least their number, it is NaN if they are all equal, and otherwise +infinity.
  *
  * Every function is thread-safe, provided that nothing else uses a state or workspace that it
  * writes. A call that refuses its arguments has written nothing. */
@@ -26,6 +29,8 @@ extern "C" {
 
 /* The most elements that one tensor may have. */
 #define VSUM_MAX_ELEMENTS (INT64_C(1) << 40)
+/* The most elements that moments can count, and the greatest magnitude of a correction. */
+#define VSUM_MAX_COUNT (INT64_C(1) << 61)
 
 typedef int32_t vsum_status;
 enum {
@@ -43,6 +48,7 @@ enum {
   VSUM_ERROR_SCATTER = 11,
   VSUM_ERROR_INDEX = 12,
   VSUM_ERROR_MEMORY = 13,
+  VSUM_ERROR_OPTION = 14,
   VSUM_ERROR_CUDA = 1000 /* plus the CUDA runtime's cudaError_t */
 };
 
@@ -78,7 +84,11 @@ enum {
   VSUM_TOTAL_F32 = 32,          /* 14 words, k = 0 to 10: any values but fp64. A vsum_state. */
   VSUM_TOTAL_F32_PRODUCTS = 33, /* 23 words, k = -5 to 14: their products */
   VSUM_TOTAL_F64 = 34,          /* 71 words, k = -29 to 38: fp64 values */
-  VSUM_TOTAL_F64_PRODUCTS = 35  /* 137 words, k = -63 to 70: their products */
+  VSUM_TOTAL_F64_PRODUCTS = 35, /* 137 words, k = -63 to 70: their products */
+  /* Exact moments: the total of some elements, the total of their squares, and one word that counts
+   * them. They start as zero bytes and can be added word by word, as totals can. */
+  VSUM_MOMENTS_F32 = 36, /* 38 words: VSUM_TOTAL_F32, VSUM_TOTAL_F32_PRODUCTS and the count */
+  VSUM_MOMENTS_F64 = 37  /* 209 words: VSUM_TOTAL_F64, VSUM_TOTAL_F64_PRODUCTS and the count */
 };
 
 /* An input. Element (i, j, ...) is data[i * strides[0] + j * strides[1] + ...]. */
@@ -113,30 +123,41 @@ typedef struct vsum_state {
 
 typedef int32_t vsum_function;
 enum {
-  VSUM_SUM = 1,  /* of x */
-  VSUM_MEAN = 2, /* the sum of x, over the number of elements */
-  VSUM_NORM = 3, /* the square root of the sum of x * x */
-  VSUM_DOT = 4   /* the sum of x * y */
+  VSUM_SUM = 1,    /* of x */
+  VSUM_MEAN = 2,   /* the sum of x, over the number of elements */
+  VSUM_NORM = 3,   /* the square root of the sum of x * x */
+  VSUM_DOT = 4,    /* the sum of x * y */
+  VSUM_NORM_1 = 5, /* the sum of |x| */
+  VSUM_VAR = 6,    /* the sum of (x - the mean)^2, over the number of elements less `correction` */
+  VSUM_STD = 7     /* the square root of that */
 };
 
 /* Any reduction. It has one output for each index of the kept dimensions.
  *
  * Inputs are numbers of any type. A dot has two, of equal sizes; a stride of zero broadcasts. The
- * other functions have one, or, if no dimension is kept, a list: any count of tensors, with at most
- * 2^40 elements together, which are reduced as one.
+ * other functions have one. Or, if no dimension is kept, a sum, mean or norm may have a list: any
+ * count of tensors, with at most 2^40 elements together, which are reduced as one.
+ *
+ * `where` and `skip_nan` leave elements out of one input of numbers, as if they were not there.
  *
  * out_dtype is one of these:
  *
  *   VSUM_F64, F32, BF16 or F16   Each output is rounded once.
  *   VSUM_I64                     For the sum of one integer or bool input, which wraps.
- *   a total that holds the terms The sum of x, x * x or x * y is *added to* each output, which is
- *                                left in normal form. Nothing is divided, rooted or rounded.
+ *   a total that holds the terms The sum of x, |x|, x * x or x * y is *added to* each output, which
+ *                                is left in normal form. Nothing is divided, rooted or rounded.
+ *   moments that hold the terms  The same, for VSUM_VAR or VSUM_STD.
  *
  * One input may instead be of totals, with every dimension kept that is not of size 1. Each stands
  * for its output's sum of terms: it is finished as `function` says, or added to a total at least as
  * wide. So partial totals can be merged, or all-reduced, between two calls.
  *
- * Outputs must not overlap each other. Nor may they overlap an input, unless there is one output.
+ * An input of moments is like that, for VSUM_SUM, MEAN, VAR or STD. It has its own count, and is
+ * added only to moments. For the rounded variance of complex numbers, with no `mean`, leave one
+ * dimension of size 2 not kept: the moments of their two parts, whose variances are added.
+ *
+ * Outputs and means must not overlap each other. Nor may they overlap an input or `where`, unless
+ * there is one output and no mean.
  */
 typedef struct vsum_reduction {
   uint32_t size; /* sizeof(vsum_reduction), so that later versions can add fields */
@@ -148,6 +169,11 @@ typedef struct vsum_reduction {
   vsum_dtype out_dtype;
   const int64_t *out_strides; /* one for each kept dimension, in host memory; null is contiguous */
   int64_t divisor;            /* for the mean of totals: how many elements each holds */
+  /* A `size` that ends here is taken too, and the rest is then zero. */
+  const vsum_tensor *where; /* null, or VSUM_BOOL of the input's sizes: 0 leaves an element out */
+  int64_t skip_nan;         /* nonzero to leave out each element that is NaN */
+  int64_t correction;       /* for VSUM_VAR and VSUM_STD: 1 for a sample, or 0 for a population */
+  void *mean; /* null; or, if those are rounded, a place like `out` that gets the means too */
 } vsum_reduction;
 
 /* A scatter sum: out = x, plus each element of `source` at the place that `index` names for it. In

@@ -137,7 +137,7 @@ static const call calls[] = {
     {VSUM_SUM, VSUM_F32, 32, 32, 1, "launches=1 kernel=small", {0}},
     {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1 reads=rows adds_in=interval", {0}},
     {VSUM_MEAN, VSUM_BF16, 0, 1001, 1, "reads=rows adds_in=interval", {0}},
-    {VSUM_PRIVATE_NORM_1, VSUM_F16, 0, 1024, 1, "term=magnitude reads=rows", {0}},
+    {VSUM_NORM_1, VSUM_F16, 0, 1024, 1, "term=magnitude reads=rows", {0}},
     {VSUM_NORM, VSUM_F64, 0, 1024, 1, "reads=rows adds_in=bounds", {0}},
     {VSUM_DOT, VSUM_BF16, 0, 1024, 1, "term=product reads=rows", {0}},
     {VSUM_DOT, VSUM_F32, 0, 1001, 1, "reads=rows adds_in=interval", {.y_dtype = VSUM_BOOL}},

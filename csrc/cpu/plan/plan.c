@@ -4,7 +4,7 @@ const vsum_layout *vsum_share_input(const vsum_strip *strip, int64_t outputs, in
                                     int32_t part, int32_t parts, vsum_layout *room,
                                     vsum_indices *terms) {
   const vsum_plan *plan = strip->plan;
-  if (input) vsum_make_layout(plan->job->reduction, plan->job->term, input, room);
+  if (input) vsum_make_layout(&plan->job->reduction, plan->job->term, input, room);
   const vsum_layout *layout = input ? room : &plan->layout;
   const int64_t count = layout->reduced.count, unit = plan->trace.by_columns ? 1 : VSUM_SHARE_UNIT;
   /* A small input goes to few threads, and the next input to others. */
@@ -50,7 +50,7 @@ static vsum_cpu_engine choose_engine(vsum_plan *plan) {
   bool same_times = true; /* an estimate is multiplied once, after all the inputs */
   for (int64_t input = 1; input < job->layouts; ++input) {
     vsum_layout layout;
-    vsum_make_layout(job->reduction, job->term, input, &layout);
+    vsum_make_layout(&job->reduction, job->term, input, &layout);
     same_times &= layout.times == plan->layout.times;
     count_input(plan, &layout);
   }
@@ -85,10 +85,10 @@ void vsum_make_plan(const vsum_job *job, const vsum_threads *threads, vsum_plan 
   plan->threads = threads;
   plan->loops = vsum_current_loops();
   if (job->layouts) {
-    vsum_make_layout(job->reduction, job->term, 0, layout);
+    vsum_make_layout(&job->reduction, job->term, 0, layout);
   } else { /* an empty list has one output, with no terms */
     vsum_whole_layout(&(vsum_tensor){.dtype = VSUM_F32, .ndim = 1, .sizes = &job->layouts}, layout);
-    layout->out = job->reduction->out;
+    layout->out = job->reduction.out;
   }
   plan->terms = plan->precision = plan->has_long_integers = 0;
   count_input(plan, layout);
