@@ -52,8 +52,12 @@ static bool is_readable(const vsum_layout *layout, int array, const char *data, 
   vsum_cursor cursor;
   vsum_seek(&cursor, vsum_indices_of(&layout->kept, (vsum_place){{0}}, 0, 0));
   for (int64_t i = 0; i < layout->kept.count; ++i, vsum_advance(&cursor, 1)) {
-    const char *words = data + cursor.place.offsets[array] * vsum_format_of(dtype).size;
-    readable &= vsum_is_readable(vsum_total_at(words, dtype));
+    for (int64_t part = 0; part < (array == VSUM_X ? layout->reduced.count : 1); ++part) {
+      const vsum_place place = vsum_step(cursor.place, layout->reduced.dims, part);
+      const char *words = data + place.offsets[array] * vsum_format_of(dtype).size;
+      readable &= vsum_is_moments(dtype) ? vsum_are_readable(vsum_moments_at(words, 1, dtype))
+                                         : vsum_is_readable(vsum_total_at(words, dtype));
+    }
   }
   return readable;
 }

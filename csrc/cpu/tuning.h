@@ -38,6 +38,6 @@ enum {
   VSUM_LONGEST_PIECE = 16384,
   VSUM_CHUNK = 1024,        /* terms that are peeled together; they stay in L1 */
   VSUM_BUNDLE = 16,         /* columns that are added together, as they share cache lines */
-  VSUM_BUNDLE_WORDS = 1152, /* in all their totals */
+  VSUM_BUNDLE_WORDS = 1152, /* in all their tallies */
   VSUM_BUNDLE_TURN = 512    /* terms that each of them adds before the next has its turn */
 };

@@ -15,9 +15,12 @@ void vsum_total_strip(const vsum_strip *strip, const int16_t *listed, int64_t co
 /* Both of these leave the layout's `times` to the caller. */
 
 /* Adds some terms of `outputs` neighbouring outputs to estimates 0, 1 and so on. */
-void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_indices terms,
-                         int64_t outputs, vsum_adding adding, vsum_estimates *estimates);
+void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_term term,
+                         vsum_indices terms, int64_t outputs, vsum_adding adding,
+                         vsum_estimates *estimates);
 /* Adds some terms of one output to a total that is wide enough. A total that starts empty stays
  * readable, through any number of calls on consecutive terms. */
-void vsum_total_terms(vsum_plan *plan, const vsum_layout *layout, vsum_indices terms,
-                      vsum_total total);
+void vsum_total_terms(vsum_plan *plan, const vsum_layout *layout, vsum_term term,
+                      vsum_indices terms, vsum_total total);
+/* How many of these terms are not left out. */
+int64_t vsum_count_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_indices terms);

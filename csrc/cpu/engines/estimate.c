@@ -12,6 +12,7 @@ static_assert((VSUM_JOINED_LINES + 1) * VSUM_WIDEST <= VSUM_STRIP, "joined lines
 typedef struct patch {
   const vsum_loops *loops;
   const vsum_layout *layout;
+  vsum_term term;
   vsum_dtype dtype;   /* that the loop reads */
   bool rows;          /* each line has terms of one output; or else one term of each output */
   vsum_indices along; /* the elements of the first line */
@@ -38,9 +39,9 @@ static void add_patch(const patch *p, vsum_estimates *estimates) {
   const vsum_layout *layout = p->layout;
   const int64_t size = vsum_format_of(p->dtype).size, length = p->along.end - p->along.begin;
   vsum_add_lines *add = p->rows ? p->loops->add_rows : p->loops->add_columns;
-  vsum_lines lines = {layout->term, p->dtype, p->across.size, length, {0}, {0}, {0}};
-  bool in_place = p->along.ndim == 1 && length >= VSUM_WIDEST;
-  for (int a = 0; a < 2 && a < layout->operands; ++a) {
+  vsum_lines lines = {p->term, p->dtype, p->across.size, length, {0}, {0}, {0}};
+  bool in_place = p->along.ndim == 1 && length >= VSUM_WIDEST && !vsum_selects(layout);
+  for (int a = 0; a < vsum_traits_of(p->term).operands; ++a) {
     in_place &= layout->dtypes[a] == p->dtype && p->along.dims->strides[a] == 1;
     lines.data[a] = vsum_element(layout, p->along.origin, a);
     lines.pitch[a] = p->across.strides[a] * size;
@@ -53,17 +54,19 @@ static void add_patch(const patch *p, vsum_estimates *estimates) {
   const bool apart = !p->rows || (p->across.size > 1 && p->along.dims->strides[VSUM_X] != 1);
   const int64_t most = vsum_min(length, apart ? VSUM_STAGED_LENGTH : VSUM_STAGE_BYTES / size);
   const int64_t pitch = (most + VSUM_WIDEST - 1) / VSUM_WIDEST * VSUM_WIDEST * size;
-  vsum_lines staged = {layout->term, p->dtype, 0, 0, {stage[0], stage[1]}, {pitch, pitch}, {0}};
+  vsum_lines staged = {p->term, p->dtype, 0, 0, {stage[0], stage[1]}, {pitch, pitch}, {0}};
   for (int64_t line = 0; line < p->across.size; line += staged.count) {
     staged.count = vsum_min(p->across.size - line, VSUM_STAGE_BYTES / pitch);
     for (vsum_indices part = p->along; part.begin < p->along.end; part.begin = part.end) {
       part.end = vsum_min(part.begin + most, p->along.end);
       staged.length = part.end - part.begin < VSUM_WIDEST ? VSUM_WIDEST : part.end - part.begin;
-      for (int a = 0; a < 2 && a < layout->operands; ++a) {
+      for (int a = 0; a < vsum_traits_of(p->term).operands; ++a) {
         if (staged.length == VSUM_WIDEST) memset(stage[a], 0, (size_t)(staged.count * pitch));
         for (int64_t i = 0; i < staged.count; ++i) {
           part.origin = vsum_step(p->along.origin, &p->across, line + i);
           vsum_read(p->loops, layout, a, part, lines.ahead[a], p->dtype, stage[a] + i * pitch);
+          if (vsum_selects(layout))
+            vsum_select(p->loops, layout, part, p->dtype, stage[a] + i * pitch, stage[1]);
         }
       }
       add(&staged, estimates, p->first + (p->rows ? line : part.begin));
@@ -83,13 +86,14 @@ static bool joins_lines(const vsum_layout *layout, int64_t outputs) {
   return joins;
 }
 
-void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_indices terms,
-                         int64_t outputs, vsum_adding adding, vsum_estimates *estimates) {
+void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_term term,
+                         vsum_indices terms, int64_t outputs, vsum_adding adding,
+                         vsum_estimates *estimates) {
   const vsum_dtype own = layout->dtypes[VSUM_X];
-  const bool plain =
-      adding == VSUM_PLAIN && vsum_is_f32_or_half(own) && layout->dtypes[VSUM_Y] == own;
+  const bool plain = adding == VSUM_PLAIN && vsum_is_f32_or_half(own) &&
+                     (layout->masked || layout->dtypes[VSUM_Y] == own);
   const vsum_dtype wide = adding == VSUM_WRAPPING ? VSUM_I64 : VSUM_F64;
-  patch p = {.loops = plan->loops, .layout = layout, .dtype = plain ? own : wide};
+  patch p = {.loops = plan->loops, .layout = layout, .term = term, .dtype = plain ? own : wide};
   vsum_dim kept = layout->kept.dims[0], run = terms.dims[0];
   kept.size = outputs;
   /* Runs too short to repay a loop each are gathered together, into one row for each output. */
@@ -155,7 +159,7 @@ static void estimate_share(const pass *work, int32_t part, int32_t parts, vsum_e
     vsum_indices terms;
     const vsum_layout *layout =
         vsum_share_input(work->strip, count, input, part, parts, &room, &terms);
-    vsum_estimate_terms(plan, layout, terms, count, work->adding, to);
+    vsum_estimate_terms(plan, layout, layout->term, terms, count, work->adding, to);
   }
   for (int64_t i = 0; i < joined; ++i)
     plan->loops->merge(to, to, VSUM_WIDEST + i * count, count, work->merging);

@@ -43,18 +43,18 @@ static void deposit(vsum_total total, uint64_t magnitude, int exponent, bool neg
 }
 
 /* Returns false, and adds nothing, unless the estimate is exact, or a special value settles it. */
-static bool add_estimate(const vsum_plan *plan, const vsum_layout *layout, vsum_indices piece,
-                         vsum_total total) {
+static bool add_estimate(const vsum_plan *plan, const vsum_layout *layout, vsum_term term,
+                         vsum_indices piece, vsum_total total) {
   vsum_estimates sum;
   plan->loops->clear(&sum, 1);
-  vsum_estimate_terms(plan, layout, piece, 1, VSUM_PLAIN, &sum);
+  vsum_estimate_terms(plan, layout, term, piece, 1, VSUM_PLAIN, &sum);
   const int flag = vsum_special_flag(vsum_bits_of(*sum.high));
   if (flag != VSUM_NO_FLAG) {
     if (vsum_may_have_overflowed() || plan->has_long_integers) return false;
     total.words[total.limbs + flag] = 1;
   }
   if (!vsum_is_finite(total)) return true;
-  if (!plan->loops->is_exact(&sum, vsum_precision_of(layout))) return false;
+  if (!plan->loops->is_exact(&sum, vsum_precision_of(layout, term))) return false;
   for (int i = 0; i < 2; ++i) {
     const vsum_value x =
         vsum_decode(vsum_bits_of(i ? *sum.low : *sum.high), vsum_format_of(VSUM_F64));
@@ -64,18 +64,20 @@ static bool add_estimate(const vsum_plan *plan, const vsum_layout *layout, vsum_
 }
 
 /* Returns false, and adds nothing, if a term is special, or doubles cannot hold it. */
-static bool add_by_peeling(const vsum_loops *loops, const vsum_layout *layout, vsum_indices chunk,
-                           vsum_total total) {
+static bool add_by_peeling(const vsum_loops *loops, const vsum_layout *layout, vsum_term term,
+                           vsum_indices chunk, vsum_total total) {
   _Alignas(64) double values[2][VSUM_CHUNK];
   int64_t count = 0;
-  for (int a = 0; a < layout->operands; ++a) {
+  for (int a = 0; a < vsum_traits_of(term).operands; ++a) {
     vsum_read(loops, layout, a, chunk, VSUM_PREFETCH_BYTES, VSUM_F64, values[a]);
     for (count = chunk.end - chunk.begin; count % VSUM_PEEL_UNIT; ++count) values[a][count] = 0;
   }
+  char kept[VSUM_CHUNK];
+  if (vsum_selects(layout)) vsum_select(loops, layout, chunk, VSUM_F64, values[0], kept);
   /* A product that a double would round is two doubles. */
-  const bool halves = vsum_traits_of(layout->term).factors == 2 && vsum_precision_of(layout) > 53;
+  const bool halves = vsum_traits_of(term).factors == 2 && vsum_precision_of(layout, term) > 53;
   double sizes[2];
-  loops->make_terms(layout->term, values[0], values[layout->operands == 2], count,
+  loops->make_terms(term, values[0], values[vsum_traits_of(term).operands == 2], count,
                     halves ? values[1] : NULL, sizes);
   if (!(sizes[0] + sizes[1] < LARGEST_SIZE)) return false;
   const int least = lowest_bit(total) > LEAST_UNIT ? lowest_bit(total) : LEAST_UNIT;
@@ -95,7 +97,8 @@ static inline vsum_value value_at(const char *data, int64_t offset, vsum_format 
   return vsum_decode(vsum_load_bits(data + offset * format.size, format.size), format);
 }
 
-static void add_as_integers(const vsum_layout *layout, vsum_indices chunk, vsum_total total) {
+static void add_as_integers(const vsum_layout *layout, vsum_term term, vsum_indices chunk,
+                            vsum_total total) {
   const vsum_format formats[] = {vsum_format_of(layout->dtypes[VSUM_X]),
                                  vsum_format_of(layout->dtypes[VSUM_Y])};
   vsum_cursor cursor;
@@ -103,11 +106,14 @@ static void add_as_integers(const vsum_layout *layout, vsum_indices chunk, vsum_
   for (int64_t i = chunk.begin; i < chunk.end; ++i, vsum_advance(&cursor, 1)) {
     const int64_t *at = cursor.place.offsets;
     vsum_value x = value_at(layout->data[VSUM_X], at[VSUM_X], formats[VSUM_X]);
+    if ((layout->masked && !layout->data[VSUM_Y][at[VSUM_Y]]) || (layout->skips_nan && x.nan))
+      continue;
     vsum_value y = {.magnitude = 1}; /* the term is x * y */
-    switch (layout->term) {
+    switch (term) {
         /* clang-format off */
       case VSUM_TERM_VALUE:     break;
       case VSUM_TERM_MAGNITUDE: x.negative = false; break;
+      case VSUM_TERM_MOMENTS:
       case VSUM_TERM_SQUARE:    y = x; break;
       case VSUM_TERM_PRODUCT:   y = value_at(layout->data[VSUM_Y], at[VSUM_Y], formats[VSUM_Y]);
         /* clang-format on */
@@ -124,8 +130,8 @@ static void add_as_integers(const vsum_layout *layout, vsum_indices chunk, vsum_
   }
 }
 
-void vsum_total_terms(vsum_plan *plan, const vsum_layout *layout, vsum_indices terms,
-                      vsum_total total) {
+void vsum_total_terms(vsum_plan *plan, const vsum_layout *layout, vsum_term term,
+                      vsum_indices terms, vsum_total total) {
   int64_t peeled = 0;
   /* Nothing changes a NaN. */
   for (vsum_indices piece = terms; piece.begin < terms.end && vsum_flag_of(total) != VSUM_NAN_FLAG;
@@ -133,16 +139,30 @@ void vsum_total_terms(vsum_plan *plan, const vsum_layout *layout, vsum_indices t
     piece.end = vsum_min(piece.begin + VSUM_LONGEST_PIECE, terms.end);
     if ((piece.begin ^ piece.end) >> CARRY_BITS) vsum_scale(total, 1);
     /* Products have too many bits to add up exactly, but after an infinity only flags matter. */
-    const bool may_serve = vsum_traits_of(layout->term).factors == 1 || !vsum_is_finite(total);
+    const bool may_serve = vsum_traits_of(term).factors == 1 || !vsum_is_finite(total);
     if (may_serve && piece.end - piece.begin >= VSUM_SHORTEST_PIECE) {
-      if (add_estimate(plan, layout, piece, total)) continue;
+      if (add_estimate(plan, layout, term, piece, total)) continue;
       ++peeled;
     }
     for (vsum_indices chunk = piece; chunk.begin < piece.end; chunk.begin = chunk.end) {
       chunk.end = vsum_min(chunk.begin + VSUM_CHUNK, piece.end);
-      if (add_by_peeling(plan->loops, layout, chunk, total)) continue;
-      if (!add_estimate(plan, layout, chunk, total)) add_as_integers(layout, chunk, total);
+      if (add_by_peeling(plan->loops, layout, term, chunk, total)) continue;
+      if (!add_estimate(plan, layout, term, chunk, total))
+        add_as_integers(layout, term, chunk, total);
     }
   }
   if (peeled) plan->trace.peeled += peeled;
+}
+
+int64_t vsum_count_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_indices terms) {
+  if (!vsum_selects(layout)) return terms.end - terms.begin;
+  _Alignas(64) double values[VSUM_CHUNK];
+  char kept[VSUM_CHUNK];
+  int64_t count = 0;
+  for (vsum_indices chunk = terms; chunk.begin < terms.end; chunk.begin = chunk.end) {
+    chunk.end = vsum_min(chunk.begin + VSUM_CHUNK, terms.end);
+    if (layout->skips_nan) vsum_read(plan->loops, layout, VSUM_X, chunk, 0, VSUM_F64, values);
+    count += vsum_select(plan->loops, layout, chunk, VSUM_F64, values, kept);
+  }
+  return count;
 }

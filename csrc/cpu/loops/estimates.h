@@ -183,6 +183,7 @@ VECTOR longs last_lanes(int64_t length) {
     switch (lines->term) { \
       FOR_TERM(body, VSUM_TERM_VALUE) FOR_TERM(body, VSUM_TERM_MAGNITUDE) \
       FOR_TERM(body, VSUM_TERM_SQUARE) FOR_TERM(body, VSUM_TERM_PRODUCT) \
+      case VSUM_TERM_MOMENTS: break; \
     } \
   }
 /* clang-format on */

@@ -80,6 +80,7 @@ VECTOR doubles term_of(vsum_term term, doubles x, doubles y) {
       /* clang-format off */
     case VSUM_TERM_VALUE:     break;
     case VSUM_TERM_MAGNITUDE: return magnitude(x);
+    case VSUM_TERM_MOMENTS:
     case VSUM_TERM_SQUARE:    return x * x;
     case VSUM_TERM_PRODUCT:   return x * y;
       /* clang-format on */

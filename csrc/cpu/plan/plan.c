@@ -27,7 +27,8 @@ static void lengthen_strips(vsum_dims *kept) {
 
 static void count_input(vsum_plan *plan, const vsum_layout *layout) {
   plan->terms += layout->reduced.count;
-  if (vsum_precision_of(layout) > plan->precision) plan->precision = vsum_precision_of(layout);
+  const int precision = vsum_precision_of(layout, layout->term);
+  if (precision > plan->precision) plan->precision = precision;
   for (int a = 0; a < 2; ++a) {
     plan->has_long_integers |=
         vsum_is_integer(layout->dtypes[a]) && vsum_format_of(layout->dtypes[a]).size == 8;
@@ -60,7 +61,8 @@ static vsum_cpu_engine choose_engine(vsum_plan *plan) {
   const bool by_pieces = plan->trace.adding == VSUM_PRECISE && job->outputs == 1 &&
                          vsum_has_ranges(plan->layout.dtypes[VSUM_X], job->term);
   const bool exact = vsum_is_total(job->result.dtype) || !plan->terms || !same_times || by_pieces;
-  if (exact) return VSUM_ENGINE_EXACT;
+  if (exact || job->term == VSUM_TERM_MOMENTS || vsum_selects(&plan->layout))
+    return VSUM_ENGINE_EXACT;
   return has_short_columns(plan) ? VSUM_ENGINE_SHORT_COLUMNS : VSUM_ENGINE_ESTIMATES;
 }
 

@@ -60,11 +60,12 @@ static inline char *vsum_output(const vsum_plan *plan, vsum_place place) {
 }
 
 /* The most significant bits that a term can have. */
-static inline int vsum_precision_of(const vsum_layout *layout) {
+static inline int vsum_precision_of(const vsum_layout *layout, vsum_term term) {
   int bits = 0;
-  for (int a = 0; a < vsum_traits_of(layout->term).factors; ++a) {
-    const vsum_format format = vsum_format_of(layout->dtypes[a]);
-    bits += vsum_is_integer(layout->dtypes[a]) ? 8 * format.size : format.fraction_bits + 1;
+  for (int i = 0; i < vsum_traits_of(term).factors; ++i) {
+    const vsum_dtype dtype = layout->dtypes[term == VSUM_TERM_PRODUCT ? i : VSUM_X];
+    const vsum_format format = vsum_format_of(dtype);
+    bits += vsum_is_integer(dtype) ? 8 * format.size : format.fraction_bits + 1;
   }
   return bits;
 }

@@ -45,3 +45,21 @@ static inline void vsum_read(const vsum_loops *loops, const vsum_layout *layout,
   if (size == 8) vsum_gather(room, data, &cursor, operand, count, 8);
   if (as != dtype) loops->widen(room, dtype, count, 0, as, to);
 }
+
+/* Takes `values`, just read from x as the type `as`, and zeroes those that are left out. Sets
+ * kept[i] to 1 for the others, and returns how many those are. */
+static inline int64_t vsum_select(const vsum_loops *loops, const vsum_layout *layout,
+                                  vsum_indices indices, vsum_dtype as, void *values, char *kept) {
+  const int64_t count = indices.end - indices.begin;
+  const vsum_format format = vsum_format_of(as);
+  if (layout->masked) vsum_read(loops, layout, VSUM_Y, indices, 0, VSUM_BOOL, kept);
+  int64_t selected = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    char *at = (char *)values + i * format.size;
+    kept[i] = (!layout->masked || kept[i]) &&
+              !(layout->skips_nan && vsum_decode(vsum_load_bits(at, format.size), format).nan);
+    if (!kept[i]) vsum_store_bits(0, at, format.size);
+    selected += kept[i];
+  }
+  return selected;
+}

@@ -25,7 +25,7 @@ void vsum_add_exactly(const vsum_scatter_plan *plan, vsum_scattered_terms terms,
       vsum_copy_element(chunk + filled * size, term, size);
     }
     const vsum_indices all = vsum_indices_of(&adding.layout.reduced, (vsum_place){{0}}, 0, filled);
-    vsum_total_terms(&adding, &adding.layout, all, total);
+    vsum_total_terms(&adding, &adding.layout, VSUM_TERM_VALUE, all, total);
   }
   vsum_finish(total, (vsum_result){VSUM_ENDING_NONE, dtype, 0}, out);
 }
