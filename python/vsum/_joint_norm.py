@@ -69,7 +69,12 @@ def _tally(flags: list[bool], shares: "list[Share]", home: torch.device) -> Tens
 
 
 def _joint_norm(
-    members: list[Any], gradients: list[Any] | None, order: float, group_name: Any, traced: bool
+    members: list[Any],
+    gradients: list[Any] | None,
+    order: float,
+    group_name: Any,
+    traced: bool,
+    dtype: torch.dtype | None,
 ) -> Tensor:
     name, tensors = ("tensors", members) if gradients is None else ("parameters", gradients)
     measure, shares = _measures.of(order), []
@@ -117,7 +122,7 @@ def _joint_norm(
     words = functools.reduce(measure.join, parts)
     if group_name is not None:
         words = _over_the_group(words, measure.op, group_name, not captured)
-    norm = measure.finish(words, _measures.result_type(of_doubles))
+    norm = measure.finish(words, dtype or _measures.result_type(of_doubles))
     norm = norm.to(home) if members else norm
     return _mesh_lists.on_the_mesh_of(deciding or members, norm) if sharded else norm
 
@@ -126,8 +131,12 @@ torch.compiler.allow_in_graph(_joint_norm)  # Dynamo cannot follow it, but the t
 
 
 def joint_norm(
-    members: list[Any], gradients: list[Any] | None, order: float, group: "dist.ProcessGroup | None"
+    members: list[Any],
+    gradients: list[Any] | None,
+    order: float,
+    group: "dist.ProcessGroup | None",
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """The norm of `members`, or of their `gradients`, of which any may be None."""
     group_name = group.group_name if group is not None and _ranks.takes_part(group) else None
-    return _joint_norm(members, gradients, order, group_name, torch.compiler.is_compiling())
+    return _joint_norm(members, gradients, order, group_name, torch.compiler.is_compiling(), dtype)
