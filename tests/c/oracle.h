@@ -8,8 +8,6 @@
 __extension__ typedef __int128 wide;
 __extension__ typedef unsigned __int128 uwide;
 
-enum { NORM_1 = 64 }; /* the private function that sums |x| */
-
 typedef struct type_facts {
   const char *name;
   int size;                               /* in bytes */
@@ -18,7 +16,7 @@ typedef struct type_facts {
   int first_limb; /* of a total */
 } type_facts;
 
-enum { NUMBER_TYPES = VSUM_I64, TYPES = VSUM_TOTAL_F64_PRODUCTS + 1 };
+enum { NUMBER_TYPES = VSUM_I64, TYPES = VSUM_MOMENTS_F64 + 1 };
 
 static const type_facts facts[TYPES] = {
     [VSUM_F32] = {"f32", 4, 8, 23, 127, true, true, 0},
@@ -43,10 +41,29 @@ static const type_facts facts[TYPES] = {
     [VSUM_TOTAL_F32_PRODUCTS] = {.name = "f32 products total", .size = 8 * 23, .first_limb = -5},
     [VSUM_TOTAL_F64] = {.name = "f64 total", .size = 8 * 71, .first_limb = -29},
     [VSUM_TOTAL_F64_PRODUCTS] = {.name = "f64 products total", .size = 8 * 137, .first_limb = -63},
+    [VSUM_MOMENTS_F32] = {.name = "f32 moments", .size = 8 * 38},
+    [VSUM_MOMENTS_F64] = {.name = "f64 moments", .size = 8 * 209},
 };
 
 static inline bool is_total(vsum_dtype dtype) {
   return dtype >= VSUM_TOTAL_F32;
+}
+
+static inline bool is_moments(vsum_dtype dtype) {
+  return dtype >= VSUM_MOMENTS_F32;
+}
+
+/* Moments are two totals and a count. Part 0 is their sum, and part 1 their squares. Any other
+ * total is its own part 0. */
+static inline vsum_dtype type_of_part(vsum_dtype total, int part) {
+  return is_moments(total) ? VSUM_TOTAL_F32 + 2 * (total == VSUM_MOMENTS_F64) + part : total;
+}
+
+/* Part 2 is the count. */
+static inline int64_t *words_of_part(const void *total, vsum_dtype dtype, int part) {
+  int64_t *words = (int64_t *)total;
+  for (int i = 0; i < part; ++i) words += facts[type_of_part(dtype, i)].size / 8;
+  return words;
 }
 
 static inline int limbs_of(vsum_dtype total) {
@@ -89,7 +106,7 @@ static inline number read_number(const char *element, vsum_dtype dtype) {
   return x;
 }
 
-enum { LOWEST_LIMB = -63, LOWEST_BIT = 32 * LOWEST_LIMB - 150, DIGITS = 138 };
+enum { LOWEST_LIMB = -63, LOWEST_BIT = 32 * LOWEST_LIMB - 150, DIGITS = 142 };
 
 /* digits[i] counts 2^(32 i + LOWEST_BIT). */
 typedef struct exact {
@@ -115,7 +132,7 @@ static inline void add_product(exact *sum, number x, number y, bool negated) {
   }
 }
 
-static inline void add_total(exact *sum, const char *total, vsum_dtype dtype, bool negated) {
+static inline void add_total(exact *sum, const void *total, vsum_dtype dtype, bool negated) {
   const int64_t *words = (const int64_t *)total, *flags = words + limbs_of(dtype);
   wide *digits = &sum->digits[facts[dtype].first_limb - LOWEST_LIMB];
   for (int i = 0; i < limbs_of(dtype); ++i) digits[i] += negated ? -words[i] : words[i];
@@ -155,7 +172,7 @@ static inline void make_normal(exact *sum, vsum_dtype dtype) {
                   : sum->digits[top] < -limit || sum->digits[top] >= limit;
 }
 
-static inline void write_total(exact *sum, char *out, vsum_dtype dtype) {
+static inline void write_total(exact *sum, void *out, vsum_dtype dtype) {
   add_total(sum, out, dtype, false);
   make_normal(sum, dtype);
   const int first = facts[dtype].first_limb - LOWEST_LIMB, limbs = limbs_of(dtype);
@@ -166,28 +183,45 @@ static inline void write_total(exact *sum, char *out, vsum_dtype dtype) {
   for (int i = 0; i < 2; ++i) words[limbs + 1 + i] = !nan && sum->infinity[i];
 }
 
-/* Rounds the square root of a carried sum that is not negative, or else sum / divisor. Both are
- * worked as in school, from the top, one bit of the answer at a time. */
-static inline uint64_t round_magnitude(const exact *sum, bool root, int64_t divisor,
+/* Rounds sum / divisor, or its square root, for a carried sum that is not negative. Both are worked
+ * as in school, from the top, one bit of the answer at a time. */
+static inline uint64_t round_magnitude(const exact *sum, bool root, uwide divisor,
                                        const type_facts *type) {
   int top = DIGITS;
   while (top > 0 && !sum->digits[top - 1]) --top;
   const int step = root ? 2 : 1, least = 1 - type->bias - type->fraction_bits;
   int place = (32 * top + LOWEST_BIT) / step; /* of the last bit of the answer so far */
   if (place < least) return 0;
-  uwide left = 0;
-  uint64_t answer = 0; /* ends one bit below the result's last */
+  uwide rest = 0, left = 0; /* of the division, and of the root */
+  uint64_t answer = 0;      /* ends one bit below the result's last */
   while (answer / 2 >> type->fraction_bits == 0 && place >= least) {
     --place;
-    for (int i = step - 1; i >= 0; --i) left = 2 * left + bit_at(sum, step * place + i);
-    const uwide trial = root ? 4 * (uwide)answer + 1 : (uwide)divisor;
+    for (int i = step - 1; i >= 0; --i) {
+      rest = 2 * rest + bit_at(sum, step * place + i);
+      left = 2 * left + (rest >= divisor);
+      if (rest >= divisor) rest -= divisor;
+    }
+    const uwide trial = root ? 4 * (uwide)answer + 1 : 1;
     answer = 2 * answer + (left >= trial);
     if (left >= trial) left -= trial;
   }
-  const bool up = answer & 1 && (answer & 2 || left || has_bits_below(sum, step * place));
+  const bool up = answer & 1 && (answer & 2 || rest || left || has_bits_below(sum, step * place));
   const uwide bits = ((uwide)(place + 1 - least) << type->fraction_bits) + answer / 2 + up;
   const uint64_t infinity = (uint64_t)(2 * type->bias + 1) << type->fraction_bits;
   return bits < infinity ? (uint64_t)bits : infinity;
+}
+
+static inline bool is_finite(const exact *sum) {
+  return !sum->nan && !sum->infinity[0] && !sum->infinity[1];
+}
+
+/* Carries a finite sum, drops its sign, and returns whether it was negative. */
+static inline bool make_positive(exact *sum) {
+  carry_up_to(sum, DIGITS - 1);
+  if (sum->digits[DIGITS - 1] >= 0) return false;
+  for (int i = 0; i < DIGITS; ++i) sum->digits[i] = -sum->digits[i];
+  carry_up_to(sum, DIGITS - 1);
+  return true;
 }
 
 static inline uint64_t result_bits(exact *sum, vsum_function function, int64_t terms,
@@ -207,12 +241,58 @@ static inline uint64_t result_bits(exact *sum, vsum_function function, int64_t t
   }
   const uint64_t sign = (uint64_t)negative << (8 * type->size - 1);
   if (infinite) return sign | (uint64_t)(2 * type->bias + 1) << type->fraction_bits;
-  if (negative) {
-    for (int i = 0; i < DIGITS; ++i) sum->digits[i] = -sum->digits[i];
-    carry_up_to(sum, DIGITS - 1);
+  make_positive(sum);
+  return sign | round_magnitude(sum, function == VSUM_NORM,
+                                function == VSUM_MEAN ? (uwide)terms : 1, type);
+}
+
+static inline bool varies(vsum_function function) {
+  return function == VSUM_VAR || function == VSUM_STD;
+}
+
+/* Of some elements. Complex numbers have a sum for each of their parts. */
+typedef struct moments {
+  exact sums[2], squares;
+  int64_t count;
+  bool impossible; /* no numbers have these */
+} moments;
+
+static inline uint64_t variance_bits(moments *m, const vsum_reduction *r) {
+  const type_facts *type = &facts[r->out_dtype];
+  if (m->impossible || !m->count || !is_finite(m->sums) || !is_finite(m->sums + 1) ||
+      !is_finite(&m->squares)) {
+    return nan_bits(r->out_dtype);
   }
-  return sign |
-         round_magnitude(sum, function == VSUM_NORM, function == VSUM_MEAN ? terms : 1, type);
+  exact *spread = &m->squares; /* becomes count * squares - sum^2 */
+  carry_up_to(spread, DIGITS - 1);
+  for (int i = 0; i < DIGITS; ++i) spread->digits[i] *= m->count;
+  for (exact *sum = m->sums; sum < m->sums + 2; ++sum) {
+    make_positive(sum);
+    for (int i = 0; i < DIGITS; ++i) {
+      for (int j = 0; sum->digits[i] && j < DIGITS; ++j) {
+        const uint64_t product = (uint64_t)(sum->digits[i] * sum->digits[j]);
+        if (product) add_whole(spread, product, 32 * (i + j) + 2 * LOWEST_BIT, true);
+      }
+    }
+  }
+  if (make_positive(spread)) return nan_bits(r->out_dtype);
+  if (m->count <= r->correction) {
+    const bool differ = has_bits_below(spread, 32 * (DIGITS - 1) + LOWEST_BIT);
+    return differ ? (uint64_t)(2 * type->bias + 1) << type->fraction_bits : nan_bits(r->out_dtype);
+  }
+  return round_magnitude(spread, r->function == VSUM_STD,
+                         (uwide)m->count * (uwide)(m->count - r->correction), type);
+}
+
+static inline void write_moments(moments *m, void *out, vsum_dtype dtype) {
+  int64_t *count = words_of_part(out, dtype, 2);
+  *count += m->count;
+  if (*count > VSUM_MAX_COUNT) {
+    *count = VSUM_MAX_COUNT;
+    m->sums->nan = m->squares.nan = true;
+  }
+  write_total(m->sums, out, type_of_part(dtype, 0));
+  write_total(&m->squares, words_of_part(out, dtype, 1), type_of_part(dtype, 1));
 }
 
 /* The number of indices of the dimensions in `mask`. */
@@ -248,6 +328,10 @@ static inline vsum_tensor out_of(const vsum_reduction *r, int64_t *sizes) {
   return out;
 }
 
+static inline bool is_masked_out(const vsum_reduction *r, int64_t output, int64_t term) {
+  return r->where && !*element_of(r->where, r->kept, output, term);
+}
+
 /* Adds up the terms of one output, and returns how many they stand for. */
 static inline int64_t add_terms(exact *sum, const vsum_reduction *r, int64_t output) {
   if (r->count && is_total(r->inputs->dtype)) {
@@ -264,12 +348,13 @@ static inline int64_t add_terms(exact *sum, const vsum_reduction *r, int64_t out
     const int64_t count = count_of(x, ~r->kept);
     for (int64_t i = 0; i < count; ++i) {
       number a = read_number(element_of(x, r->kept, output, i), x->dtype);
-      if (r->function == NORM_1) a.negative = x->negated != 0; /* the two signs cancel */
+      if (is_masked_out(r, output, i) || (r->skip_nan && a.nan)) continue;
+      ++terms;
+      if (r->function == VSUM_NORM_1) a.negative = x->negated != 0; /* the two signs cancel */
       number b = y ? a : (number){.whole = 1};
       if (dot) b = read_number(element_of(y, r->kept, output, i), y->dtype);
       add_product(sum, a, b, (x->negated != 0) != (y && y->negated));
     }
-    terms += count;
   }
   return terms;
 }
@@ -278,12 +363,64 @@ static inline bool multiplies(vsum_function function) {
   return function == VSUM_NORM || function == VSUM_DOT;
 }
 
+/* Sets the moments, which start empty, from an input of moments. */
+static inline void read_moments(moments *m, const vsum_reduction *r, int64_t output) {
+  const vsum_tensor *x = r->inputs;
+  const vsum_dtype of_sum = type_of_part(x->dtype, 0), of_squares = type_of_part(x->dtype, 1);
+  for (int i = 0; i < count_of(x, ~r->kept); ++i) {
+    const char *words = element_of(x, r->kept, output, i);
+    add_total(&m->sums[i], words, of_sum, x->negated != 0);
+    exact squares = {0};
+    add_total(&squares, words_of_part(words, x->dtype, 1), of_squares, false);
+    if (x->negated) make_normal(&m->sums[i], of_sum);
+    if (x->negated) make_normal(&squares, of_squares);
+    m->squares.nan |= squares.nan;
+    add_total(&m->squares, words_of_part(words, x->dtype, 1), of_squares, false);
+    if (i) make_normal(&m->squares, of_squares);
+    m->impossible |= i && m->count != *words_of_part(words, x->dtype, 2);
+    m->count = *words_of_part(words, x->dtype, 2);
+    /* vsum does not square a sum that is far beyond that of any 2^61 elements. */
+    exact size = m->sums[i];
+    make_positive(&size);
+    for (int bit = x->dtype == VSUM_MOMENTS_F32 ? 197 : 1093, end = bit + 64; bit < end; ++bit)
+      m->impossible |= bit_at(&size, bit);
+  }
+}
+
+/* For a variance, or an input of moments. */
+static inline void reduce_moments(const vsum_reduction *r, int64_t output, int64_t offset) {
+  moments m = {0};
+  if (is_moments(r->inputs->dtype)) {
+    read_moments(&m, r, output);
+  } else {
+    vsum_reduction norm = *r;
+    norm.function = VSUM_NORM;
+    m.count = add_terms(m.sums, r, output);
+    add_terms(&m.squares, &norm, output);
+  }
+  if (is_moments(r->out_dtype)) {
+    write_moments(&m, (char *)r->out + offset, r->out_dtype);
+    return;
+  }
+  const size_t size = (size_t)facts[r->out_dtype].size;
+  exact sum = m.sums[0];
+  uint64_t bits =
+      result_bits(&sum, r->function == VSUM_SUM ? VSUM_SUM : VSUM_MEAN, m.count, r->out_dtype);
+  if (r->mean) memcpy((char *)r->mean + offset, &bits, size);
+  if (varies(r->function)) bits = variance_bits(&m, r);
+  memcpy((char *)r->out + offset, &bits, size);
+}
+
 /* For a valid reduction, in host memory. */
 static inline void oracle_reduce(const vsum_reduction *r) {
   int64_t sizes[64];
   const vsum_tensor out = out_of(r, sizes);
   const int64_t outputs = count_of(&out, UINT64_MAX);
   for (int64_t output = 0; output < outputs; ++output) {
+    if (varies(r->function) || (r->count && is_moments(r->inputs->dtype))) {
+      reduce_moments(r, output, offset_of(&out, UINT64_MAX, output));
+      continue;
+    }
     exact sum = {0};
     const int64_t terms = add_terms(&sum, r, output);
     char *at = (char *)r->out + offset_of(&out, UINT64_MAX, output);
@@ -296,8 +433,22 @@ static inline void oracle_reduce(const vsum_reduction *r) {
   }
 }
 
+/* A reduction that has no options. */
+static inline vsum_reduction reduction_of(vsum_function function, const vsum_tensor *inputs,
+                                          int64_t count, uint64_t kept, void *out,
+                                          vsum_dtype out_dtype) {
+  return (vsum_reduction){.size = sizeof(vsum_reduction),
+                          .function = function,
+                          .inputs = inputs,
+                          .count = count,
+                          .kept = kept,
+                          .out = out,
+                          .out_dtype = out_dtype};
+}
+
 /* What the short forms do: the sum of a list, into a float or added to a state. */
 static inline void oracle_sum(const vsum_tensor *inputs, int64_t count, void *out,
                               vsum_dtype dtype) {
-  oracle_reduce(&(vsum_reduction){0, VSUM_SUM, inputs, count, 0, out, dtype, NULL, 0});
+  const vsum_reduction r = reduction_of(VSUM_SUM, inputs, count, 0, out, dtype);
+  oracle_reduce(&r);
 }

@@ -9,21 +9,23 @@ typedef struct trial {
   uint64_t seed;
   int64_t scale;
   vsum_reduction reduction;
-  vsum_tensor inputs[MOST_MEMBERS], out;
-  buffer buffers[MOST_MEMBERS], out_buffer;
+  vsum_tensor inputs[MOST_MEMBERS], where, out;
+  buffer buffers[MOST_MEMBERS], where_buffer, out_buffer; /* the last holds any means too */
   recipe recipe;
   int64_t among; /* one output in this many follows the recipe; the rest are noise */
 } trial;
 
 static void print_trial(const trial *t) {
-  const char *const functions[] = {"", "sum", "mean", "norm", "dot"};
+  const char *const functions[] = {"", "sum", "mean", "norm", "dot", "1-norm", "var", "std"};
   const vsum_reduction *r = &t->reduction;
   fprintf(stderr, "VSUM_TEST_SEED=%" PRIu64 " VSUM_TEST_SCALE=%" PRId64 " VSUM_TEST_CASES=1\n",
           t->seed, t->scale);
   fprintf(stderr, "  %s of %" PRId64 " inputs, kept %#" PRIx64 ", data %s in 1 of %" PRId64 "\n",
-          r->function == NORM_1 ? "1-norm" : functions[r->function], r->count, r->kept,
-          recipe_names[t->recipe], t->among);
+          functions[r->function], r->count, r->kept, recipe_names[t->recipe], t->among);
   for (int i = 0; i < r->count && i < 8; ++i) print_tensor("in", &t->inputs[i], &t->buffers[i]);
+  if (r->where) print_tensor("where", r->where, &t->where_buffer);
+  fprintf(stderr, "  skip_nan %" PRId64 ", correction %" PRId64 ", means at out + %td bytes\n",
+          r->skip_nan, r->correction, r->mean ? (char *)r->mean - (char *)r->out : 0);
   print_tensor("out", &t->out, &t->out_buffer);
 }
 
@@ -31,6 +33,12 @@ static vsum_dtype any_number_type(void) {
   const vsum_dtype usual[] = {VSUM_F32, VSUM_F32,  VSUM_F32, VSUM_F64,
                               VSUM_F64, VSUM_BF16, VSUM_F16};
   return one_in(4) ? between(1, NUMBER_TYPES) : usual[below(7)];
+}
+
+static uint64_t any_kept(int ndim) {
+  const uint64_t kept = (uint64_t)below(INT64_C(1) << ndim);
+  const bool all = kept + 1 == UINT64_C(1) << ndim && ndim;
+  return all && !one_in(8) ? kept ^ UINT64_C(1) << below(ndim) : kept;
 }
 
 static void choose_inputs(trial *t, int64_t elements) {
@@ -51,10 +59,67 @@ static void choose_inputs(trial *t, int64_t elements) {
     }
     place(x, &t->buffers[i], one_in(4) ? any_style() : how, false);
   }
-  const int ndim = list ? 0 : (int)t->inputs->ndim;
-  r->kept = (uint64_t)below(INT64_C(1) << ndim);
-  if (r->kept + 1 == UINT64_C(1) << ndim && ndim && !one_in(8))
-    r->kept ^= UINT64_C(1) << below(ndim);
+  r->kept = any_kept(list ? 0 : (int)t->inputs->ndim);
+}
+
+/* All false, all true, or some of each: scattered, or in runs. Any byte but 0 is true. */
+static void fill_mask(buffer *b) {
+  const int64_t odds[] = {0, 1, 2, 2, 2, 3, 10, any_size((int64_t)b->bytes)};
+  const int64_t rarity = odds[below(8)], run = one_in(3) ? any_size((int64_t)b->bytes) : 1;
+  const bool mostly = rarity > 1 && one_in(2), any_byte = one_in(3);
+  bool kept = false;
+  for (size_t i = 0; i < b->bytes; ++i) {
+    if (!i || one_in(run)) kept = rarity && one_in(rarity) != mostly;
+    b->host[i] = (char)(!kept ? 0 : any_byte ? between(1, 255) : 1);
+  }
+}
+
+/* One input, and perhaps a mask, which often has the input's strides, or broadcasts. */
+static void choose_selection(trial *t, int64_t elements) {
+  vsum_reduction *r = &t->reduction;
+  vsum_tensor *x = t->inputs;
+  r->count = 1;
+  *x = (vsum_tensor){.dtype = any_number_type(), .negated = one_in(8)};
+  x->ndim = any_shape(t->buffers->sizes, elements);
+  r->kept = any_kept((int)x->ndim);
+  const style how = any_style();
+  const uint64_t before = random_state;
+  place(x, t->buffers, how, false);
+  const int options = varies(r->function) ? between(0, 7) : between(3, 7);
+  r->skip_nan = options >= 6 || (options == 5 && one_in(2)) ? any_size(INT64_MAX / 2) : 0;
+  if (options < 3 || options > 5) return;
+  buffer *b = &t->where_buffer;
+  t->where = (vsum_tensor){.dtype = VSUM_BOOL, .ndim = x->ndim};
+  memcpy(b->sizes, x->sizes, sizeof b->sizes);
+  const uint64_t after = random_bits();
+  const bool alike = one_in(2);
+  if (alike) random_state = before;
+  place(&t->where, b, alike ? how : one_in(2) ? PLAIN : any_style(), false);
+  random_state = after;
+  if (one_in(3)) { /* the other strides close up, as those of a smaller mask would */
+    t->where.strides = b->strides;
+    b->first = one_in(4) ? (size_t)between(1, 15) : 0;
+    int64_t step = 1;
+    for (int64_t d = x->ndim - 1; d >= 0; --d) {
+      b->strides[d] = one_in(2) ? 0 : step;
+      if (b->strides[d] && b->sizes[d]) step *= b->sizes[d];
+    }
+    free(b->host);
+    b->bytes = b->first + (size_t)step;
+    b->host = allocate(b->bytes);
+    t->where.data = b->host + b->first;
+  }
+  fill_mask(b);
+  r->where = &t->where;
+}
+
+static int64_t any_correction(int64_t terms) {
+  if (!one_in(4)) return one_in(2);
+  const int64_t corrections[] = {
+      -any_size(100),           any_size(terms),           terms - 1,      terms, terms + 1,
+      any_size(VSUM_MAX_COUNT), -any_size(VSUM_MAX_COUNT), -VSUM_MAX_COUNT};
+  const int64_t correction = corrections[below(8)];
+  return correction < VSUM_MAX_COUNT ? correction : VSUM_MAX_COUNT;
 }
 
 static vsum_dtype any_float_type(void) {
@@ -66,7 +131,9 @@ static vsum_dtype any_out_type(const trial *t) {
   bool fp64 = false;
   for (int i = 0; i < r->count; ++i) fp64 |= t->inputs[i].dtype == VSUM_F64;
   const bool few = !r->kept || count_of(t->inputs, r->kept) <= t->scale / 100 + 4;
-  if (few && one_in(5)) {
+  if (few && varies(r->function) && one_in(4))
+    return fp64 || one_in(4) ? VSUM_MOMENTS_F64 : VSUM_MOMENTS_F32;
+  if (few && !varies(r->function) && one_in(5)) {
     const vsum_dtype least = VSUM_TOTAL_F32 + 2 * fp64 + multiplies(r->function);
     return one_in(3) ? between(least, VSUM_TOTAL_F64_PRODUCTS) : least;
   }
@@ -87,16 +154,44 @@ static void fill_total(int64_t *words, vsum_dtype dtype, bool empty) {
   if (one_in(8)) words[limbs + below(3)] = any_size(1 << 21);
 }
 
+/* Moments that are not empty are mostly those of no numbers, and so have no variance. */
+static void fill_output(char *out, vsum_dtype dtype, bool empty) {
+  for (int part = 0; part <= is_moments(dtype); ++part) {
+    fill_total(words_of_part(out, dtype, part), type_of_part(dtype, part), empty);
+  }
+  if (is_moments(dtype)) {
+    *words_of_part(out, dtype, 2) = empty        ? 0
+                                    : one_in(16) ? VSUM_MAX_COUNT - any_size(1000)
+                                                 : any_size(VSUM_MAX_ELEMENTS);
+  }
+}
+
+/* Doubles the outputs' memory, and gives one half to the means. */
+static void add_means(trial *t) {
+  buffer *b = &t->out_buffer;
+  const size_t half = b->bytes, second = one_in(2) ? half : 0;
+  free(b->host);
+  b->bytes *= 2;
+  b->host = memset(allocate(b->bytes), 0xff, b->bytes);
+  t->reduction.mean = b->host + b->first + second;
+  b->first += half - second;
+  t->out.data = b->host + b->first;
+}
+
 static void choose_out(trial *t, vsum_dtype dtype) {
   vsum_reduction *r = &t->reduction;
   r->out_dtype = dtype;
   t->out = out_of(r, t->out_buffer.sizes);
   place(&t->out, &t->out_buffer, one_in(2) ? PLAIN : any_style(), true);
+  r->mean = NULL;
+  const bool complex =
+      r->count && is_moments(t->inputs->dtype) && count_of(t->inputs, ~r->kept) == 2;
+  if (varies(r->function) && !is_total(dtype) && !complex && one_in(2)) add_means(t);
   r->out = (void *)t->out.data;
   r->out_strides = t->out.strides;
   const bool empty = !one_in(3);
   for (int64_t i = is_total(dtype) ? count_of(&t->out, UINT64_MAX) : 0; i-- > 0;) {
-    fill_total((int64_t *)element_of(&t->out, UINT64_MAX, i, 0), dtype, empty);
+    fill_output((char *)element_of(&t->out, UINT64_MAX, i, 0), dtype, empty);
   }
 }
 
@@ -125,6 +220,50 @@ static void fill_inputs(trial *t) {
       if (operands == 1) done += count;
     }
   }
+  free(values.terms);
+}
+
+/* The elements that count follow the recipe. Those that are left out would spoil the result. */
+static void fill_selection(trial *t) {
+  vsum_reduction *r = &t->reduction;
+  const vsum_tensor *x = t->inputs;
+  const int64_t outputs = count_of(x, r->kept), count = count_of(x, ~r->kept);
+  const bool has_nans = r->skip_nan && facts[x->dtype].exponent_bits && !one_in(8);
+  const int64_t rarity = one_in(2) ? 2 : any_size(count);
+  row values = {r->function,
+                {x->dtype, x->dtype},
+                r->out_dtype,
+                0,
+                calloc((size_t)count + 1, sizeof *values.terms),
+                0};
+  CHECK(values.terms != NULL);
+  bool *counts = allocate((size_t)count);
+  t->recipe = one_in(6)   ? NOISE
+              : one_in(6) ? TIED
+              : one_in(2) ? (recipe)between(RECIPES, ALL_RECIPES - 1)
+                          : (recipe)below(RECIPES);
+  t->among = one_in(2) ? 1 : any_size(outputs);
+  const bool mirrors = varies(r->function) && (t->recipe == TIED || t->recipe == CREEPING);
+  r->correction = t->recipe == INTEGERS && one_in(2) ? 0 : any_correction(count);
+  for (int64_t output = 0; output < outputs; ++output) {
+    values.count = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      counts[i] = !is_masked_out(r, output, i) && !(has_nans && one_in(rarity));
+      values.count += counts[i];
+    }
+    (mirrors ? fill_mirrored_row : fill_row)(&values, one_in(t->among) ? t->recipe : NOISE);
+    if (mirrors) r->correction = values.count - 2;
+    for (int64_t i = 0, next = 0; i < count; ++i) {
+      draft value = counts[i] ? values.terms[next++][0] : noise(DRAFT_NAN);
+      if (!counts[i])
+        value.exponent = !is_masked_out(r, output, i) || one_in(3) ? DRAFT_NAN
+                         : one_in(2)                               ? DRAFT_INFINITY
+                                                                   : any_exponent(x->dtype);
+      const uint64_t bits = encode(value, x->dtype);
+      memcpy((char *)element_of(x, r->kept, output, i), &bits, (size_t)facts[x->dtype].size);
+    }
+  }
+  free(counts);
   free(values.terms);
 }
 
@@ -158,6 +297,14 @@ static void run_trial(trial *t) {
   out->memory = upload(out->host, out->bytes);
   there.inputs = there.count ? inputs : NULL;
   there.out = count_of(&t->out, UINT64_MAX) ? out->memory + out->first : NULL;
+  if (there.mean) there.mean = out->memory + ((char *)there.mean - out->host);
+  buffer *mask = &t->where_buffer;
+  vsum_tensor where = t->where;
+  if (there.where) {
+    mask->memory = upload(mask->host, mask->bytes);
+    where.data = count_of(&where, UINT64_MAX) ? mask->memory + mask->first : NULL;
+    there.where = &where;
+  }
   const vsum_status status = reduce(&there);
   if (status != VSUM_OK) {
     print_trial(t);
@@ -173,10 +320,36 @@ static void run_trial(trial *t) {
   CHECK(right);
   free(got);
   release(out->memory);
+  if (there.where) {
+    release(mask->memory);
+    free(mask->host);
+  }
   for (int i = 0; i < there.count; ++i) {
     release(t->buffers[i].memory);
     free(t->buffers[i].host);
   }
+}
+
+/* Chooses what becomes of an input of moments, and returns the type of that. */
+static vsum_dtype choose_use_of_moments(trial *t) {
+  vsum_reduction *r = &t->reduction;
+  const vsum_tensor *x = t->inputs;
+  r->function = one_in(3) ? between(VSUM_SUM, VSUM_MEAN) : between(VSUM_VAR, VSUM_STD);
+  for (int d = 0; d < x->ndim && varies(r->function); ++d) {
+    if (x->sizes[d] != 2 || one_in(4)) continue;
+    r->kept ^= UINT64_C(1) << d; /* the parts of complex numbers */
+    return any_float_type();
+  }
+  return one_in(4) ? between(x->dtype, VSUM_MOMENTS_F64) : any_float_type();
+}
+
+static bool may_be_multiplied(const int64_t *words, vsum_dtype dtype) {
+  bool may = !is_moments(dtype) || *words_of_part(words, dtype, 2) <= VSUM_MAX_ELEMENTS;
+  for (int part = 0; part <= is_moments(dtype); ++part) {
+    may &=
+        !(llabs(words_of_part(words, dtype, part)[limbs_of(type_of_part(dtype, part)) - 1]) >> 16);
+  }
+  return may;
 }
 
 /* Makes the totals that a trial wrote its input, perhaps as an all-reduce would leave them. */
@@ -192,31 +365,40 @@ static void read_totals_back(trial *t) {
   if (x->strides) x->strides = t->buffers->strides;
   x->negated = one_in(8);
   r->count = 1;
+  r->where = NULL;
+  r->skip_nan = 0;
   r->kept = 0;
   for (int d = 0; d < x->ndim; ++d) r->kept |= (uint64_t)(x->sizes[d] != 1 || one_in(2)) << d;
-  const vsum_dtype dtype =
-      one_in(4) ? between(x->dtype, VSUM_TOTAL_F64_PRODUCTS) : any_float_type();
+  const vsum_dtype dtype = is_moments(x->dtype) ? choose_use_of_moments(t)
+                           : one_in(4)          ? between(x->dtype, VSUM_TOTAL_F64_PRODUCTS)
+                                                : any_float_type();
   const int64_t ranks = one_in(3) ? any_size(1 << 21) : 1;
   for (int64_t i = count_of(x, UINT64_MAX); i-- > 0;) {
     int64_t *words = (int64_t *)element_of(x, UINT64_MAX, i, 0);
-    if (llabs(words[limbs_of(x->dtype) - 1]) >> 16) continue; /* it would outgrow its type */
+    if (!may_be_multiplied(words, x->dtype)) continue; /* it would outgrow its type */
     for (int w = 0; w < facts[x->dtype].size / 8; ++w) words[w] *= ranks;
   }
   choose_out(t, dtype);
 }
 
-static void test_case(int64_t scale, uint64_t seed, bool magnitudes) {
+typedef enum family { SUMS, MAGNITUDES, STATISTICS } family;
+
+static void test_case(int64_t scale, uint64_t seed, family kind) {
   static trial t;
   random_state = seed;
-  random_state = random_bits();
+  random_state = random_bits() + (kind == STATISTICS);
   t.seed = seed;
   t.scale = scale;
   t.reduction = (vsum_reduction){
       .size = sizeof(vsum_reduction), .function = between(VSUM_SUM, VSUM_DOT), .inputs = t.inputs};
-  if (magnitudes) t.reduction.function = NORM_1;
-  choose_inputs(&t, one_in(8) ? scale - below(scale / 2) : any_size(scale));
+  const vsum_function selective[] = {VSUM_SUM, VSUM_MEAN, VSUM_MEAN, VSUM_NORM, VSUM_NORM_1};
+  if (kind == MAGNITUDES) t.reduction.function = VSUM_NORM_1;
+  if (kind == STATISTICS)
+    t.reduction.function = one_in(3) ? selective[below(5)] : between(VSUM_VAR, VSUM_STD);
+  const int64_t elements = one_in(8) ? scale - below(scale / 2) : any_size(scale);
+  (kind == STATISTICS ? choose_selection : choose_inputs)(&t, elements);
   choose_out(&t, any_out_type(&t));
-  fill_inputs(&t);
+  (kind == STATISTICS ? fill_selection : fill_inputs)(&t);
   run_trial(&t);
   if (is_total(t.out.dtype)) {
     read_totals_back(&t);
@@ -230,8 +412,9 @@ void test_reductions(int64_t scale, int64_t cases, uint64_t seed) {
   cases = setting("VSUM_TEST_CASES", cases);
   seed = (uint64_t)setting("VSUM_TEST_SEED", (int64_t)seed);
   for (const uint64_t end = seed + (uint64_t)cases; seed < end; ++seed) {
-    test_case(scale, seed, false);
-    if (seed % 5 == 0) test_case(scale, seed, true);
+    test_case(scale, seed, SUMS);
+    if (seed % 5 == 0) test_case(scale, seed, MAGNITUDES);
+    test_case(scale, seed, STATISTICS);
   }
 }
 
@@ -240,7 +423,7 @@ void test_the_one_output_may_be_an_input(void) {
   const int64_t count = 3;
   double *data = upload(values, sizeof values), norm = 0;
   const vsum_tensor x = {data, VSUM_F64, 0, 1, &count, NULL};
-  const vsum_reduction r = {sizeof r, VSUM_NORM, &x, 1, 0, data + 1, VSUM_F64, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_NORM, &x, 1, 0, data + 1, VSUM_F64);
   CHECK(reduce(&r) == VSUM_OK);
   download(&norm, data + 1, sizeof norm);
   CHECK(norm == 13);
@@ -250,7 +433,7 @@ void test_the_one_output_may_be_an_input(void) {
 /* The true sum of each output of this matrix is just above the tie 1 + 2^-24. */
 static void check_rounds_up(const vsum_tensor *x, int kept_dim) {
   float sums[256] = {0}, *out = upload(sums, sizeof sums);
-  const vsum_reduction r = {sizeof r, VSUM_SUM, x, 1, 1U << kept_dim, out, VSUM_F32, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_SUM, x, 1, 1U << kept_dim, out, VSUM_F32);
   CHECK(reduce(&r) == VSUM_OK);
   download(sums, out, sizeof sums);
   for (int i = 0; i < x->sizes[kept_dim]; ++i) CHECK(sums[i] == 1 + 0x1p-23F);
@@ -294,6 +477,70 @@ void test_what_an_fp64_sum_would_lose(void) {
   check_bf16_rows_round_up();
 }
 
+/* The fields after the released ones are not read. */
+void test_a_reduction_of_the_released_size(void) {
+  const float values[] = {1, 2, 6};
+  float *data = upload(values, sizeof values), mean = 0;
+  const vsum_tensor x = {data, VSUM_F32, 0, 1, (int64_t[]){3}, NULL};
+  vsum_reduction r = reduction_of(VSUM_MEAN, &x, 1, 0, data, VSUM_F32);
+  r.size = offsetof(vsum_reduction, where);
+  memset(&r.where, 0x7f, sizeof r - r.size);
+  CHECK(reduce(&r) == VSUM_OK);
+  download(&mean, data, sizeof mean);
+  CHECK(mean == 3);
+  release(data);
+}
+
+/* `data` and `out` are zeros. Each of these would be taken, but for one option. */
+static void check_refused_options(const char *data, char *out) {
+  const int64_t square[] = {2, 2}, oblong[] = {2, 3}, far[] = {INT64_MAX, 1};
+  const vsum_tensor x[] = {{data, VSUM_F32, 0, 2, square, NULL},
+                           {data, VSUM_F32, 0, 2, square, NULL}};
+  const vsum_tensor kept = {data, VSUM_MOMENTS_F32, 0, 2, square, NULL};
+  const vsum_tensor mask = {data, VSUM_BOOL, 0, 2, square, NULL};
+  const vsum_reduction var = reduction_of(VSUM_VAR, x, 1, 1, out, VSUM_F32);
+  const vsum_reduction dot = reduction_of(VSUM_DOT, x, 2, 0, out, VSUM_F32);
+  const vsum_reduction list = reduction_of(VSUM_SUM, x, 2, 0, out, VSUM_F32);
+  const vsum_reduction stored = reduction_of(VSUM_VAR, &kept, 1, 3, out, VSUM_F32);
+  const struct {
+    vsum_status status;
+    vsum_reduction base;
+    const vsum_tensor *where;
+    int64_t skip_nan, correction;
+    void *mean;
+  } refusals[] = {
+      {VSUM_ERROR_OPTION, dot, .where = &mask},
+      {VSUM_ERROR_OPTION, dot, .skip_nan = 1},
+      {VSUM_ERROR_OPTION, list, .where = &mask},
+      {VSUM_ERROR_OPTION, list, .skip_nan = 1},
+      {VSUM_ERROR_OPTION, stored, .where = &mask},
+      {VSUM_ERROR_OPTION, stored, .skip_nan = 1},
+      {VSUM_ERROR_OPTION, var, .where = &(vsum_tensor){data, VSUM_U8, 0, 2, square, NULL}},
+      {VSUM_ERROR_OPTION, var, .where = &(vsum_tensor){data, VSUM_BOOL, 1, 2, square, NULL}},
+      {VSUM_ERROR_OPTION, var, .where = &(vsum_tensor){data, VSUM_BOOL, 0, 2, oblong, NULL}},
+      {VSUM_ERROR_OPTION, var, .where = &(vsum_tensor){data, VSUM_BOOL, 0, 1, square, NULL}},
+      {VSUM_ERROR_POINTER, var, .where = &(vsum_tensor){NULL, VSUM_BOOL, 0, 2, square, NULL}},
+      {VSUM_ERROR_SHAPE, var, .where = &(vsum_tensor){data, VSUM_BOOL, 0, 2, square, far}},
+      {VSUM_ERROR_OPTION, var, .correction = VSUM_MAX_COUNT + 1},
+      {VSUM_ERROR_OPTION, var, .correction = -VSUM_MAX_COUNT - 1},
+      {VSUM_ERROR_POINTER, var, .mean = out + 65},
+      {VSUM_ERROR_OPTION, reduction_of(VSUM_MEAN, x, 1, 1, out, VSUM_F32), .mean = out + 64},
+      {VSUM_ERROR_OPTION, reduction_of(VSUM_VAR, x, 1, 1, out, VSUM_MOMENTS_F32),
+       .mean = out + 1024},
+      {VSUM_ERROR_REDUCTION, reduction_of(VSUM_VAR, &kept, 1, 1, out, VSUM_F32), .mean = out + 64},
+  };
+  for (size_t i = 0; i < sizeof refusals / sizeof *refusals; ++i) {
+    vsum_reduction r = refusals[i].base;
+    r.where = refusals[i].where;
+    r.skip_nan = refusals[i].skip_nan;
+    r.correction = refusals[i].correction;
+    r.mean = refusals[i].mean;
+    const vsum_status status = reduce(&r);
+    if (status != refusals[i].status) fprintf(stderr, "option %zu: status %d\n", i, status);
+    CHECK(status == refusals[i].status);
+  }
+}
+
 void test_refused_reductions(void) {
   static const char zeros[4096];
   char *data = upload(zeros, sizeof zeros), *out = upload(zeros, sizeof zeros);
@@ -305,6 +552,7 @@ void test_refused_reductions(void) {
   const vsum_tensor ints = {data, VSUM_I32, 0, 2, square, NULL};
   const vsum_tensor doubles = {data, VSUM_F64, 0, 2, square, NULL};
   const vsum_tensor totals = {data, VSUM_TOTAL_F64, 0, 1, square, NULL};
+  const vsum_tensor kept = {data, VSUM_MOMENTS_F32, 0, 1, square, NULL};
   const vsum_tensor most = {data, VSUM_F32, 0, 2, half, repeats};
   const struct {
     vsum_status status;
@@ -315,7 +563,7 @@ void test_refused_reductions(void) {
     vsum_tensor inputs[3];
   } refusals[] = {
       {VSUM_ERROR_REDUCTION, 0, VSUM_F32, 1, 0, {x}},
-      {VSUM_ERROR_REDUCTION, VSUM_DOT + 1, VSUM_F32, 1, 0, {x}},
+      {VSUM_ERROR_REDUCTION, VSUM_STD + 1, VSUM_F32, 1, 0, {x}},
       {VSUM_ERROR_REDUCTION, VSUM_SUM, VSUM_F32, 1, 4, {x}},
       {VSUM_ERROR_REDUCTION, VSUM_SUM, VSUM_F32, 1, UINT64_C(1) << 63, {x}},
       {VSUM_ERROR_REDUCTION, VSUM_SUM, VSUM_F32, 2, 1, {x, x}},
@@ -326,6 +574,31 @@ void test_refused_reductions(void) {
       {VSUM_ERROR_REDUCTION, VSUM_DOT, VSUM_F32, 2, 0, {x, {data, VSUM_F32, 0, 2, oblong, NULL}}},
       {VSUM_ERROR_REDUCTION, VSUM_DOT, VSUM_F32, 2, 0, {x, {data, VSUM_F32, 0, 1, square, NULL}}},
       {VSUM_ERROR_REDUCTION, VSUM_SUM, VSUM_F32, 1, 0, {totals}},
+      {VSUM_ERROR_REDUCTION, VSUM_NORM, VSUM_F32, 1, 1, {kept}},
+      {VSUM_ERROR_REDUCTION, VSUM_NORM_1, VSUM_F32, 1, 1, {kept}},
+      {VSUM_ERROR_REDUCTION, VSUM_MEAN, VSUM_F32, 1, 0, {kept}},
+      {VSUM_ERROR_REDUCTION, VSUM_VAR, VSUM_MOMENTS_F32, 1, 0, {kept}},
+      {VSUM_ERROR_REDUCTION,
+       VSUM_VAR,
+       VSUM_F32,
+       1,
+       0,
+       {{data, VSUM_MOMENTS_F32, 0, 2, square, NULL}}},
+      {VSUM_ERROR_REDUCTION,
+       VSUM_VAR,
+       VSUM_F32,
+       1,
+       0,
+       {{data, VSUM_MOMENTS_F32, 0, 1, square, repeats}}},
+      {VSUM_ERROR_OPTION, VSUM_VAR, VSUM_F32, 0, 0, {x}},
+      {VSUM_ERROR_OPTION, VSUM_STD, VSUM_F32, 2, 0, {x, x}},
+      {VSUM_ERROR_INPUT_TYPE, VSUM_VAR, VSUM_F32, 1, 1, {totals}},
+      {VSUM_ERROR_RESULT_TYPE, VSUM_VAR, VSUM_TOTAL_F64_PRODUCTS, 1, 0, {x}},
+      {VSUM_ERROR_RESULT_TYPE, VSUM_VAR, VSUM_MOMENTS_F32, 1, 0, {doubles}},
+      {VSUM_ERROR_RESULT_TYPE, VSUM_VAR, VSUM_I64, 1, 0, {ints}},
+      {VSUM_ERROR_RESULT_TYPE, VSUM_SUM, VSUM_MOMENTS_F64, 1, 0, {x}},
+      {VSUM_ERROR_RESULT_TYPE, VSUM_SUM, VSUM_MOMENTS_F64, 1, 1, {totals}},
+      {VSUM_ERROR_RESULT_TYPE, VSUM_SUM, VSUM_TOTAL_F64_PRODUCTS, 1, 1, {kept}},
       {VSUM_ERROR_INPUT_TYPE, VSUM_SUM, VSUM_F32, 1, 0, {{data, 0, 0, 2, square, NULL}}},
       {VSUM_ERROR_INPUT_TYPE, VSUM_SUM, VSUM_F32, 2, 0, {x, {data, 19, 0, 2, square, NULL}}},
       {VSUM_ERROR_INPUT_TYPE, VSUM_SUM, VSUM_F32, 2, 0, {x, totals}},
@@ -353,16 +626,17 @@ void test_refused_reductions(void) {
       {VSUM_ERROR_POINTER, VSUM_SUM, VSUM_F32, 1, 0, {{data, VSUM_F32, 0, 1, square, misaligned}}},
   };
   for (size_t i = 0; i < sizeof refusals / sizeof *refusals; ++i) {
-    const vsum_status status = reduce(&(vsum_reduction){
-        sizeof(vsum_reduction), refusals[i].function, refusals[i].inputs, refusals[i].count,
-        refusals[i].kept, out, refusals[i].out_dtype, NULL, 0});
+    const vsum_reduction r =
+        reduction_of(refusals[i].function, refusals[i].inputs, refusals[i].count, refusals[i].kept,
+                     out, refusals[i].out_dtype);
+    const vsum_status status = reduce(&r);
     if (status != refusals[i].status) fprintf(stderr, "refusal %zu: status %d\n", i, status);
     CHECK(status == refusals[i].status);
     CHECK(strncmp(vsum_status_message(status), "vsum: ", 6) == 0);
   }
 
   /* This one would write NaN, the mean of nothing, but for one field each time. */
-  const vsum_reduction good = {sizeof good, VSUM_MEAN, &totals, 1, 1, out, VSUM_F64, NULL, 0};
+  const vsum_reduction good = reduction_of(VSUM_MEAN, &totals, 1, 1, out, VSUM_F64);
   vsum_reduction bad[7] = {good, good, good, good, good, good, good};
   bad[0].size -= 8;
   bad[1].divisor = -1;
@@ -382,9 +656,11 @@ void test_refused_reductions(void) {
   const int64_t grid[] = {4, 3}, overlapping[][2] = {{0, 1}, {3, 0}, {1, 1}, {2, 1}, {2, -3}};
   const vsum_tensor scalar = {data, VSUM_F32, 0, 2, grid, (const int64_t[]){0, 0}};
   for (int i = 0; i < 5; ++i) {
-    CHECK(reduce(&(vsum_reduction){sizeof good, VSUM_SUM, &scalar, 1, 3, out + 32, VSUM_F32,
-                                   overlapping[i], 0}) == VSUM_ERROR_SHAPE);
+    vsum_reduction r = reduction_of(VSUM_SUM, &scalar, 1, 3, out + 32, VSUM_F32);
+    r.out_strides = overlapping[i];
+    CHECK(reduce(&r) == VSUM_ERROR_SHAPE);
   }
+  check_refused_options(data, out);
 
   char after[sizeof zeros];
   download(after, out, sizeof after);

@@ -91,12 +91,18 @@ typedef enum recipe {
   TINY,
   VAST,
   ZEROS,
-  RECIPES
+  RECIPES,
+  /* These are drawn only for statistics. */
+  CONSTANT = RECIPES, /* one value, and perhaps one other */
+  OFFSET,             /* noise far from zero */
+  INTEGERS,           /* a few neighbouring ones, whose variance often ties */
+  PADDED,             /* noise, with zeros before or after it */
+  ALL_RECIPES
 } recipe;
 
-static const char *const recipe_names[RECIPES] = {"noise",    "few bits",  "spread", "jumps",
-                                                  "brimful",  "cancelled", "tied",   "creeping",
-                                                  "specials", "tiny",      "vast",   "zeros"};
+static const char *const recipe_names[ALL_RECIPES] = {
+    "noise",    "few bits", "spread", "jumps", "brimful",  "cancelled", "tied",     "creeping",
+    "specials", "tiny",     "vast",   "zeros", "constant", "offset",    "integers", "padded"};
 
 /* One output's terms. Only a dot uses the second operand. */
 typedef struct row {
@@ -149,9 +155,42 @@ static inline void fill_operand(row *r, int operand, recipe how) {
   }
 }
 
+static inline void fill_for_statistics(row *r, recipe how) {
+  const vsum_dtype dtype = r->dtypes[0];
+  const draft centre = noise(usual_exponent(dtype));
+  const int precision =
+      facts[dtype].exponent_bits ? facts[dtype].fraction_bits + 1 : 8 * facts[dtype].size - 3;
+  const int depth = between(1, precision), scale = one_in(2) ? 0 : centre.exponent;
+  const int64_t choices = 1 + any_size(255), edge = below(r->count + 1);
+  const int64_t least = one_in(2)   ? 0
+                        : one_in(2) ? -choices / 2
+                                    : any_size(INT64_C(1) << precision);
+  const bool flag = one_in(2);
+  for (int64_t i = 0; i < r->count; ++i) {
+    draft x = centre;
+    if (how == OFFSET || (how == CONSTANT && flag && i == edge)) x.digits ^= random_bits() >> depth;
+    if (how == INTEGERS) {
+      const int64_t whole = least + below(choices);
+      const int zeros = __builtin_clzll((uint64_t)llabs(whole) | 1);
+      x = (draft){(uint64_t)llabs(whole) << zeros, 63 - zeros + scale, whole < 0};
+    }
+    if (how == PADDED) x = (i < edge) == flag ? noise(centre.exponent) : (draft){0};
+    r->terms[i][0] = x;
+  }
+}
+
+/* Whether the function squares its terms, and whether it then takes a root. */
+static inline bool squares(const row *r) {
+  return r->function == VSUM_NORM || varies(r->function);
+}
+
+static inline bool roots(const row *r) {
+  return r->function == VSUM_NORM || r->function == VSUM_STD;
+}
+
 /* Overwrites the terms from `filled` on with ones that add up to nothing. */
 static inline void cancel_the_rest(row *r) {
-  const bool zeros = r->function == VSUM_NORM || r->function == NORM_1 || one_in(4);
+  const bool zeros = squares(r) || r->function == VSUM_NORM_1 || one_in(4);
   for (int64_t i = r->filled; i < r->count; i += 2) {
     if (zeros || i + 1 == r->count) r->terms[i][0].digits = 0;
     if (i + 1 == r->count) break;
@@ -170,8 +209,8 @@ static inline void cancel_the_rest(row *r) {
 
 /* Adds 2^exponent to the sum of the terms, if there is room. An odd power is two squares. */
 static inline void put_power(row *r, int exponent, bool negative) {
-  const int x = r->function == VSUM_NORM || r->function == VSUM_DOT ? exponent >> 1 : exponent;
-  const int copies = r->function == VSUM_NORM ? 1 + (exponent & 1) : 1;
+  const int x = squares(r) || r->function == VSUM_DOT ? exponent >> 1 : exponent;
+  const int copies = squares(r) ? 1 + (exponent & 1) : 1;
   for (int i = 0; i < copies && r->filled < r->count; ++i, ++r->filled) {
     r->terms[r->filled][0] = (draft){TOP_DIGIT, x, negative};
     r->terms[r->filled][1] = (draft){TOP_DIGIT, exponent - x, false};
@@ -192,7 +231,7 @@ static inline int put_tie(row *r) {
   const int powers[] = {top, half, half + 1}, count = between(2, 3);
   const bool negative = one_in(2);
   for (int i = 0; i < count; ++i) {
-    if (r->function == VSUM_NORM) {
+    if (roots(r)) {
       for (int j = 0; j <= i; ++j) {
         if (i != 1 || j != 1 || !one_in(4))
           put_power(r, powers[i] + powers[j] + (i != j), negative);
@@ -204,11 +243,10 @@ static inline int put_tie(row *r) {
       }
     }
   }
-  const int degree = r->function == VSUM_NORM || r->function == VSUM_DOT ? 2 : 1;
-  const int breaker =
-      one_in(2) ? degree * least : (r->function == VSUM_NORM ? 2 : 1) * half - (int)any_size(200);
+  const int degree = squares(r) || r->function == VSUM_DOT ? 2 : 1;
+  const int breaker = one_in(2) ? degree * least : (roots(r) ? 2 : 1) * half - (int)any_size(200);
   if (!one_in(3)) put_power(r, breaker, one_in(2));
-  return (r->function == VSUM_NORM ? 2 : 1) * (out == VSUM_F64 ? half : top) - 53;
+  return (roots(r) ? 2 : 1) * (out == VSUM_F64 ? half : top) - 53;
 }
 
 /* Takes 2^n steps back, and then just enough of 15/16 of a step to pass the start. */
@@ -225,6 +263,10 @@ static inline void creep(row *r, int step) {
 }
 
 static inline void fill_row(row *r, recipe how) {
+  if (how >= RECIPES) {
+    fill_for_statistics(r, how);
+    return;
+  }
   const bool built = how == CANCELLED || how == TIED;
   const recipe base = built ? (recipe)below(CANCELLED) : how;
   fill_operand(r, 0, base);
@@ -239,5 +281,24 @@ static inline void fill_row(row *r, recipe how) {
     const int operand = r->function == VSUM_DOT && one_in(2);
     term[operand].exponent = one_in(4) ? DRAFT_NAN : DRAFT_INFINITY;
     if (one_in(4)) term[!operand].digits = 0;
+  }
+}
+
+/* The second half of the terms are the negatives of the first. So, if the correction is 2 less than
+ * their count, their variance is the sum of the first half's squares, and can be made to tie. */
+static inline void fill_mirrored_row(row *r, recipe how) {
+  row half = *r;
+  half.count /= 2;
+  fill_row(&half, how);
+  if (r->count) r->terms[r->count - 1][0].digits = 0;
+  for (int64_t i = 0; i < half.count; ++i) {
+    draft *x = r->terms[half.count + i];
+    *x = r->terms[i][0];
+    x->negative = !x->negative;
+  }
+  if (half.count && one_in(2)) { /* so that the first term is not the greatest */
+    const draft first = r->terms[0][0];
+    r->terms[0][0] = r->terms[r->count - 1][0];
+    r->terms[r->count - 1][0] = first;
   }
 }

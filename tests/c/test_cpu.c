@@ -116,13 +116,23 @@ static void test_states_out_of_range(void) {
   const int64_t two = 2;
   vsum_state ones[2] = {{{1}}, {{1}}}, mixed[2] = {good, large};
   vsum_tensor input = {ones, VSUM_TOTAL_F32, 0, 1, &two, NULL};
-  vsum_reduction merging = {sizeof merging, VSUM_SUM, &input, 1, 1, mixed, VSUM_TOTAL_F32, NULL, 0};
+  vsum_reduction merging = reduction_of(VSUM_SUM, &input, 1, 1, mixed, VSUM_TOTAL_F32);
   CHECK(reduce(&merging) == VSUM_ERROR_STATE && mixed[0].words[0] == 0);
   mixed[0] = ones[0];
   input.data = mixed;
   merging.out = ones;
   CHECK(reduce(&merging) == VSUM_ERROR_STATE && ones[0].words[0] == 1);
   CHECK(vsum_cpu_reduce(&merging, &(vsum_threads){2, NULL, NULL}) == VSUM_ERROR_POINTER);
+
+  /* A bad flag of the sum or of the squares, or a bad count, in the second part of a complex
+   * number. */
+  for (int word = 11; word < 38; word += word < 36 ? 25 : 1) {
+    int64_t parts[2][38] = {{0}};
+    parts[1][word] = -1;
+    input = (vsum_tensor){parts, VSUM_MOMENTS_F32, 0, 1, &two, NULL};
+    const vsum_reduction r = reduction_of(VSUM_VAR, &input, 1, 0, &out, VSUM_F32);
+    CHECK(reduce(&r) == VSUM_ERROR_STATE && out == 5);
+  }
 }
 
 /* Wherever it lies, and whichever thread finds it, nothing is written. */
@@ -155,9 +165,12 @@ static void test_repeats_are_multiplied(void) {
   const vsum_tensor x[] = {{values, VSUM_F64, 0, 3, sizes, strides},
                            {values, VSUM_F64, 1, 3, sizes, strides}};
   double out[2] = {0};
-  vsum_reduction r = {sizeof r, VSUM_MEAN, x, 1, 0, out, VSUM_F64, NULL, 0};
+  vsum_reduction r = reduction_of(VSUM_MEAN, x, 1, 0, out, VSUM_F64);
   CHECK(reduce(&r) == VSUM_OK && out[0] == 3.5);
-  r = (vsum_reduction){sizeof r, VSUM_DOT, x, 2, 1, out, VSUM_F64, NULL, 0};
+  r = reduction_of(VSUM_VAR, x + 1, 1, 0, out, VSUM_F64);
+  r.mean = out + 1;
+  CHECK(reduce(&r) == VSUM_OK && out[0] == 0.25 && out[1] == -3.5);
+  r = reduction_of(VSUM_DOT, x, 2, 1, out, VSUM_F64);
   CHECK(reduce(&r) == VSUM_OK && out[0] == -9 * 0x1p39 && out[1] == -16 * 0x1p39);
 }
 
@@ -177,7 +190,7 @@ static void test_the_floating_point_mode_is_ignored_and_kept(void) {
 static void check(vsum_function function, const vsum_tensor *inputs, int64_t count, uint64_t kept,
                   vsum_dtype out_dtype) {
   int64_t got[137] = {0}, right[137] = {0};
-  vsum_reduction r = {sizeof r, function, inputs, count, kept, right, out_dtype, NULL, 0};
+  vsum_reduction r = reduction_of(function, inputs, count, kept, right, out_dtype);
   oracle_reduce(&r);
   r.out = got;
   CHECK(reduce(&r) == VSUM_OK && memcmp(got, right, sizeof got) == 0);
@@ -266,7 +279,7 @@ static void test_a_long_mean_beside_a_tie(void) {
   vsum_tensor list[4] = {{zeros, VSUM_F32, 0, 2, sizes, strides}};
   for (int i = 0; i < 3; ++i) list[i + 1] = (vsum_tensor){.data = terms + i, .dtype = VSUM_F32};
   float mean = 0;
-  const vsum_reduction r = {sizeof r, VSUM_MEAN, list, 4, 0, &mean, VSUM_F32, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_MEAN, list, 4, 0, &mean, VSUM_F32);
   CHECK(reduce(&r) == VSUM_OK && mean == 1 + 0x1p-23F);
 }
 
