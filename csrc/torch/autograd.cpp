@@ -19,14 +19,9 @@ struct Call {
   at::OptionalIntArrayRef dim;
   bool keepdim;
 
-  static const auto &op() {
-    static const auto found = find_op<decltype(reduce)>("vsum::_reduce");
-    return found;
-  }
-
   at::Tensor operator()() const {
-    return op().call(x, function, dtype, dim, keepdim,
-                     y.defined() ? std::optional(y) : std::nullopt);
+    return reduce_op().call(x, function, dtype, dim, keepdim,
+                            y.defined() ? std::optional(y) : std::nullopt);
   }
 
   vsum_recipe recipe() const {
@@ -37,9 +32,9 @@ struct Call {
     return !dim || dim->empty();
   }
 
-  // The dot of two other tensors over the same dimensions, in fp64, where it overflows last.
+  // The dot of two other tensors over the same dimensions.
   at::Tensor dot(const at::Tensor &left, const at::Tensor &right) const {
-    return Call{left, right, VSUM_DOT, VSUM_F64, dim, keepdim}();
+    return real_dot(left, right, dim, keepdim);
   }
 };
 
@@ -96,12 +91,10 @@ SavedVariable *record_history(const Call &call, const at::Tensor &result) {
       node->self_ = SavedVariable(x, false);
       return &node->result_;
     }
+    case VSUM_TERM_MOMENTS:  // _reduce gives them only as integers
+      break;
   }
   return nullptr;
-}
-
-at::Tensor primal_of(const at::Tensor &input) {
-  return isFwGradDefined(input) ? input._fw_primal(0) : input;
 }
 
 at::Tensor tangent_of_result(Call call, const at::Tensor &result) {
@@ -121,12 +114,11 @@ at::Tensor tangent_of_result(Call call, const at::Tensor &result) {
         tangent = tangent.defined() ? tangent.add(part) : part;
       }
       break;
-    case VSUM_TERM_SQUARE: {
-      const at::Tensor primal = primal_of(x), change = tangent_of(x);
-      tangent = call.dot(at::real(primal), at::real(change));
-      if (x.is_complex()) tangent = tangent.add(call.dot(at::imag(primal), at::imag(change)));
-      tangent = tangent.div(result).masked_fill(result.eq(0), 0);
-    }
+    case VSUM_TERM_SQUARE:
+      tangent = call.dot(primal_of(x), tangent_of(x)).div(result).masked_fill(result.eq(0), 0);
+      break;
+    case VSUM_TERM_MOMENTS:
+      break;
   }
   return tangent.to(result.scalar_type());
 }
@@ -150,8 +142,8 @@ at::Tensor differentiable_reduce(c10::DispatchKeySet keys, const at::Tensor &x, 
                                  const std::optional<at::Tensor> &y) {
   const auto compute = [&](bool keep) {
     const at::AutoDispatchBelowADInplaceOrView below;
-    return Call::op().redispatch(keys & c10::after_autograd_keyset, x, function, dtype, dim, keep,
-                                 y);
+    return reduce_op().redispatch(keys & c10::after_autograd_keyset, x, function, dtype, dim, keep,
+                                  y);
   };
   const bool backward = compute_requires_grad(x, y);
   const bool forward = isFwGradDefined(x) || isFwGradDefined(y);
@@ -214,7 +206,7 @@ TORCH_LIBRARY_IMPL(vsum, Autograd, m) {
   m.impl("_total_norm", TORCH_FN(detached_total_norm));
   m.impl("_sum_into", TORCH_FN(guarded_sum_into));
   m.impl("_add", TORCH_FN(guarded_add));
-  for (const char *of_integers : {"_finish", "_merge", "_assign", "_round_as"}) {
+  for (const char *of_integers : {"_finish", "_finish_moments", "_merge", "_assign", "_round_as"}) {
     m.impl(of_integers, torch::CppFunction::makeFallthrough());
   }
 }

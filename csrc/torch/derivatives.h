@@ -1,4 +1,4 @@
-// What an operator needs to record one of torch's own backward nodes, or a tangent.
+// What an operator needs to record a backward node, or a tangent.
 #pragma once
 
 #include <torch/csrc/autograd/functions/utils.h>
@@ -6,6 +6,10 @@
 
 #include <memory>
 #include <type_traits>
+
+#include "find_op.h"
+#include "kernels.h"
+#include "vsum.h"
 
 namespace vsum {
 
@@ -27,6 +31,25 @@ auto make_node() {
 
 inline at::Tensor tangent_of(const at::Tensor &input) {
   return input._fw_grad(0).to(input.scalar_type());
+}
+
+inline at::Tensor primal_of(const at::Tensor &input) {
+  return isFwGradDefined(input) ? input._fw_primal(0) : input;
+}
+
+inline const auto &reduce_op() {
+  static const auto op = find_op<decltype(reduce)>("vsum::_reduce");
+  return op;
+}
+
+// A dot in fp64, where it overflows last. Two complex tensors count as vectors of their parts.
+inline at::Tensor real_dot(const at::Tensor &left, const at::Tensor &right,
+                           at::OptionalIntArrayRef dim, bool keepdim) {
+  const auto dot = [&](const at::Tensor &x, const at::Tensor &y) {
+    return reduce_op().call(x, VSUM_DOT, VSUM_F64, dim, keepdim, y);
+  };
+  if (!left.is_complex()) return dot(left, right);
+  return dot(at::real(left), at::real(right)).add(dot(at::imag(left), at::imag(right)));
 }
 
 }  // namespace vsum

@@ -7,14 +7,32 @@
 #include <ATen/core/Tensor.h>
 
 #include <optional>
+#include <tuple>
 
 namespace vsum {
+
+// An optional argument, or null. The dispatcher may pass an undefined tensor for None.
+inline const at::Tensor *given(const std::optional<at::Tensor> &tensor) {
+  return tensor && tensor->defined() ? &*tensor : nullptr;
+}
 
 // reduce.cpp: one input, or the two of a dot.
 at::Tensor reduce(const at::Tensor &x, int64_t function, int64_t dtype, at::OptionalIntArrayRef dim,
                   bool keepdim, const std::optional<at::Tensor> &y);
+// Leaves out each element for which `where` is false, and with skip_nan each NaN. VSUM_VAR gives
+// only moments. The totals or moments of complex input have a dimension of two before their words.
+at::Tensor select(const at::Tensor &x, int64_t function, int64_t dtype, at::OptionalIntArrayRef dim,
+                  bool keepdim, const std::optional<at::Tensor> &where, bool skip_nan);
+// VSUM_VAR or VSUM_STD, and the mean, which is empty unless asked for.
+std::tuple<at::Tensor, at::Tensor> variance(const at::Tensor &x, int64_t function, int64_t dtype,
+                                            at::OptionalIntArrayRef dim, bool keepdim,
+                                            const std::optional<at::Tensor> &where,
+                                            int64_t correction, bool with_mean);
 void sum_into(const at::Tensor &data, const at::Tensor &out);
 at::Tensor finish(const at::Tensor &totals, int64_t function, int64_t dtype, c10::SymInt divisor);
+// With of_parts, the dimension before the words holds the two parts of a complex variance.
+at::Tensor finish_moments(const at::Tensor &moments, int64_t function, int64_t dtype,
+                          int64_t correction, bool of_parts);
 
 // totals.cpp: lists, and the states that they are added to.
 at::Tensor total_norm(at::TensorList tensors, int64_t dtype);

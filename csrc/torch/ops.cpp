@@ -56,8 +56,11 @@ at::Tensor round(const at::Tensor &state, at::ScalarType type) {
 // One kernel serves every back end, so that the ones vsum lacks get its errors.
 void register_kernels(torch::Library &m) {
   m.impl("_reduce", TORCH_FN(reduce));
+  m.impl("_select", TORCH_FN(select));
+  m.impl("_variance", TORCH_FN(variance));
   m.impl("_sum_into", TORCH_FN(sum_into));
   m.impl("_finish", TORCH_FN(finish));
+  m.impl("_finish_moments", TORCH_FN(finish_moments));
   m.impl("_total_norm", TORCH_FN(total_norm));
   m.impl("_add", TORCH_FN(add));
   m.impl("_merge", TORCH_FN(merge));
@@ -73,8 +76,8 @@ void register_short_forms(torch::Library &m) {
 
 // The kernels read a lazily negated or conjugated tensor themselves; torch would make a copy.
 void register_lazy_signs(torch::Library &m) {
-  for (const char *name :
-       {"sum", "_sum_into", "_sum_as", "_along", "_total", "_reduce", "_total_norm", "_add"}) {
+  for (const char *name : {"sum", "_sum_into", "_sum_as", "_along", "_total", "_reduce", "_select",
+                           "_variance", "_total_norm", "_add"}) {
     m.impl(name, torch::CppFunction::makeFallthrough());
   }
 }
@@ -97,6 +100,18 @@ TORCH_LIBRARY(vsum, m) {
         tags);
   m.def("_total_norm(Tensor[] tensors, int dtype) -> Tensor", tags);
   m.def("_finish(Tensor totals, int function, int dtype, SymInt divisor) -> Tensor", tags);
+  m.def(
+      "_select(Tensor x, int function, int dtype, int[]? dim, bool keepdim, Tensor? where, "
+      "bool skip_nan) -> Tensor",
+      tags);
+  m.def(
+      "_variance(Tensor x, int function, int dtype, int[]? dim, bool keepdim, Tensor? where, "
+      "int correction, bool with_mean) -> (Tensor, Tensor)",
+      tags);
+  m.def(
+      "_finish_moments(Tensor moments, int function, int dtype, int correction, bool of_parts) "
+      "-> Tensor",
+      tags);
   m.def("_check_subclasses(Tensor data, Tensor out) -> ()");
 }
 

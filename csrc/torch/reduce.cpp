@@ -1,60 +1,31 @@
-// Sums, means, norms and dots, whole or along dimensions.
+// Sums, means, variances, norms and dots, whole or along dimensions.
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "backend.h"
 #include "checks.h"
 #include "kernels.h"
+#include "shapes.h"
 
 namespace vsum {
 namespace {
 
 constexpr vsum_function kOnlyCheck = 0;  // for an input that torch is to read
-constexpr int64_t kMostDims = 64;        // the bits of vsum_reduction::kept
 
-uint64_t kept_dims(at::OptionalIntArrayRef dim, int64_t ndim) {
-  if (!dim || dim->empty()) return 0;
-  TORCH_CHECK(ndim <= kMostDims, "vsum: x has ", ndim, " dimensions, and dim takes at most ",
-              kMostDims, "; squeeze() or flatten() some");
-  const int64_t range = std::max<int64_t>(ndim, 1);  // a 0-d tensor takes 0 and -1
-  uint64_t reduced = 0;
-  for (const int64_t given : *dim) {
-    TORCH_CHECK_INDEX(given >= -range && given < range, "vsum: dim ", given,
-                      " is out of range; use one in [", -range, ", ", range - 1, "]");
-    const int64_t d = given < 0 ? given + range : given;
-    TORCH_CHECK(!(reduced >> d & 1), "vsum: dim ", d,
-                " appears multiple times in the list of dims; name each once");
-    reduced |= uint64_t{1} << d;
-  }
-  return ~reduced & ~uint64_t{0} >> (kMostDims - range);
-}
-
-c10::SymDimVector shape_of_result(c10::SymIntArrayRef sizes, uint64_t kept, bool keepdim) {
-  c10::SymDimVector shape;
-  for (const c10::SymInt &size : sizes) {
-    if (kept & 1 || keepdim) shape.push_back(kept & 1 ? size : 1);
-    kept >>= 1;
-  }
-  return shape;
-}
-
-c10::SymDimVector broadcast_shape(const at::Tensor &x, const at::Tensor &y) {
-  const bool x_leads = x.dim() >= y.dim();
-  c10::SymDimVector shape((x_leads ? x : y).sym_sizes());
-  const c10::SymIntArrayRef shorter = (x_leads ? y : x).sym_sizes();
-  c10::SymInt *size = shape.end() - shorter.size();
-  for (const c10::SymInt &other : shorter) {
-    if (TORCH_GUARD_OR_FALSE(size->sym_eq(1))) {
-      *size = other;
-    } else if (!TORCH_GUARD_OR_FALSE(other.sym_eq(1))) {
-      TORCH_SYM_CHECK(size->sym_eq(other), "vsum: x has shape ", x.sym_sizes(), " and y has shape ",
-                      y.sym_sizes(), ", which do not broadcast; make each size equal, or 1");
-    }
-    ++size;
-  }
-  return shape;
-}
+// The arguments of _reduce, _select or _variance.
+struct Request {
+  const at::Tensor &x;
+  vsum_function function;
+  int64_t dtype;
+  at::OptionalIntArrayRef dim;
+  bool keepdim;
+  const at::Tensor *y = nullptr, *where = nullptr;
+  bool skip_nan = false;
+  int64_t correction = 0;
+  at::Tensor *mean = nullptr;  // set to the means of real input
+};
 
 void check_factors(const at::Tensor &x, const at::Tensor &y) {
   check_input(y, "y");
@@ -62,6 +33,20 @@ void check_factors(const at::Tensor &x, const at::Tensor &y) {
               " is complex, which dot refuses; take the dots of .real and .imag");
   TORCH_CHECK(x.device() == y.device(), "vsum: y is on device ", y.device(), " but x is on ",
               x.device(), "; use y.to(x.device)");
+}
+
+void check_mask(const at::Tensor &where, const at::Tensor &x) {
+  check_plain(where, "where");
+  TORCH_CHECK(where.scalar_type() == at::kBool, "vsum: where has dtype ",
+              name_of(where.scalar_type()), ", but a mask is bool; use where.bool()");
+  TORCH_CHECK(where.device() == x.device(), "vsum: where is on device ", where.device(),
+              " but x is on ", x.device(), "; use where.to(x.device)");
+  check_broadcasts(where, x);
+}
+
+void check_correction(int64_t correction) {
+  TORCH_CHECK(correction >= -VSUM_MAX_COUNT && correction <= VSUM_MAX_COUNT, "vsum: correction is ",
+              correction, ", which is beyond 2^61; use 1 for a sample, or 0 for a population");
 }
 
 // `type` is what the caller asked for, if anything. A complex result's may name its parts.
@@ -89,26 +74,24 @@ bool holds_integers(const at::Tensor &input) {
   return c10::isIntegralType(input.scalar_type(), /*includeBool=*/true);
 }
 
-// For complex input.
-bool has_complex_result(vsum_term term) {
+// Whether the parts of complex input are reduced apart, into a pair for each output.
+bool has_pairs(vsum_term term, int64_t dtype) {
   switch (term) {
     case VSUM_TERM_VALUE:
       return true;
     case VSUM_TERM_SQUARE:  // those of the two parts add up to the squared modulus
       return false;
+    case VSUM_TERM_MOMENTS:
+      return is_total(dtype);
     case VSUM_TERM_MAGNITUDE:
     case VSUM_TERM_PRODUCT:
       break;
   }
-  TORCH_CHECK(false, "vsum: x is complex, which this function refuses; pass x.abs()");
+  TORCH_CHECK(false, "vsum: x is complex, which a norm of order 1 refuses; pass x.abs()");
 }
 
-// A complex sum or mean is two real ones. `reduction` lacks only its input, and its `out` is pairs.
+// A complex sum or mean is two real ones. `reduction` has x's parts as its input, and pairs as out.
 void reduce_pairs(const On &on, const at::Tensor &x, vsum_reduction reduction, size_t part_size) {
-  const at::Tensor parts = parts_of(x);
-  vsum_tensor input = describe(parts);
-  reduction.inputs = &input;
-  reduction.count = 1;
   if (!x.is_conj() && x.dim() < kMostDims) {  // both in one pass
     reduction.kept |= uint64_t{1} << x.dim();
     on->reduce(x.device(), reduction);
@@ -121,65 +104,180 @@ void reduce_pairs(const On &on, const at::Tensor &x, vsum_reduction reduction, s
     stride *= x.size(d);
   }
   reduction.out_strides = out_strides.data();
-  --input.ndim;
+  vsum_tensor input = *reduction.inputs, mask = reduction.where ? *reduction.where : vsum_tensor{};
+  input.ndim = mask.ndim = x.dim();
+  reduction.inputs = &input;
+  if (reduction.where) reduction.where = &mask;
   on->reduce(x.device(), reduction);
-  if (x.numel()) input.data = static_cast<const char *>(input.data) + parts.itemsize();
+  if (x.numel()) input.data = static_cast<const char *>(input.data) + x.itemsize() / 2;
   input.negated = x.is_neg() != x.is_conj();
   reduction.out = static_cast<char *>(reduction.out) + part_size;
   on->reduce(x.device(), reduction);
 }
 
-}  // namespace
+// The mask of a request. A complex number is NaN if either part is, which the library cannot see.
+at::Tensor mask_of(const Request &request) {
+  const at::Tensor where = request.where ? *request.where : at::Tensor();
+  if (!request.skip_nan || !request.x.is_complex()) return where;
+  const at::Tensor numbers = parts_of(request.x).isnan().any(-1).logical_not_();
+  return request.where ? numbers.logical_and_(where) : numbers;
+}
 
-at::Tensor reduce(const at::Tensor &x, int64_t function_code, int64_t dtype,
-                  at::OptionalIntArrayRef dim, bool keepdim, const std::optional<at::Tensor> &y) {
-  const auto function = static_cast<vsum_function>(function_code);
+// Finishes contiguous totals or moments, `parts` of them for each element of the contiguous `out`.
+void finish_into(const at::Tensor &out, const at::Tensor &totals, vsum_dtype total, int64_t parts,
+                 vsum_function function, int64_t divisor, int64_t correction) {
+  const int64_t sizes[] = {out.numel(), parts};
+  const vsum_tensor input = {totals.const_data_ptr(), total, 0, parts, sizes, nullptr};
+  vsum_reduction reduction = describe(function, input, out, dtype_of(out.scalar_type()));
+  reduction.kept = out.numel() != 1;
+  reduction.divisor = divisor;
+  reduction.correction = correction;
+  On(totals)->reduce(totals.device(), reduction);
+}
+
+// A complex variance goes by way of its parts' moments, which are far larger than it. So the
+// outputs are halved until the moments fit. `out` is flat, and `where` has x's sizes, if any.
+void vary_complex(const Request &request, uint64_t kept, const at::Tensor &x,
+                  const at::Tensor &where, const at::Tensor &out) {
+  constexpr int64_t kMostBytes = int64_t{16} << 20;
+  const vsum_dtype total = vsum_total_for(VSUM_TERM_MOMENTS, holds_doubles(x));
+  if (out.numel() <= kMostBytes / 2 / vsum_format_of(total).size) {
+    const at::Tensor moments = select(x, VSUM_VAR, total, request.dim, false, where, false);
+    finish_into(out, moments, total, 2, request.function, 0, request.correction);
+    return;
+  }
+  int64_t d = 0;
+  while (!(kept >> d & 1) || x.size(d) == 1) ++d;
+  const int64_t ends[] = {0, x.size(d) / 2, x.size(d)}, step = out.numel() / x.size(d);
+  for (int i = 0; i < 2; ++i) {
+    vary_complex(request, kept, x.slice(d, ends[i], ends[i + 1]),
+                 where.defined() ? where.slice(d, ends[i], ends[i + 1]) : where,
+                 out.slice(0, ends[i] * step, ends[i + 1] * step));
+  }
+}
+
+at::Tensor perform(const Request &request) {
+  const at::Tensor &x = request.x, *const y = request.y;
+  const vsum_function function = request.function;
   const vsum_term term = vsum_recipe_of(function).term;
-  TORCH_CHECK(vsum_traits_of(term).operands == 1 + y.has_value(),
-              "vsum: only a dot has y; use vsum.dot");
+  TORCH_CHECK(vsum_traits_of(term).operands == (y ? 2 : 1), "vsum: only a dot has y; use vsum.dot");
   check_input(x, "x");
   if (y) check_factors(x, *y);
+  if (request.where) check_mask(*request.where, x);
   const c10::SymDimVector broadcast = y ? broadcast_shape(x, *y) : c10::SymDimVector();
   const c10::SymIntArrayRef sizes = y ? c10::SymIntArrayRef(broadcast) : x.sym_sizes();
-  const uint64_t kept = kept_dims(dim, static_cast<int64_t>(sizes.size()));
-  c10::SymDimVector shape = shape_of_result(sizes, kept, keepdim);
+  const uint64_t kept = kept_dims(request.dim, static_cast<int64_t>(sizes.size()));
+  c10::SymDimVector shape = shape_of_result(sizes, kept, request.keepdim);
 
-  const bool pairs = x.is_complex() && has_complex_result(term);
+  const bool totals = is_total(request.dtype);
+  const bool pairs = x.is_complex() && has_pairs(term, request.dtype);
   const bool of_doubles = holds_doubles(x) || (y && holds_doubles(*y));
   at::ScalarType type = at::kLong;
   vsum_dtype out_dtype = 0;
-  if (is_total(dtype)) {
-    out_dtype = std::max(static_cast<vsum_dtype>(dtype), vsum_total_for(term, of_doubles));
+  if (totals) {
+    out_dtype = std::max(static_cast<vsum_dtype>(request.dtype), vsum_total_for(term, of_doubles));
     if (pairs) shape.push_back(2);
     shape.push_back(vsum_words_in(out_dtype));
   } else {
-    type = result_type(type_of(dtype), "dtype", pairs, of_doubles,
+    type = result_type(type_of(request.dtype), "dtype", pairs, of_doubles,
                        function == VSUM_SUM && holds_integers(x));
     out_dtype = dtype_of(type);
   }
-  if (x.is_meta()) return at::empty_symint(shape, x.options().dtype(type));
+  if (x.is_meta()) {
+    if (request.mean) *request.mean = at::empty_symint(shape, x.options().dtype(type));
+    return at::empty_symint(shape, x.options().dtype(type));
+  }
 
   const On on(x);
   at::Tensor out = on->empty(C10_AS_INTARRAYREF_SLOW(shape), type);
+  if (request.mean) *request.mean = on->empty(out.sizes(), type);
   if (!out.numel() || function == kOnlyCheck) return out;
-  if (is_total(dtype)) out.zero_();
-  vsum_reduction reduction = describe(function, {}, out, out_dtype);
-  reduction.kept = kept;
-  if (pairs) {
-    const size_t words = is_total(dtype) ? vsum_words_in(out_dtype) : 0;
-    reduce_pairs(on, x, reduction, words ? words * sizeof(int64_t) : out.itemsize() / 2);
+  const at::Tensor where = mask_of(request);
+  if (x.is_complex() && term == VSUM_TERM_MOMENTS && !totals) {
+    vary_complex(request, kept, x.is_conj() ? x.conj() : x,
+                 where.defined() ? where.expand(x.sizes()) : where, out.view(-1));
     return out;
   }
+  if (totals) out.zero_();
   const auto operand = [&](const at::Tensor &input) {
     if (input.is_complex()) return parts_of(input);
     return !y || input.sym_sizes() == sizes ? input : input.expand_symint(sizes);
   };
   const at::Tensor first = operand(x), second = y ? operand(*y) : at::Tensor();
   const vsum_tensor inputs[] = {describe(first), y ? describe(second) : vsum_tensor{}};
-  reduction.inputs = inputs;
-  reduction.count = y ? 2 : 1;
-  on->reduce(x.device(), reduction);
+  vsum_reduction reduction = describe(function, Inputs(inputs, y ? 2 : 1), out, out_dtype);
+  reduction.kept = kept;
+  reduction.skip_nan = request.skip_nan && !x.is_complex();
+  reduction.correction = request.correction;
+  if (request.mean) reduction.mean = request.mean->mutable_data_ptr();
+  c10::DimVector mask_strides;
+  vsum_tensor mask = {};
+  if (where.defined()) {
+    mask_strides = expanded_strides(where, x);
+    mask = {where.const_data_ptr(), VSUM_BOOL, 0, first.dim(), inputs->sizes, mask_strides.data()};
+    reduction.where = &mask;
+  }
+  if (pairs) {
+    reduce_pairs(on, x, reduction, vsum_format_of(out_dtype).size);
+  } else {
+    on->reduce(x.device(), reduction);
+  }
   return out;
+}
+
+// The function of _reduce or _select, which have no correction.
+vsum_function uncorrected(int64_t code, int64_t dtype) {
+  const auto function = static_cast<vsum_function>(code);
+  TORCH_CHECK(vsum_recipe_of(function).term != VSUM_TERM_MOMENTS || is_total(dtype),
+              "vsum: this operator rounds no variance; use vsum.var");
+  return function;
+}
+
+// The result of finishing totals, whose own dimensions are the last `own`.
+at::Tensor empty_result(const at::Tensor &totals, vsum_dtype total, int64_t own, int64_t dtype) {
+  const bool of_doubles = total >= VSUM_TOTAL_F64 && total != VSUM_MOMENTS_F32;
+  const at::ScalarType type =
+      result_type(type_of(dtype), "dtype", /*complex=*/false, of_doubles, /*of_integers=*/false);
+  const c10::SymIntArrayRef shape = totals.sym_sizes().slice(0, totals.dim() - own);
+  if (totals.is_meta()) return at::empty_symint(shape, totals.options().dtype(type));
+  return On(totals)->empty(C10_AS_INTARRAYREF_SLOW(shape), type);
+}
+
+}  // namespace
+
+at::Tensor reduce(const at::Tensor &x, int64_t function, int64_t dtype, at::OptionalIntArrayRef dim,
+                  bool keepdim, const std::optional<at::Tensor> &y) {
+  return perform({x, uncorrected(function, dtype), dtype, dim, keepdim, y ? &*y : nullptr});
+}
+
+at::Tensor select(const at::Tensor &x, int64_t function, int64_t dtype, at::OptionalIntArrayRef dim,
+                  bool keepdim, const std::optional<at::Tensor> &where, bool skip_nan) {
+  return perform(
+      {x, uncorrected(function, dtype), dtype, dim, keepdim, nullptr, given(where), skip_nan});
+}
+
+std::tuple<at::Tensor, at::Tensor> variance(const at::Tensor &x, int64_t function, int64_t dtype,
+                                            at::OptionalIntArrayRef dim, bool keepdim,
+                                            const std::optional<at::Tensor> &where,
+                                            int64_t correction, bool with_mean) {
+  TORCH_CHECK((function == VSUM_VAR || function == VSUM_STD) && !is_total(dtype),
+              "vsum: this operator only rounds a variance or its root; use vsum.var or vsum.std");
+  check_correction(correction);
+  at::Tensor mean;
+  Request request = {x, static_cast<vsum_function>(function), dtype, dim, keepdim};
+  request.where = given(where);
+  request.correction = correction;
+  if (x.is_complex()) {
+    if (with_mean) mean = select(x, VSUM_MEAN, dtype, dim, keepdim, where, false);
+    request.dtype = std::abs(dtype);  // the type of the parts
+  } else if (with_mean) {
+    request.mean = &mean;
+  }
+  at::Tensor result = perform(request);
+  if (!with_mean) {
+    mean = x.is_meta() ? at::empty(0, result.options()) : On(x)->empty(0, result.scalar_type());
+  }
+  return {std::move(result), std::move(mean)};
 }
 
 void sum_into(const at::Tensor &data, const at::Tensor &out) {
@@ -202,19 +300,22 @@ void sum_into(const at::Tensor &data, const at::Tensor &out) {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes a SymInt by value
 at::Tensor finish(const at::Tensor &totals, int64_t function, int64_t dtype, c10::SymInt divisor) {
   const vsum_dtype total = check_totals(totals, totals.sym_size(-1), "totals");
-  const at::ScalarType type = result_type(type_of(dtype), "dtype", /*complex=*/false,
-                                          total >= VSUM_TOTAL_F64, /*of_integers=*/false);
-  const c10::SymIntArrayRef shape = totals.sym_sizes().slice(0, totals.dim() - 1);
-  if (totals.is_meta()) return at::empty_symint(shape, totals.options().dtype(type));
-  const On on(totals);
-  at::Tensor out = on->empty(C10_AS_INTARRAYREF_SLOW(shape), type);
-  const int64_t count = out.numel();
-  const vsum_tensor input = {totals.const_data_ptr(), total, 0, 1, &count, nullptr};
-  vsum_reduction reduction =
-      describe(static_cast<vsum_function>(function), input, out, dtype_of(type));
-  reduction.kept = count != 1;
-  reduction.divisor = divisor.expect_int();
-  on->reduce(totals.device(), reduction);
+  at::Tensor out = empty_result(totals, total, 1, dtype);
+  if (totals.is_meta()) return out;
+  finish_into(out, totals, total, 1, static_cast<vsum_function>(function), divisor.expect_int(), 0);
+  return out;
+}
+
+at::Tensor finish_moments(const at::Tensor &moments, int64_t function, int64_t dtype,
+                          int64_t correction, bool of_parts) {
+  const vsum_dtype total = check_totals(moments, moments.sym_size(-1), "moments");
+  TORCH_CHECK(vsum_is_moments(total) && (!of_parts || moments.sym_size(-2) == 2),
+              "vsum: moments is not the state of a vsum.Statistics; use one");
+  check_correction(correction);
+  const int64_t parts = of_parts ? 2 : 1;
+  at::Tensor out = empty_result(moments, total, parts, dtype);
+  if (moments.is_meta()) return out;
+  finish_into(out, moments, total, parts, static_cast<vsum_function>(function), 0, correction);
   return out;
 }
 

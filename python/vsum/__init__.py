@@ -1,4 +1,4 @@
-"""Sums, means, norms, dots and scatter sums, exactly rounded.
+"""Sums, means, variances, norms, dots and scatter sums, exactly rounded.
 
 Importing this registers `torch.ops.vsum.sum`.
 """
@@ -9,7 +9,7 @@ from . import _loader, _vmap  # noqa: F401 (they register the operators)
 from ._accumulator import Accumulator
 from ._clipping import clip_grad_norm_
 from ._paths import get_include, get_library_dir
-from ._reductions import dot, mean, sum, vector_norm
+from ._reductions import dot, mean, nanmean, nansum, std, std_mean, sum, var, var_mean, vector_norm
 from ._scatters import index_add, index_add_, scatter_add, scatter_add_
 from ._total_norm import get_total_norm
 
@@ -23,9 +23,15 @@ __all__ = [
     "index_add",
     "index_add_",
     "mean",
+    "nanmean",
+    "nansum",
     "scatter_add",
     "scatter_add_",
+    "std",
+    "std_mean",
     "sum",
+    "var",
+    "var_mean",
     "vector_norm",
 ]
 

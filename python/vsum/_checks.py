@@ -4,7 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Iterable, Iterator
-from numbers import Number
+from numbers import Number, Real
 from typing import Any
 
 import torch
@@ -132,6 +132,12 @@ def check_for_greatest(tensor: Tensor, name: str) -> None:
         )
 
 
+def check_mask(where: Tensor, x: Tensor) -> None:
+    """Checks `where` as the binding does, for a call that torch is to take."""
+    if not (is_dtensor(x) or is_dtensor(where)):
+        _ops.select(x.detach(), _ops.ONLY_CHECK, 0, None, False, where, False)
+
+
 def _index(value: Any) -> int | None:
     try:
         return None if isinstance(value, bool) else operator.index(value)
@@ -180,9 +186,31 @@ def number(value: Any, name: str) -> float:
 
 def check_order(order: Any, name: str, alternative: str) -> float:
     value = number(order, name)
-    if value not in (2, math.inf):
-        raise ValueError(f"vsum: {name} is {order!r}; use 2 or inf, or else {alternative}")
+    if value not in (1, 2, math.inf):
+        raise ValueError(f"vsum: {name} is {order!r}; use 1, 2 or inf, or else {alternative}")
     return value
+
+
+def correction(value: Any, unbiased: Any = None) -> int:
+    """A variance's correction, from either of its spellings."""
+    if unbiased is not None:
+        if type(unbiased) is not bool:
+            raise TypeError(f"vsum: unbiased is {unbiased!r}; use True or False, or correction=")
+        if value is not None:
+            raise TypeError("vsum: unbiased and correction are both given; pass only correction")
+        return int(unbiased)
+    if value is None:
+        return 1
+    whole = value if type(value) is int else _index(value)
+    if whole is None and isinstance(value, Real) and float(value).is_integer():
+        whole = math.floor(value)
+    if whole is None or not -(2**61) <= whole <= 2**61:
+        error = ValueError if isinstance(value, Real) and type(value) is not bool else TypeError
+        raise error(
+            f"vsum: correction is {value!r}; use a whole number no further than 2^61 from zero, "
+            "such as 1 for a sample or 0 for a population"
+        )
+    return whole
 
 
 def _check_the_out_form(data: Tensor, out: Tensor) -> None:

@@ -10,11 +10,12 @@ from . import _loader  # noqa: F401 (it registers the operators)
 
 Dims = Sequence[int] | None
 
-ONLY_CHECK, SUM, MEAN, NORM, DOT = range(5)
+ONLY_CHECK, SUM, MEAN, NORM, DOT, NORM_1, VAR, STD = range(8)
 
 # In place of a result type, these ask for exact totals, along a new last dimension of int64 words.
 TOTALS = 32  # as narrow as the terms allow
 WIDEST_TOTALS = 35
+MOMENTS, WIDEST_MOMENTS = 36, 37  # the same for VAR: a count, a sum and a sum of squares
 
 _RESULT_CODES = {
     None: 0,
@@ -32,10 +33,15 @@ _ops = torch.ops.vsum
 sum_as: Callable[..., Tensor] = _ops._sum_as.default
 along: Callable[[Tensor, int, int], Tensor] = _ops._along.default
 reduce: Callable[[Tensor, int, int, Dims, bool, Tensor | None], Tensor] = _ops._reduce.default
+select: Callable[[Tensor, int, int, Dims, bool, Tensor | None, bool], Tensor] = _ops._select.default
+variance: Callable[
+    [Tensor, int, int, Dims, bool, Tensor | None, int, bool], tuple[Tensor, Tensor]
+] = _ops._variance.default
 total_norm: Callable[[Sequence[Tensor], int], Tensor] = _ops._total_norm.default
 clip: Callable[[Sequence[Tensor], Tensor, float, Tensor | None], None] = _ops._clip.default
 clipped: Callable[[Sequence[Tensor], Tensor, Tensor], list[Tensor]] = _ops._clipped.default
 finish: Callable[[Tensor, int, int, int], Tensor] = _ops._finish.default
+finish_moments: Callable[[Tensor, int, int, int, bool], Tensor] = _ops._finish_moments.default
 add: Callable[[Tensor, Sequence[Tensor]], None] = _ops._add.default
 merge: Callable[[Tensor, Tensor], None] = _ops._merge.default
 assign: Callable[[Tensor, Tensor], None] = _ops._assign.default

@@ -1,5 +1,6 @@
 """Rules for torch.vmap. The batch becomes a kept dimension, so a reduction stays one call."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ def _member(batch: Tensor) -> Tensor:
 
 
 def _reduce_rule(
+    op: Callable[..., Any],
     info: Any,
     batch_dims: tuple[Any, ...],
     x: Tensor,
@@ -25,26 +27,35 @@ def _reduce_rule(
     code: int,
     dim: _ops.Dims,
     keepdim: bool,
-    y: Tensor | None,
-) -> tuple[Tensor, int]:
+    other: Tensor | None,
+    *options: Any,
+) -> tuple[Any, Any]:
+    """For `reduce`, whose other tensor is y, and `select` and `variance`, whose is `where`."""
     x = _batch_first(x, batch_dims[0])
-    y = None if y is None else _batch_first(y, batch_dims[-1])
-    one = _ops.outline(_member(x), function, code, dim, keepdim, None if y is None else _member(y))
-    ndim = max(x.ndim, 0 if y is None else y.ndim) - 1
+    other = None if other is None else _batch_first(other, batch_dims[5])
+    member = None if other is None else _member(other)
+    one = op(_member(x), function, code, dim, keepdim, member, *options)
+    ndim = max(x.ndim, 0 if other is None else other.ndim) - 1
 
     def aligned(batch: Tensor) -> Tensor:
         # Dimension 1 is new and is always reduced, since no dimensions at all would mean every one.
         return batch[(slice(None), *[None] * (ndim + 2 - batch.ndim))]
 
+    x = aligned(x.expand(info.batch_size, *x.shape[1:]))
+    other = None if other is None else aligned(other)
     dims = [1, *(d + 2 for d in _ops.reduced_dims(dim, ndim))]
-    result = _ops.reduce(aligned(x), function, code, dims, False, None if y is None else aligned(y))
-    return result.view(info.batch_size, *one.shape), 0
+    result = op(x, function, code, dims, False, other, *options)
+    if op is not _ops.variance:
+        return result.view(info.batch_size, *one.shape), 0
+    (spread, mean), with_mean = result, options[1]
+    spread = spread.view(info.batch_size, *one[0].shape)
+    return ((spread, mean.view(spread.shape)), (0, 0)) if with_mean else ((spread, mean), (0, None))
 
 
 def _finish_rule(
-    _: Any, batch_dims: tuple[Any, ...], totals: Tensor, function: int, code: int, divisor: int
+    op: Callable[..., Tensor], _: Any, batch_dims: tuple[Any, ...], totals: Tensor, *options: Any
 ) -> tuple[Tensor, int]:
-    return _ops.finish(_batch_first(totals, batch_dims[0]).contiguous(), function, code, divisor), 0
+    return op(_batch_first(totals, batch_dims[0]).contiguous(), *options), 0
 
 
 def _total_norm_rule(
@@ -107,7 +118,10 @@ def _scatter_rule(
 
 torch.library.register_vmap("vsum::_index_add", partial(_scatter_rule, True))
 torch.library.register_vmap("vsum::_scatter_add", partial(_scatter_rule, False))
-torch.library.register_vmap("vsum::_reduce", _reduce_rule)
-torch.library.register_vmap("vsum::_finish", _finish_rule)
+torch.library.register_vmap("vsum::_reduce", partial(_reduce_rule, _ops.reduce))
+torch.library.register_vmap("vsum::_select", partial(_reduce_rule, _ops.select))
+torch.library.register_vmap("vsum::_variance", partial(_reduce_rule, _ops.variance))
+torch.library.register_vmap("vsum::_finish", partial(_finish_rule, _ops.finish))
+torch.library.register_vmap("vsum::_finish_moments", partial(_finish_rule, _ops.finish_moments))
 torch.library.register_vmap("vsum::_total_norm", _total_norm_rule)
 torch.library.register_vmap("vsum::sum", _sum_rule)
