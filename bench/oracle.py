@@ -1,11 +1,12 @@
-"""True sums, means, norms and dots in Python's integers. It shares no code or method with vsum.
+"""True sums, means, variances, norms and dots in Python's integers and fractions.
 
-Tensors may be on any device. The time goes with the number of outputs, a few microseconds each,
-and with the number of elements in rows too short to gather by exponent.
+It shares no code with vsum. Tensors may be on any device. The time goes with the number of outputs,
+a few microseconds each, and with the number of elements in rows too short to gather by exponent.
 """
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
+from fractions import Fraction
 from operator import lshift
 
 import torch
@@ -31,6 +32,7 @@ _CHUNK = 2**24  # elements at a time
 _LANES = 64  # cells for each exponent, so that a GPU's atomic additions do not queue on one
 
 _Terms = list[tuple[Tensor, Tensor]]  # pairs of integers and exponents, which sum to the values
+_Quotient = tuple[int, int, set[str], int]  # a total, its exponent, its specials and a divisor
 
 
 def _split(x: Tensor) -> tuple[_Terms, Tensor]:
@@ -119,39 +121,93 @@ def _from_bits(patterns: list[int], dtype: torch.dtype) -> Tensor:
     return torch.tensor(signed, dtype=getattr(torch, f"int{8 * dtype.itemsize}")).view(dtype)
 
 
+def _variances(parts: list[Tensor], counts: list[int], correction: int) -> Iterator[_Quotient]:
+    """Each row's variance. `parts` is the rows, or their real and imaginary parts."""
+    totals = [zip(_totals(part, None), _totals(part, part), strict=True) for part in parts]
+    for n, *moments in zip(counts, *totals, strict=True):
+        if not n or any(specials for (_, _, specials), _ in moments):
+            yield 0, 0, {"nan"}, 1
+            continue
+        spread = sum(
+            squares * Fraction(2) ** square_unit - (total * Fraction(2) ** unit) ** 2 / n
+            for (total, unit, _), (squares, square_unit, _) in moments
+        )
+        if n <= correction:
+            yield 0, 0, {"inf" if spread else "nan"}, 1
+        else:
+            variance = Fraction(spread, n - correction)
+            unit = 1 - (variance.denominator & -variance.denominator).bit_length()
+            yield variance.numerator, unit, set(), variance.denominator >> -unit
+
+
+def _cleared(rows: Tensor, mask: Tensor) -> Tensor:
+    """With zeros where the mask is false."""
+    if rows.is_floating_point() and rows.element_size() == 1:  # float8_e8m0fnu has no zero
+        rows = rows.float()
+    integers = rows.view(getattr(torch, f"int{8 * rows.element_size()}"))
+    return integers.masked_fill(~mask, 0).view(rows.dtype)
+
+
 def expected(
     function: str,
     *inputs: Tensor,
     dim: int | Sequence[int] | None = None,
     keepdim: bool = False,
     dtype: torch.dtype | None = None,
+    where: Tensor | None = None,
+    correction: int = 1,
+    ord: int = 2,
 ) -> Tensor:
-    """What vsum's "sum", "mean", "vector_norm" or "dot" must return, as a CPU tensor."""
+    """What vsum's function of this name must return, as a CPU tensor.
+
+    It is "sum", "mean", "nansum", "nanmean", "var", "std", "vector_norm" or "dot".
+    """
     operands = torch.broadcast_tensors(*(x.detach().resolve_conj().resolve_neg() for x in inputs))
     x = operands[0]
     dims = [dim] if isinstance(dim, int) else dim or range(x.ndim)
     reduced = sorted(d % x.ndim for d in dims) if x.ndim else []
     kept = [d for d in range(x.ndim) if d not in reduced]
     shape = [x.shape[d] if d in kept else 1 for d in range(x.ndim) if keepdim or d in kept]
-    count = math.prod(x.shape[d] for d in reduced)
-    rows = [each.permute(kept + reduced).reshape(math.prod(shape), count) for each in operands]
+    outputs, count = math.prod(shape), math.prod(x.shape[d] for d in reduced)
 
-    norm, pairs = function == "vector_norm", x.is_complex() and function != "vector_norm"
-    if x.is_complex():
-        parts = torch.view_as_real(rows[0])
-        rows = [parts.mT.flatten(0, 1) if pairs else parts.flatten(1)]
+    def as_rows(tensor: Tensor) -> Tensor:
+        return tensor.permute(kept + reduced).reshape(outputs, count)
+
+    rows, counts = as_rows(x), [count] * outputs
+    parts = list(torch.view_as_real(rows).unbind(2)) if x.is_complex() else [rows]
+    if function.startswith("nan"):
+        function = function.removeprefix("nan")
+        mask = ~(parts[0].double().isnan() | parts[-1].double().isnan())
+    else:
+        mask = None if where is None else as_rows(where.to(x.device).expand(x.shape))
+    if mask is not None:
+        parts, counts = [_cleared(part, mask) for part in parts], mask.count_nonzero(1).tolist()
     if dtype is None:
-        whole_numbers = function == "sum" and not rows[0].is_floating_point()
-        wide = any(each.dtype == torch.float64 for each in rows)
+        whole_numbers = function == "sum" and not parts[0].is_floating_point()
+        wide = any(each.dtype in (torch.float64, torch.complex128) for each in operands)
         dtype = torch.int64 if whole_numbers else torch.float64 if wide else torch.float32
     dtype = dtype.to_real()
 
-    totals = _totals(rows[0], rows[-1] if norm or function == "dot" else None)
-    divisor = count if function == "mean" else 1
-    if dtype == torch.int64:
-        patterns = [total for total, _, _ in totals]
+    pairs = x.is_complex() and function in ("sum", "mean")
+    quotients: Iterable[_Quotient]
+    if function in ("var", "std"):
+        quotients = _variances(parts, counts, correction)
     else:
-        patterns = [_rounded(*total, dtype, divisor, 2 if norm else 1) for total in totals]
+        rows, factors = parts[0], None
+        if pairs:
+            rows, counts = torch.stack(parts, 1).flatten(0, 1), [n for n in counts for _ in parts]
+        elif function == "vector_norm":
+            rows = torch.cat(parts, 1) if x.is_complex() else rows
+            factors = rows if ord == 2 else rows.double().sign().half()
+        elif function == "dot":
+            factors = as_rows(operands[1])
+        divisors = counts if function == "mean" else [1] * len(counts)
+        quotients = ((*total, n) for total, n in zip(_totals(rows, factors), divisors, strict=True))
+    root = {"std": 2, "vector_norm": ord}.get(function, 1)
+    patterns = [
+        total if dtype == torch.int64 else _rounded(total, unit, specials, dtype, divisor, root)
+        for total, unit, specials, divisor in quotients
+    ]
     result = _from_bits(patterns, dtype)
     return (result.view(dtype.to_complex()) if pairs else result).view(shape)
 
