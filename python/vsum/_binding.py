@@ -19,7 +19,7 @@ def file_name(csrc: Path) -> str:
     build = (torch.version.git_version, torch.version.cuda, torch.compiled_with_cxx11_abi())
     digest = hashlib.sha256(repr((*build, platform.machine())).encode())
     tables = [csrc / f"core/{name}.h" for name in ("functions", "formats", "total")]
-    own = [*csrc.glob("torch/*.cpp"), *csrc.glob("torch/*.h"), *csrc.glob("include/*.h")]
+    own = [*csrc.glob("torch/**/*.cpp"), *csrc.glob("torch/**/*.h"), *csrc.glob("include/*.h")]
     for source in sorted(own + tables):
         digest.update(source.read_bytes())
     return f"binding-torch{torch.__version__}-{digest.hexdigest()[:16]}.so"
@@ -56,9 +56,9 @@ def _build(csrc: Path, library: Path, folder: Path) -> None:
         (work / "torch-lib").symlink_to(cpp_extension.TORCH_LIB_PATH)
         cpp_extension.TORCH_LIB_PATH = str(work / "torch-lib")
         # One unit, because nearly all of the time goes to torch's headers.
-        sources = sorted(source.name for source in csrc.glob("torch/*.cpp"))
+        sources = sorted(source.relative_to(csrc) for source in csrc.glob("torch/**/*.cpp"))
         unit = work / "binding.cpp"
-        unit.write_text("".join(f'#include "csrc/torch/{name}"\n' for name in sources))
+        unit.write_text("".join(f'#include "csrc/{name}"\n' for name in sources))
         flags = ["-O2", "-fvisibility=hidden", "-Icsrc", "-Icsrc/include"]
         cpp_extension.load(
             name="binding",

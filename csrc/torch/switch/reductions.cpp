@@ -1,0 +1,293 @@
+// aten's sums, means, variances, norms and dots.
+//
+// A *plain* call is one that torch takes on every device, with no warning and no names. It goes
+// straight to vsum. Any other runs torch's kernel first, which settles errors, warnings and the
+// result's form, and vsum then overwrites the values.
+#include <ATen/core/ivalue.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/_foreach_copy.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/real.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "../backend.h"
+#include "../checks.h"
+#include "../kernels.h"
+#include "../shapes.h"
+#include "kernels.h"
+
+namespace vsum::aten {
+namespace {
+
+// Later versions of torch have no named tensors.
+template <class Tensor>
+auto has_names(const Tensor &tensor, int) -> decltype(tensor.has_names()) {
+  return tensor.has_names();
+}
+
+template <class Tensor>
+bool has_names(const Tensor &, ...) {
+  return false;
+}
+
+// The same elements without names, which most views refuse.
+at::Tensor unnamed(const at::Tensor &x) {
+  if (!has_names(x, 0)) return x;
+  return x.new_empty(0).set_(x.storage(), x.storage_offset(), x.sizes(), x.strides());
+}
+
+bool is_readable(const at::Tensor &x) {
+  return dtype_of(x.scalar_type()) && x.dim() <= kMostDims &&
+         x.numel() <= VSUM_MAX_ELEMENTS >> x.is_complex();
+}
+
+// Whether every value of one real type is a value of the other.
+bool widens(at::ScalarType from, at::ScalarType to) {
+  return from == to || (is_rounded(from) && c10::elementSize(from) < c10::elementSize(to));
+}
+
+struct Reduction {
+  vsum_function function;
+  Dims dim;
+  bool keepdim;
+  bool skip_nan = false;
+  int64_t correction = 0;
+
+  bool varies() const {
+    return vsum_recipe_of(function).term == VSUM_TERM_MOMENTS;
+  }
+
+  // For types that are plain. The degrees of freedom must be positive, or torch warns.
+  bool is_plain_for(const at::Tensor &x) const {
+    uint64_t kept = 0;
+    if (has_names(x, 0) || !is_readable(x) || !passes([&] { kept = kept_dims(dim, x.dim()); })) {
+      return false;
+    }
+    if (!varies()) return true;
+    int64_t terms = 1;
+    for (int64_t d = 0; d < x.dim(); ++d) terms *= kept >> d & 1 ? 1 : x.size(d);
+    return x.numel() && terms > correction;
+  }
+
+  // torch converts its input to the result's type. That is skipped where no value would change.
+  at::Tensor input_for(at::Tensor x, at::ScalarType type) const {
+    if (x.scalar_type() == type) return x;
+    if (c10::isComplexType(type) && !x.is_complex()) return x.to(type);
+    const bool of_values = vsum_recipe_of(function).term == VSUM_TERM_VALUE;
+    if (x.is_complex() && of_values && !c10::isComplexType(type)) x = at::real(x);
+    const at::ScalarType part = c10::toRealValueType(type);
+    if (widens(c10::toRealValueType(x.scalar_type()), part)) return x;
+    return x.to(x.is_complex() ? c10::toComplexType(part) : part);
+  }
+
+  at::Tensor of(const at::Tensor &x, at::ScalarType type) const {
+    if (varies()) return std::get<0>(with_mean(x, type, false));
+    return select(input_for(x, type), function, dtype_of(type), dim, keepdim, std::nullopt,
+                  skip_nan);
+  }
+
+  Pair with_mean(const at::Tensor &x, at::ScalarType type, bool wanted = true) const {
+    return variance(input_for(x, c10::toRealValueType(type)), function, dtype_of(type), dim,
+                    keepdim, std::nullopt, correction, wanted);
+  }
+
+  // For real x, and an `out` of the result's type. Returns false if `out` turns out to be strided.
+  bool write(const at::Tensor &x, const at::Tensor &out) const {
+    const uint64_t kept = kept_dims(dim, x.dim());
+    const c10::SymDimVector shape = shape_of_result(x.sym_sizes(), kept, keepdim);
+    at::native::resize_output(out, C10_AS_INTARRAYREF_SLOW(shape));
+    if (!out.is_contiguous()) return false;
+    const at::Tensor converted = input_for(x, out.scalar_type());
+    check_storage(converted, "input");
+    check_storage(out, "out");
+    const vsum_tensor input = describe(converted);
+    vsum_reduction reduction = describe(function, input, out, dtype_of(out.scalar_type()));
+    reduction.kept = kept;
+    reduction.skip_nan = skip_nan;
+    reduction.correction = correction;
+    if (out.numel()) On(x)->reduce(x.device(), reduction);
+    return true;
+  }
+};
+
+at::Tensor overwrite(const TensorCall &call, const Reduction &reduction, const at::Tensor &x) {
+  const at::Tensor input = call.out && call.out->is_alias_of(x) ? x.clone() : x;
+  at::Tensor result = call.torchs();
+  const at::ScalarType type = result.scalar_type();
+  if (is_exact_already(type)) return result;
+  if (is_readable(x) && (is_usual(type) || type == at::kComplexHalf)) {
+    unnamed(result).copy_(reduction.of(unnamed(input), type));
+  } else {
+    warn_once(call.op, Refusal::kArguments);
+  }
+  return result;
+}
+
+// `type` is the result's, if the types make a plain call.
+at::Tensor run(const TensorCall &call, const Reduction &reduction, const at::Tensor &x,
+               OptionalType type) {
+  if (type && reduction.is_plain_for(x)) {
+    if (!call.out) return reduction.of(x, *type);
+    const at::Tensor &out = *call.out;
+    if (out.scalar_type() == *type && out.device() == x.device() && !x.is_complex() &&
+        !has_names(out, 0) && !out.is_alias_of(x) && reduction.write(x, out)) {
+      return out;
+    }
+  }
+  return overwrite(call, reduction, x);
+}
+
+std::optional<int64_t> whole_number(const std::optional<at::Scalar> &correction) {
+  if (!correction) return 1;
+  if (correction->isComplex()) return std::nullopt;
+  const double value = correction->toDouble();
+  if (value != std::trunc(value) || std::abs(value) >= 0x1p53) return std::nullopt;
+  return static_cast<int64_t>(value);
+}
+
+// Zero for an order that vsum lacks.
+vsum_function norm_of_order(const at::Scalar &ord) {
+  if (ord.isComplex() || ord.isBoolean()) return ord.equal(true) ? VSUM_NORM_1 : 0;
+  return ord.toDouble() == 2 ? VSUM_NORM : ord.toDouble() == 1 ? VSUM_NORM_1 : 0;
+}
+
+// A greatest or least magnitude adds nothing up.
+template <class Result>
+Result other_norm(const Call<Result> &call, const at::Scalar &ord) {
+  const bool extreme = ord.isFloatingPoint() && std::isinf(ord.toDouble());
+  return extreme ? call.torchs() : call.refuse(Refusal::kOrder);
+}
+
+// A norm's dtype may only widen.
+OptionalType plain_type_of_norm(const at::Tensor &x, OptionalType dtype) {
+  const at::ScalarType from = x.scalar_type(), to = dtype.value_or(from);
+  const bool plain = is_usual(from) && is_usual(to) && x.is_complex() == c10::isComplexType(to) &&
+                     widens(c10::toRealValueType(from), c10::toRealValueType(to));
+  return plain ? OptionalType(c10::toRealValueType(to)) : std::nullopt;
+}
+
+// On CUDA a launch takes longer than a small tensor's norm, and a model has many small tensors of
+// each shape. So those become the rows of one matrix. Fills in their places in `norms`.
+void batch_small_norms(vsum_function function, at::TensorList tensors, OptionalType dtype,
+                       std::vector<at::Tensor> &norms) {
+  constexpr int64_t kMostElements = 1 << 16;
+  constexpr size_t kFewestRows = 8, kMostRows = 256;  // the matrix has at most 2^24 elements
+  using Kind = std::tuple<at::DeviceIndex, at::ScalarType, std::vector<int64_t>>;
+  std::map<Kind, std::vector<size_t>> places_by_kind;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const at::Tensor &x = tensors[i];
+    if (x.is_cuda() && x.dim() && x.numel() && x.numel() <= kMostElements && x.is_contiguous()) {
+      check_storage(x, "a member of the list");
+      places_by_kind[{x.get_device(), x.scalar_type(), x.sizes().vec()}].push_back(i);
+    }
+  }
+  for (const auto &[kind, all] : places_by_kind) {
+    for (c10::ArrayRef<size_t> places = all; places.size() >= kFewestRows;) {
+      const at::Tensor &first = tensors[places.front()];
+      const at::ScalarType type = *plain_type_of_norm(first, dtype);
+      const On on(first);
+      std::vector<at::Tensor> rows, results;
+      for (const size_t i : places.slice(0, std::min(places.size(), kMostRows))) {
+        rows.push_back(tensors[i]);
+        results.push_back(norms[i] = on->empty({}, type));
+      }
+      const at::Tensor matrix = at::cat(rows).reshape({-1, first.numel()});
+      const int64_t along = 1;
+      at::_foreach_copy_(results, Reduction{function, along, false}.of(matrix, type).unbind());
+      places = places.slice(rows.size());
+    }
+  }
+}
+
+}  // namespace
+
+template <vsum_function function, bool skip_nan>
+at::Tensor sum_or_mean(const TensorCall &call, const at::Tensor &x, Dims dim, bool keepdim,
+                       OptionalType dtype) {
+  const at::ScalarType from = x.scalar_type(), type = dtype.value_or(from);
+  const bool plain = x.is_complex()
+                         ? type == from && is_usual(type) && !skip_nan
+                         : is_rounded(type) && (is_rounded(from) || is_exact_already(from));
+  return run(call, {function, dim, keepdim, skip_nan}, x, plain ? type : OptionalType());
+}
+
+template <vsum_function function>
+at::Tensor spread(const TensorCall &call, const at::Tensor &x, Dims dim,
+                  const std::optional<at::Scalar> &correction, bool keepdim) {
+  const std::optional<int64_t> whole = whole_number(correction);
+  if (!whole) return call.refuse(Refusal::kCorrection);
+  return run(call, {function, dim, keepdim, false, *whole}, x, plain_type_of_norm(x, std::nullopt));
+}
+
+template <vsum_function function>
+Pair spread_and_mean(const Call<Pair> &call, const at::Tensor &x, Dims dim,
+                     const std::optional<at::Scalar> &correction, bool keepdim) {
+  const std::optional<int64_t> whole = whole_number(correction);
+  if (!whole) return call.refuse(Refusal::kCorrection);
+  const at::ScalarType type = x.scalar_type();
+  if (!is_readable(x) || !(is_usual(type) || type == at::kComplexHalf)) {
+    return call.refuse(Refusal::kArguments);
+  }
+  const Reduction reduction = {function, dim, keepdim, false, *whole};
+  if (is_usual(type) && reduction.is_plain_for(x)) return reduction.with_mean(x, type);
+  Pair result = call.torchs();
+  const Pair exact = reduction.with_mean(unnamed(x), type);
+  unnamed(std::get<0>(result)).copy_(std::get<0>(exact));
+  unnamed(std::get<1>(result)).copy_(std::get<1>(exact));
+  return result;
+}
+
+at::Tensor vector_norm(const TensorCall &call, const at::Tensor &x, const at::Scalar &ord, Dims dim,
+                       bool keepdim, OptionalType dtype) {
+  const vsum_function function = norm_of_order(ord);
+  if (!function) return other_norm(call, ord);
+  if (function == VSUM_NORM_1 && x.is_complex()) return call.refuse(Refusal::kComplexMagnitudes);
+  return run(call, {function, dim, keepdim}, x, plain_type_of_norm(x, dtype));
+}
+
+std::vector<at::Tensor> norm_of_each(const Call<std::vector<at::Tensor>> &call,
+                                     at::TensorList tensors, const at::Scalar &ord,
+                                     OptionalType dtype) {
+  const Reduction reduction = {norm_of_order(ord), std::nullopt, false};
+  if (!reduction.function) return other_norm(call, ord);
+  if (tensors.empty() || ord.isBoolean()) return call.refuse(Refusal::kArguments);
+  for (const at::Tensor &x : tensors) {
+    if (reduction.function == VSUM_NORM_1 && x.is_complex()) {
+      return call.refuse(Refusal::kComplexMagnitudes);
+    }
+    if (!(x.is_cpu() || x.is_cuda()) || !plain_type_of_norm(x, dtype) || !is_readable(x)) {
+      return call.refuse(Refusal::kArguments);
+    }
+  }
+  std::vector<at::Tensor> norms(tensors.size());
+  batch_small_norms(reduction.function, tensors, dtype, norms);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const at::Tensor &x = tensors[i];
+    if (!norms[i].defined()) norms[i] = reduction.of(x, *plain_type_of_norm(x, dtype));
+  }
+  return norms;
+}
+
+at::Tensor dot(const TensorCall &call, const at::Tensor &x, const at::Tensor &y) {
+  const at::ScalarType type = x.scalar_type();
+  if (is_exact_already(type)) return call.torchs();
+  if (x.is_complex()) return call.refuse(Refusal::kComplexDot);
+  if (!is_rounded(type) || y.scalar_type() != type || x.dim() != 1 || x.sizes() != y.sizes() ||
+      x.device() != y.device() || !is_readable(x)) {
+    return call.refuse(Refusal::kArguments);
+  }
+  return reduce(x, VSUM_DOT, dtype_of(type), std::nullopt, false, y);
+}
+
+template decltype(sum_or_mean<VSUM_SUM>) sum_or_mean<VSUM_SUM>;
+template decltype(sum_or_mean<VSUM_SUM>) sum_or_mean<VSUM_SUM, true>;
+template decltype(sum_or_mean<VSUM_SUM>) sum_or_mean<VSUM_MEAN>;
+template decltype(spread<VSUM_VAR>) spread<VSUM_VAR>;
+template decltype(spread<VSUM_VAR>) spread<VSUM_STD>;
+template decltype(spread_and_mean<VSUM_VAR>) spread_and_mean<VSUM_VAR>;
+template decltype(spread_and_mean<VSUM_VAR>) spread_and_mean<VSUM_STD>;
+
+}  // namespace vsum::aten

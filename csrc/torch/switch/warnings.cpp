@@ -1,0 +1,45 @@
+// The warnings for calls that the switch leaves to torch.
+#include <atomic>
+
+#include "call.h"
+
+namespace vsum::aten {
+namespace {
+
+const char *words_for(Refusal refusal) {
+  switch (refusal) {
+    case Refusal::kOrder:
+      return "only norms of order 1 and 2 are exact; for an exact sum of the rounded powers, use "
+             "x.abs().pow(ord).sum()";
+    case Refusal::kComplexMagnitudes:
+      return "a complex norm of order 1 adds square roots; for an exact sum of the rounded "
+             "magnitudes, use x.abs().sum()";
+    case Refusal::kComplexDot:
+      return "only real dots are exact; take the dots of .real and .imag";
+    case Refusal::kCorrection:
+      return "correction is not a whole number within 2^53; use correction=0 and scale the result";
+    case Refusal::kAlpha:
+      return "alpha is not 1; pass alpha * source instead";
+    case Refusal::kOtherScatter:
+      return "reduce is a product or a mean, and only sums are exact; for a mean, scatter the sum "
+             "and divide it by the counts";
+    case Refusal::kFrequencies:
+      return "scale_grad_by_freq rounds each term; leave it off, and divide the gradient by the "
+             "counts";
+    case Refusal::kArguments:
+      break;
+  }
+  return "vsum does not take these arguments; use float64, float32, bfloat16, float16, complex64 "
+         "or complex128, on one device, with indices in range and a result that is not expanded";
+}
+
+}  // namespace
+
+void warn_once(const char *op, Refusal refusal) {
+  static std::atomic<unsigned> warned = 0;
+  const unsigned bit = 1U << static_cast<int>(refusal);
+  if (warned.fetch_or(bit) & bit && !c10::WarningUtils::get_warnAlways()) return;
+  TORCH_WARN("vsum: this ", op, " has torch's rounding, because ", words_for(refusal));
+}
+
+}  // namespace vsum::aten
