@@ -20,6 +20,11 @@ typedef struct vsum_bounds {
   double center, low, high;
 } vsum_bounds;
 
+VSUM_INLINE vsum_bounds vsum_bounds_of(vsum_interval sum) {
+  const vsum_bounds bounds = {sum.low, 0, vsum_add_up(sum.high, -sum.low)};
+  return bounds;
+}
+
 VSUM_INLINE void vsum_interval_add(vsum_interval *sum, double low, double high) {
   sum->low = vsum_add_down(sum->low, low);
   sum->high = vsum_add_up(sum->high, high);
@@ -280,6 +285,5 @@ VSUM_INLINE bool vsum_certify_interval(vsum_interval sum, vsum_test test, uint64
     *bits = vsum_special_output(sum.low, test);
     return true;
   }
-  const vsum_bounds bounds = {sum.low, 0, vsum_add_up(sum.high, -sum.low)};
-  return vsum_certify_bounds(bounds, test, bits);
+  return vsum_certify_bounds(vsum_bounds_of(sum), test, bits);
 }

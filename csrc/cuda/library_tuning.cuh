@@ -45,6 +45,8 @@ constexpr int kShortRowVectors = 24;
 constexpr int kMostTurnsUnsplit = 16;  // for rows that fill the card without splits
 // Adding in fp32 leaves few instructions for anything else, so its threads take more slots.
 constexpr int kFp32RowSlotsPerThread = 4, kFp32ColumnSlotsPerThread = 16;
+// Moments are long to join, so their teams are smaller too.
+constexpr int kMomentsRowSlotsPerThread = 2;
 
 // Other teams.
 constexpr int kEndsPerThread = 4;         // the most elements of a row's ragged ends
@@ -61,7 +63,7 @@ constexpr int kTurnsPerSplit = 2;
 constexpr int kMostPartialsToJoin = 8192;  // by one block
 
 // The exact kernel. Clearing and gathering its cells is costly, so its threads take more slots.
-constexpr int kExactBlocksPerSm = 5;
+constexpr int kExactBlocksPerSm = 5, kCountedBlocksPerSm = 4;
 constexpr int kExactSlotsPerThread = 8;
 
 // One thread redoes an output of up to this many terms. Its time can grow as their square.

@@ -63,6 +63,12 @@ struct Task {
   const vsum_layout &layout;
   vsum_dtype total;  // wide enough for the terms
   vsum_result result;
+  vsum_variance variance = {};
+
+  // Whether each output counts its own terms.
+  bool is_counted() const {
+    return layout.term == VSUM_TERM_MOMENTS || vsum_selects(&layout);
+  }
 
   Sink sink() const {
     return {layout.out, result, layout.times};

@@ -20,7 +20,7 @@ void order_repeated_outputs(vsum_dims *kept) {
 }
 
 // The wide engine reads dense operands of one type, whose vectors line up. The group engine rounds
-// a few terms sooner.
+// a few terms sooner, and magnitudes come to it only in lists, which saves their kernels.
 bool suits_wide(const Task &task) {
   const vsum_layout &layout = task.layout;
   const auto gap = reinterpret_cast<uintptr_t>(layout.data[VSUM_X]) -
@@ -28,8 +28,8 @@ bool suits_wide(const Task &task) {
   const int few = layout.dtypes[VSUM_X] != VSUM_F64 ? kFewNarrowTerms
                   : layout.operands == 1            ? kFewDoubles
                                                     : kFewDoubles / 2;
-  return vsum_is_dense(&layout) && layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] &&
-         gap % sizeof(uint4) == 0 &&
+  return layout.term != VSUM_TERM_MAGNITUDE && vsum_is_dense(&layout) &&
+         layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] && gap % sizeof(uint4) == 0 &&
          (vsum_is_total(task.result.dtype) || layout.reduced.count > few);
 }
 
@@ -49,10 +49,11 @@ Engine engine_for_dense(vsum_term term, vsum_dtype dtype) {
   switch (term) {
     case VSUM_TERM_VALUE:
       return dtype == VSUM_F64 ? Engine::kWide : Engine::kF32;
+    case VSUM_TERM_MAGNITUDE:
     case VSUM_TERM_SQUARE:
     case VSUM_TERM_PRODUCT:
       return Engine::kWide;
-    case VSUM_TERM_MAGNITUDE:
+    case VSUM_TERM_MOMENTS:
       break;
   }
   return Engine::kGroups;
@@ -61,7 +62,7 @@ Engine engine_for_dense(vsum_term term, vsum_dtype dtype) {
 static Engine engine_for(const Context &context, const Task &task) {
   const vsum_layout &layout = task.layout;
   if (vsum_is_total(layout.dtypes[VSUM_X])) return Engine::kTotals;
-  if (layout.kept.count != 1) return Engine::kGroups;
+  if (layout.kept.count != 1 || task.is_counted()) return Engine::kGroups;
   const Engine engine = engine_for_dense(layout.term, layout.dtypes[VSUM_X]);
   if (engine == Engine::kF32 && bounds_halves(context, task)) return Engine::kWide;
   return engine == Engine::kWide && !suits_wide(task) ? Engine::kGroups : engine;
@@ -88,7 +89,7 @@ void make_plan(const Context &context, const vsum_job &job, Plan *plan) {
   vsum_layout layout;
   vsum_make_layout(&job.reduction, job.term, 0, &layout);
   order_repeated_outputs(&layout.kept);
-  make_plan(context, Task{layout, job.total, job.result}, plan);
+  make_plan(context, Task{layout, job.total, job.result, job.variance}, plan);
 }
 
 void make_plan(const Context &context, vsum_term term, const Inputs &inputs, Sink sink,

@@ -21,6 +21,7 @@ __device__ __forceinline__ void with_term(vsum_term term, Visit visit) {
         return visit(Term<VSUM_TERM_MAGNITUDE>{});
       case VSUM_TERM_SQUARE:
       case VSUM_TERM_PRODUCT:  // it has two operands, and so never comes here
+      case VSUM_TERM_MOMENTS:  // nor do these, which have accumulators of their own
         return visit(Term<VSUM_TERM_SQUARE>{});
     }
   }

@@ -6,14 +6,15 @@
 #pragma once
 
 #include "cuda/groups/doubts.cuh"
+#include "cuda/groups/exact_counted.cuh"
 #include "cuda/groups/few_terms.cuh"
-#include "cuda/join/cells.cuh"
 
 namespace vsum {
 
 // 36 KiB: two copies of the widest total, for each of a warp's lanes.
 constexpr int kExactCells = 9216;
-static_assert(kExactCells >= 2 * kWarp * VSUM_MOST_WORDS);
+static_assert(kExactCells >= 2 * kWarp * (VSUM_MOST_WORDS + kCountWords));
+static_assert(kExactCells >= kWarp * kMostJoinedWords, "moments of fp64 have half as many");
 
 // A block's shared memory.
 union alignas(16) ExactMemory {
@@ -27,7 +28,8 @@ struct Exact {
   Walk reduced;
   int64_t times;               // as in vsum_layout
   vsum_dtype dtype;            // of every operand, or 0 if they differ
-  int first;                   // as in vsum_format
+  vsum_dtype total;            // that the terms are added in
+  int first;                   // as in its vsum_format
   int copy_bits;               // an output has 2^this copies of its cells, and at least two
   bool redo;                   // only the outputs in doubt are wanted
   bool alone;                  // each team is one thread; `times` is then 1 or -1
@@ -53,7 +55,7 @@ __device__ __forceinline__ void redo_alone(const Groups &groups, const Exact &ex
 //
 // Its cells are laid out by word, then place, then copy. With 8 places and 32 copies a row has 256
 // cells, and copy 5 of word 3 of place 2 is cell 3 * 256 + 2 * 32 + 5.
-template <int kOperands, class Known = void>
+template <int kOperands, class Known = void, bool kCounted = false>
 class ExactGroup {
  public:
   __device__ __forceinline__ ExactGroup(const Groups &groups, const Exact &exact, uint32_t *cells)
@@ -78,10 +80,15 @@ class ExactGroup {
     }
     __syncthreads();
     const Cells mine = my_cells();
-    if (wanted)
-      ExactTerms<kOperands, Known>(groups_, exact_.reduced, exact_.dtype,
-                                   group * places + teams.place())
-          .add_to(mine);
+    if (wanted) {
+      const ExactTerms<kOperands, Known, kCounted> terms(groups_, exact_.reduced, exact_.dtype,
+                                                         group * places + teams.place());
+      if constexpr (kCounted) {
+        add_counted(groups_, terms, exact_.total, mine);
+      } else {
+        terms.add_to(mine);
+      }
+    }
     __syncthreads();
 
     // Add up the copies of each cell. For this, neighbouring threads take neighbouring outputs. The
@@ -115,9 +122,14 @@ class ExactGroup {
     __syncthreads();
     if (first_word != 0) return;
     if (exact_.redo && exact_.redone) atomicAdd(exact_.redone, 1);
-    vsum_finish_words(
-        {reinterpret_cast<int64_t *>(copies), row_ / 2, exact_.first, words - VSUM_FLAGS},
-        lowest[place], highest[place] + 1, exact_.times, exact_.result, groups_.out_at(output));
+    auto *const total = reinterpret_cast<int64_t *>(copies);
+    if constexpr (kCounted) {
+      finish_counted(groups_, total, row_ / 2, exact_.total, exact_.times, exact_.result,
+                     groups_.out_at(output));
+    } else {
+      vsum_finish_words({total, row_ / 2, exact_.first, words - VSUM_FLAGS}, lowest[place],
+                        highest[place] + 1, exact_.times, exact_.result, groups_.out_at(output));
+    }
   }
 
  private:
@@ -150,12 +162,15 @@ __device__ __forceinline__ void redo_own_group(const Groups &groups, const Exact
       .reduce(blockIdx.x, wanted[groups.teams.place()]);
 }
 
+__host__ __device__ constexpr int exact_blocks_per_sm(bool alone, bool counted) {
+  return alone ? kAloneBlocksPerSm : counted ? kCountedBlocksPerSm : kExactBlocksPerSm;
+}
+
 // The grid's x is any number of blocks, which take the groups in turn, and its y is the splits.
 // With splits, x has a block for each group. kAlone repeats exact.alone, so that each of the two
 // methods gets a kernel with only the registers that it needs.
-template <int kOperands, bool kAlone>
-__global__ void __launch_bounds__(kThreads,
-                                  kBlocksThatFit<kAlone ? kAloneBlocksPerSm : kExactBlocksPerSm>)
+template <int kOperands, bool kAlone, bool kCounted = false>
+__global__ void __launch_bounds__(kThreads, kBlocksThatFit<exact_blocks_per_sm(kAlone, kCounted)>)
     exact_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Exact exact) {
   __shared__ ExactMemory memory;
   wait_for_last_kernel();
@@ -177,10 +192,13 @@ __global__ void __launch_bounds__(kThreads,
     if constexpr (kAlone) {
       if (wanted) redo_alone<kOperands>(groups, exact, &memory, output);
     } else if (__syncthreads_or(wanted)) {
-      ExactGroup<kOperands>(groups, exact, memory.cells).reduce(group, wanted);
+      ExactGroup<kOperands, void, kCounted>(groups, exact, memory.cells).reduce(group, wanted);
     }
   }
   if (exact.redo) forget_doubts(groups.workspace);
 }
+
+using ExactKernel = void (*)(Groups, Exact);
+ExactKernel counted_exact_kernel();  // compiled apart, to share the time
 
 }  // namespace vsum

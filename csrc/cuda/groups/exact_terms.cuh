@@ -12,9 +12,19 @@ namespace vsum {
 
 constexpr int kExactSteps = 8;  // the elements in a slot
 
+// Adds a finite double that is a multiple of the total's unit.
+template <class Total>
+__device__ __forceinline__ void add_exact_double(Total &total, double sum) {
+  vsum_value value = decode(sum);
+  const int below = total.unit() - value.exponent;  // these bits are all zeros
+  if (below > 0)
+    value = {value.magnitude >> min(below, 63), total.unit(), value.negative, false, false};
+  add_value<F64::kPrecision>(total, value);
+}
+
 // The calling thread's share of one output's terms. `Known` is their type, or AnyFormat, or
-// void to choose among those at run time.
-template <int kOperands, class Known>
+// void to choose among those at run time. With kSelects, elements may be left out.
+template <int kOperands, class Known, bool kSelects = false>
 class ExactTerms {
  public:
   // `dtype` is that of every operand, or 0 if they differ.
@@ -23,23 +33,33 @@ class ExactTerms {
       : groups_(groups),
         walk_(walk),
         dtype_(dtype),
-        start_(groups.kept.locate<kInputArrays<kOperands>>(groups.axes, output)) {}
+        start_(groups.kept.locate<kInputArrays<kArrays>>(groups.axes, output)) {}
+
+  // Calls visit(Type{}, batch, x's format, y's format) for each batch. With kSelects, it returns
+  // how many terms there were.
+  template <class Visit>
+  __device__ __forceinline__ uint32_t each(Visit visit) const {
+    uint32_t count = 0;
+    with_formats([&](auto type, vsum_format x_format, vsum_format y_format) {
+      count = each_batch<decltype(type)>(
+          x_format, y_format, [&](const auto &batch) { visit(type, batch, x_format, y_format); });
+    });
+    return count;
+  }
 
   // terms.cuh says what a Total offers. Its unit() is the exponent of its lowest bit.
   template <class Total>
-  __device__ __forceinline__ void add_to(Total &total) const {
-    with_formats([&](auto type, vsum_format x_format, vsum_format y_format) {
+  __device__ __forceinline__ uint32_t add_to(Total &total) const {
+    return each([&](auto type, const auto &batch, vsum_format x_format, vsum_format y_format) {
       using Type = decltype(type);
-      each_batch<Type>(x_format, y_format, [&](const auto &batch) {
-        with_term<kOperands>(groups_.term, [&](auto term) {
-          if (add_together<Type>(term, total, batch)) return;
+      with_term<kOperands>(groups_.term, [&](auto term) {
+        if (add_together<Type>(term, total, batch)) return;
 #pragma unroll
-          for (const auto &bits : batch) {
-            add_term<Type::kPrecision>(
-                term, total, vsum_decode(bits[0], x_format),
-                vsum_decode(bits[kOperands - 1], kOperands == 2 ? y_format : x_format));
-          }
-        });
+        for (const auto &bits : batch) {
+          add_term<Type::kPrecision>(
+              term, total, vsum_decode(bits[0], x_format),
+              vsum_decode(bits[kOperands - 1], kOperands == 2 ? y_format : x_format));
+        }
       });
     });
   }
@@ -60,6 +80,8 @@ class ExactTerms {
   }
 
  private:
+  static constexpr int kArrays = kOperands + kSelects;
+
   // The common types have loops of their own, in which the format is a constant.
   template <class Visit>
   __device__ __forceinline__ void with_formats(Visit visit) const {
@@ -80,21 +102,22 @@ class ExactTerms {
   }
 
   // Calls visit(batch), where batch[i][a] is the bits of an element of operand a. A batch of a
-  // common type may end in zeros.
+  // common type may have zeros for elements that it lacks.
   template <class Type, class Visit>
-  __device__ __forceinline__ void each_batch(vsum_format x_format, vsum_format y_format,
-                                             Visit visit) const {
+  __device__ __forceinline__ uint32_t each_batch(vsum_format x_format, vsum_format y_format,
+                                                 Visit visit) const {
     // Products and unknown formats take many instructions, so their batches are short.
     constexpr int kAtOnce = std::is_same_v<Type, AnyFormat> ? 1 : kOperands == 1 ? kExactSteps : 2;
     const Walk &walk = walk_;
-    const int sizes[] = {x_format.size, y_format.size};
+    const int sizes[] = {x_format.size, kSelects ? 1 : y_format.size};
+    uint32_t count = 0;
 #pragma unroll 1
     for (uint64_t slot = groups_.first_slot(); slot < walk.slots; slot += groups_.slot_stride()) {
-      const Offsets at = walk.locate<kFoldedArrays<kOperands>>(groups_.axes, slot);
+      const Offsets at = walk.locate<kFoldedArrays<kArrays>>(groups_.axes, slot);
       const int room = walk.room(at);
-      const char *next[kOperands];
+      const char *next[kArrays];
 #pragma unroll
-      for (int a = 0; a < kOperands; ++a)
+      for (int a = 0; a < kArrays; ++a)
         next[a] = groups_.data[a] + (start_.of[a] + at.of[a]) * sizes[a];
 #pragma unroll 1
       for (int first = 0; first < kExactSteps && walk.has(room, first); first += kAtOnce) {
@@ -107,9 +130,32 @@ class ExactTerms {
             next[a] += walk.step.of[a] * sizes[a];
           }
         }
+        if constexpr (kSelects) {
+          const int staying = select(batch, x_format, room, first, &next[VSUM_Y]);
+          count += staying;
+          if (!staying) continue;
+        }
         visit(batch);
       }
     }
+    return count;
+  }
+
+  // Zeroes the elements that are left out of a batch, which starts at element `first` of its slot.
+  // Returns how many stay, and moves *mask on to the next batch.
+  template <int kAtOnce>
+  __device__ __forceinline__ int select(uint64_t (&batch)[kAtOnce][1], vsum_format format, int room,
+                                        int first, const char **mask) const {
+    if (!groups_.masked && !groups_.skips_nan) return min(walk_.steps(room) - first, kAtOnce);
+    int staying = 0;
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i, *mask += walk_.step.of[VSUM_Y]) {
+      const bool stays = walk_.has(room, first + i) && (!groups_.masked || load_any(*mask, 1)) &&
+                         !(groups_.skips_nan && vsum_decode(batch[i][0], format).nan);
+      staying += stays;
+      if (!stays) batch[i][0] = 0;
+    }
+    return staying;
   }
 
   // Even where an output is in doubt, most batches have an exact sum in fp64, which is one term.
@@ -124,11 +170,7 @@ class ExactTerms {
         add_term(term, bounded, x, x);
       }
       if (bounded.sum.low != bounded.sum.high) return false;
-      vsum_value value = decode(bounded.sum.high);
-      const int below = total.unit() - value.exponent;  // these bits are all zeros
-      if (below > 0)
-        value = {value.magnitude >> min(below, 63), total.unit(), value.negative, false, false};
-      add_value<F64::kPrecision>(total, value);
+      add_exact_double(total, bounded.sum.high);
       return true;
     } else {
       return false;

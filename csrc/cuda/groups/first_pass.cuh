@@ -31,6 +31,28 @@ __device__ __forceinline__ void store_together(const uint64_t (&bits)[kOutputs],
         make_uint4(word(w), word(w + 1), word(w + 2), word(w + 3));
 }
 
+// The full test. Returns false if the output is in doubt.
+template <class Sum>
+__device__ __forceinline__ bool write_if_certain(const Groups &groups, const vsum_test &test,
+                                                 const Sum &sum, uint64_t output) {
+  uint64_t bits = 0;
+  if (!sum.certify(test, &bits)) return false;
+  vsum_store_bits(bits, groups.out_at(output), groups.out_size);
+  return true;
+}
+
+template <class Inner>
+__device__ __forceinline__ bool write_if_certain(const Groups &groups, const vsum_test &test,
+                                                 const MomentsSum<Inner> &sum, uint64_t output) {
+  uint64_t bits = 0, mean = 0;
+  if (!sum.certify(test, groups.variance, &bits, &mean)) return false;
+  char *const out = groups.out_at(output);
+  vsum_store_bits(bits, out, groups.out_size);
+  if (groups.variance.with_mean)
+    vsum_store_bits(mean, out + groups.variance.mean_gap, groups.out_size);
+  return true;
+}
+
 // Writes output first + v * gap from sums[v], or else calls doubt(that output). With kColumns the
 // outputs are neighbours in one dimension.
 template <bool kColumns, class Sum, int kOutputs, class Doubt>
@@ -63,13 +85,7 @@ __device__ __forceinline__ void finish_outputs(const Groups &groups, const vsum_
   // unrolled, and each round shifts the next sum into sums[0].
 #pragma unroll 1
   for (; __builtin_expect(unsure, 0) && first < groups.outputs(); unsure >>= 1, first += gap) {
-    if (unsure & 1) {
-      if (sums[0].certify(test, &bits[0])) {
-        vsum_store_bits(bits[0], groups.out_at(first), groups.out_size);
-      } else {
-        doubt(first);
-      }
-    }
+    if (unsure & 1 && !write_if_certain(groups, test, sums[0], first)) doubt(first);
 #pragma unroll
     for (int v = 1; v < kOutputs; ++v) sums[v - 1] = sums[v];
   }
@@ -86,6 +102,7 @@ template <class Read>
 constexpr int first_blocks_per_sm() {
   constexpr bool kDoubles = Read::Elements::kDoubles;
   if (Read::kColumns && Read::kRegisters > kLoadRegisters) return 2;
+  if (Read::kSelects) return 3;
   if (Read::kRows) return 4;
   if (kDoubles && Read::kOperands == 2 && Read::kPerLoad == 1) return 3;
   if (kDoubles || Read::kLong || Read::kOutputs > kMostTeamOutputs ||

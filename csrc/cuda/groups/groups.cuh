@@ -5,7 +5,7 @@
 // there are too few groups to fill the card, the slots are also *split* over blocks.
 #pragma once
 
-#include "core/functions.h"
+#include "core/moments.h"
 #include "cuda/join/blocks.cuh"
 #include "cuda/sources/walk.cuh"
 
@@ -71,7 +71,10 @@ struct Groups {
   const char *data[2];
   vsum_format formats[2];
   vsum_term term;
-  bool faithful;  // a double holds every element
+  bool faithful;           // a double holds every element
+  bool masked, skips_nan;  // as in vsum_layout
+  int mask_stride;         // between the elements of one load: 0 or 1
+  vsum_variance variance;
   char *out;
   int out_size;
   Teams teams;
@@ -85,7 +88,7 @@ struct Groups {
   // each output. There are none if it has no splits, or one output, which uses the workspace.
   char *scratch;
   unsigned joined_bytes;
-  int words;  // in a total
+  int words;  // in a total, with any count
   Axes axes;
 
   __device__ __forceinline__ unsigned long long *joined_total(uint64_t output) const {

@@ -24,20 +24,36 @@ FirstKernel first_kernel_for(Mode mode) {
     return {first_kernel<Read, Adder>,   Adder::kName,           Read::kOutputs, Read::kSteps,
             sizeof(typename Adder::Sum), kFirstBlocksPerSm<Read>};
   };
-  // Adding in fp32 has more to do for each slot, so its slots are longer.
+  // Adding in fp32, and counting, have more to do for each slot, so their slots are longer.
+  constexpr bool kLong = kAddsInFp32<Adder> || kCounts<Adder>;
   FirstKernel kernel = {};
-  ((kernel = mode == kModes ? describe(Reader<Elements, kOperands, kModes, kAddsInFp32<Adder>>{})
+  ((kernel = mode == kModes ? describe(Reader<Elements, kOperands, kModes, kLong, kCounts<Adder>>{})
                             : kernel),
    ...);
   return kernel;
 }
 
+// How a kernel that counts its terms takes its elements. One serves all the narrow floats.
+enum class Numbers { kFloats, kDoubles, kAny, kIntegers };
+
+template <template <class> class Counting>
+FirstKernel counted_kernel_for(Numbers numbers, Mode mode) {
+  constexpr Mode kRows = Mode::kRows, kColumns = Mode::kColumns, kScalars = Mode::kScalars;
+  if (numbers == Numbers::kFloats)
+    return first_kernel_for<AnyFloats, 1, Counting<IntervalSum>, kRows, kColumns, kScalars>(mode);
+  if (mode == kScalars)
+    return first_kernel_for<AnyNumbers, 1, Counting<DoublesAdder>, kScalars>(mode);
+  return first_kernel_for<Typed<F64>, 1, Counting<DoublesAdder>, kRows, kColumns>(mode);
+}
+
 // These are compiled apart, to share the time. The typed ones are for fp64, fp32 and the 16-bit
-// types. The last two take a dtype of 0 for AnyFloats.
+// types. Those for dots and fp32 take a dtype of 0 for AnyFloats.
 FirstKernel untyped_kernel(bool wrapping, int operands, Mode mode);
 FirstKernel small_kernel_for(int operands);
 FirstKernel typed_kernel(vsum_dtype dtype, Mode mode);
 FirstKernel typed_dot_kernel(vsum_dtype dtype, Mode mode);
 FirstKernel fp32_kernel(vsum_dtype dtype, int operands, Mode mode);
+FirstKernel selected_kernel(Numbers numbers, Mode mode);
+FirstKernel moments_kernel(Numbers numbers, Mode mode);
 
 }  // namespace vsum

@@ -11,7 +11,7 @@ namespace vsum {
 // A block's cells form a row for each word of a total. A row has room for 2^this of them: with 14
 // words that is 512, or two copies for each of 256 outputs, and with 137 words it is 64.
 inline int cell_row_bits(const Task &task) {
-  return bits_for(kExactCells / vsum_words_in(task.total) + 1) - 1;
+  return bits_for(kExactCells / exact_words(task) + 1) - 1;
 }
 
 // Smaller teams would make more places than a row has pairs of cells for.
@@ -34,12 +34,13 @@ inline Exact exact_for(const Context &context, const Task &task, const Walk &wal
   const vsum_layout &layout = task.layout;
   const int bits_for_copies = cell_row_bits(task) - (kThreadBits - teams.bits);
   const vsum_dtype dtype =
-      layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] ? layout.dtypes[VSUM_X] : 0;
+      layout.masked || layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] ? layout.dtypes[VSUM_X] : 0;
   return {task.result,
           vsum_test_for(task.result, layout.times),
           walk,
           layout.times,
           dtype,
+          task.total,
           vsum_format_of(task.total).first,
           std::clamp(std::min(teams.bits, bits_for_copies), 1, kLaneBits),
           !vsum_is_total(task.result.dtype),
@@ -60,10 +61,12 @@ class ExactPass {
     // A lone thread reads its terms again for each span of limbs. Terms of one sign cannot cancel,
     // and narrow values reach few limbs, so both kinds take only one span or two.
     const bool quick = !vsum_traits_of(layout.term).has_signs || task.total == VSUM_TOTAL_F32;
-    alone_ = redo_ && std::abs(layout.times) == 1 &&
+    alone_ = redo_ && !task.is_counted() && std::abs(layout.times) == 1 &&
              layout.reduced.count <= kMostTermsAlone * (quick ? 2 : 1);
-    kernel_ = layout.operands == 1 ? kernel_for<1>() : kernel_for<2>();
-    wave_ = context.wave(kernel_, alone_ ? kAloneBlocksPerSm : kExactBlocksPerSm);
+    kernel_ = task.is_counted()      ? counted_exact_kernel()
+              : layout.operands == 1 ? kernel_for<1>()
+                                     : kernel_for<2>();
+    wave_ = context.wave(kernel_, exact_blocks_per_sm(alone_, task.is_counted()));
     // Along rows, a team is wide enough to read whole sectors.
     const int reading_bits = lies_across(layout) ? 0 : std::min(bits_for(slots), 2);
     const int least_bits = std::max(least_exact_team_bits(task), reading_bits);
@@ -90,10 +93,8 @@ class ExactPass {
   }
 
  private:
-  using Kernel = void (*)(Groups, Exact);
-
   template <int kOperands>
-  Kernel kernel_for() const {
+  ExactKernel kernel_for() const {
     return alone_ ? exact_kernel<kOperands, true> : exact_kernel<kOperands, false>;
   }
 
@@ -101,7 +102,7 @@ class ExactPass {
   const Task &task_;
   const bool redo_;
   bool alone_;
-  Kernel kernel_;
+  ExactKernel kernel_;
   int64_t wave_;
   Walk walk_;
   Sharing sharing_;

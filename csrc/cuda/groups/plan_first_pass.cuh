@@ -19,6 +19,11 @@ class FirstPass {
         certify_{{}, 1, false, {}} {
     certify_.exact.test = vsum_test_for(task.result, layout_.times);
     describe(context, task, &groups_);
+    if (task.is_counted()) {
+      choose_counted_kernel();
+      plan_teams();
+      return;
+    }
     choose_kernel();
     // The kernels for rows are one launch too, and faster than the small one if the rows are plain.
     const bool plain_rows = mode_ == Mode::kRows && layout_.reduced.ndim == 1 &&
@@ -66,7 +71,8 @@ class FirstPass {
     if (typed || mixed) {
       per_vector_ =
           mixed ? AnyFloats::kPerVector : static_cast<int>(sizeof(uint4)) >> bits_for(size_);
-      mode_ = ModeChoice(layout_, per_vector_, busy_threads_).choose(&certify_.ends);
+      mode_ = ModeChoice(layout_, per_vector_, busy_threads_)
+                  .choose(&certify_.ends, layout_.operands == 1);
       const vsum_dtype dtype = mixed ? 0 : x;
       if (context_.card.slow_fp64) kernel_ = fp32_kernel(dtype, layout_.operands, mode_);
       in_fp32_ = kernel_.function;
@@ -77,6 +83,29 @@ class FirstPass {
     if (kernel_.function) return;
     mode_ = ModeChoice::for_scalars(layout_);
     kernel_ = untyped_kernel(task_.result.dtype == VSUM_I64, layout_.operands, mode_);
+  }
+
+  // These kernels are few, and have no short modes.
+  void choose_counted_kernel() {
+    const vsum_dtype x = layout_.dtypes[VSUM_X], result = task_.result.dtype;
+    const Numbers numbers = result == VSUM_I64 ? Numbers::kIntegers
+                            : x == VSUM_F64    ? Numbers::kDoubles
+                            : AnyFloats::takes(x) && vsum_is_f32_or_half(result) ? Numbers::kFloats
+                                                                                 : Numbers::kAny;
+    if (numbers == Numbers::kFloats || numbers == Numbers::kDoubles) {
+      per_vector_ = numbers == Numbers::kFloats ? AnyFloats::kPerVector : F64::kPerVector;
+      mode_ = ModeChoice(layout_, per_vector_, busy_threads_).choose(&certify_.ends, false);
+      if (is_short(mode_)) mode_ = Mode::kScalars;
+    }
+    if (layout_.masked && mode_ != Mode::kScalars) {
+      const vsum_dims &along = mode_ == Mode::kRows ? layout_.reduced : layout_.kept;
+      groups_.mask_stride = static_cast<int>(along.dims[0].strides[VSUM_Y]);
+    }
+    kernel_ = has_moments() ? moments_kernel(numbers, mode_) : selected_kernel(numbers, mode_);
+  }
+
+  bool has_moments() const {
+    return layout_.term == VSUM_TERM_MOMENTS;
   }
 
   // A task is small if the card takes it all at once, and each thread has little to read. A second
@@ -147,7 +176,8 @@ class FirstPass {
     if (!line) use_walk(make_folded_walk(&reduced, best_fold(reduced, parts), &groups_.axes));
     slots_ = line ? divide_up(reduced.count, parts) : static_cast<int64_t>(groups_.reduced.slots);
     if (across) {
-      wants.slots_per_thread = in_fp32_ ? kFp32ColumnSlotsPerThread : kColumnSlotsPerThread;
+      wants.slots_per_thread =
+          in_fp32_ || has_moments() ? kFp32ColumnSlotsPerThread : kColumnSlotsPerThread;
       wants.turns_per_split = 0;
     }
     across ? choose_strip(wants) : choose(wants);
@@ -205,16 +235,20 @@ class FirstPass {
     vsum_dim &row = reduced->dims[0];
     const int64_t vectors = (row.size - certify_.ends.count) >> bits_for(per_vector_);
     reduced->count = reduced->count / row.size * vectors;
-    row = {vectors, {per_vector_, per_vector_, 0}};
+    row = {vectors, {per_vector_, per_vector_ * row.strides[VSUM_Y], 0}};
     // Where memory is slow beside the SMs, fewer bytes in flight are faster, and worth more
     // threads.
-    const bool gentle = context_.card.kib_per_sm <= kMostGentleKibPerSm && !in_fp32_;
+    const bool gentle =
+        context_.card.kib_per_sm <= kMostGentleKibPerSm && !in_fp32_ && !task_.is_counted();
     const bool plenty =
         layout_.kept.count * reduced->count >= kLeastLoadsForLongSlots * busy_threads_;
     if (reduced->ndim > 1)
       return plenty && !(gentle && size_ <= 4) ? kernel_.steps
                                                : std::min(kernel_.steps, kFewRowLoads);
-    wants->slots_per_thread = in_fp32_ && plenty ? kFp32RowSlotsPerThread : 1;
+    if (plenty && in_fp32_) wants->slots_per_thread = kFp32RowSlotsPerThread;
+    if (plenty && has_moments()) wants->slots_per_thread = kMomentsRowSlotsPerThread;
+    if (context_.forced_loads && task_.is_counted())
+      wants->slots_per_thread = context_.forced_loads;  // TEMPORARY
     // Splits would need a second launch, so rows that fill the card anyway may run longer.
     const bool whole = 2 * layout_.kept.count >= 3 * wants->wave &&
                        vectors <= int64_t{kMostTurnsUnsplit} * kThreads * kernel_.steps;

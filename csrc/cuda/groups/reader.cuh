@@ -6,12 +6,11 @@
 //   rows      Output 9 is row 9, of 1,024 vectors. Its team has 128 members, and member 5 loads
 //             vectors 5, 133, ... 901 in 8 steps, all for its one sum.
 //   columns   The team at place 3 has outputs 12 to 15. Each of its members loads the vector of
-//   those
-//             columns from 4 rows at a time, and keeps four sums.
+//             those columns from 4 rows at a time, and keeps four sums.
 #pragma once
 
-#include "cuda/groups/groups.cuh"
-#include "cuda/groups/slot.cuh"
+#include "cuda/groups/counted.cuh"
+#include "cuda/groups/selection.cuh"
 
 namespace vsum {
 
@@ -39,31 +38,13 @@ struct RowEnds {
   int64_t body;  // the elements in the vectors
 };
 
-// kBytes, in the low words. Evict-first loads leave the rest of L2 alone.
-template <int kBytes, bool kEvictFirst>
-__device__ __forceinline__ uint4 load_bytes(const void *address) {
-  const auto load = [&](auto word) {
-    const auto *typed = static_cast<const decltype(word) *>(address);
-    return kEvictFirst ? __ldcs(typed) : __ldg(typed);
-  };
-  if constexpr (kBytes == 16) {
-    return load(uint4{});
-  } else if constexpr (kBytes == 8) {
-    const uint2 half = load(uint2{});
-    return make_uint4(half.x, half.y, 0, 0);
-  } else {
-    return make_uint4(kBytes == 4   ? load(0U)
-                      : kBytes == 2 ? load(uint16_t{})
-                                    : load(uint8_t{}),
-                      0, 0, 0);
-  }
-}
-
-template <class InputElements, int kInputs, Mode kMode, bool kLongSlots = false>
+// With kSelecting, elements may be left out, and there may be a mask in the place of y.
+template <class InputElements, int kInputs, Mode kMode, bool kLongSlots = false,
+          bool kSelecting = false>
 struct Reader {
   using Elements = InputElements;
-  static constexpr int kOperands = kInputs;
-  static constexpr bool kLong = kLongSlots;
+  static constexpr int kOperands = kInputs, kArrays = kInputs + kSelecting;
+  static constexpr bool kLong = kLongSlots, kSelects = kSelecting;
   static constexpr bool kAlone = is_short(kMode), kRows = kMode == Mode::kRows,
                         kColumns = kMode == Mode::kColumns || kMode == Mode::kShortColumns;
   // A team's member has registers for only so many outputs, so 16-bit columns take half vectors.
@@ -103,16 +84,16 @@ struct Reader {
       // Past the last output, the first is read again, and that sum is never used.
       const uint64_t output =
           first + s * kOutputGap < groups.outputs() ? first + s * kOutputGap : first;
-      const Offsets at = groups.kept.locate<kInputArrays<kOperands>>(groups.axes, output);
+      const Offsets at = groups.kept.locate<kInputArrays<kArrays>>(groups.axes, output);
 #pragma unroll
-      for (int a = 0; a < kOperands; ++a)
+      for (int a = 0; a < kArrays; ++a)
         start.of[s][a] = groups.data[a] + at.of[a] * size(groups, a);
     }
     int head = 0;
     if (kRows && ends.count) {
       const auto address = static_cast<unsigned>(reinterpret_cast<uintptr_t>(start.of[0][VSUM_X]));
       head = static_cast<int>((0 - address) / size(groups, VSUM_X) % kPerLoad);
-      start = moved(groups, start, {{head, head, 0}});
+      start = moved(groups, start, along_row(groups, head));
     }
 
     Adder adders[kOutputs] = {};
@@ -129,7 +110,8 @@ struct Reader {
 #pragma unroll 1
         for (int end = groups.teams.member(); end < ends.count; end += groups.teams.size()) {
           const int64_t offset = end - head + (end < head ? 0 : ends.body);
-          read_slot<1, 1>(groups, moved(groups, start, {{offset, offset, 0}}), {}, 1, false, plain);
+          read_slot<1, 1>(groups, moved(groups, start, along_row(groups, offset)), {}, 1, false,
+                          plain);
         }
         adders[0].plain() = plain[0];
       }
@@ -140,18 +122,22 @@ struct Reader {
 
  private:
   struct Addresses {
-    const char *of[kStarts][kOperands];
+    const char *of[kStarts][kArrays];
   };
 
   static __device__ __forceinline__ int size(const Groups &groups, int operand) {
-    return Elements::size(groups.formats[operand]);
+    return operand == kOperands ? 1 : Elements::size(groups.formats[operand]);
+  }
+
+  static __device__ __forceinline__ Offsets along_row(const Groups &groups, int64_t elements) {
+    return {{elements, kSelects ? elements * groups.mask_stride : elements, 0}};
   }
 
   static __device__ __forceinline__ Addresses moved(const Groups &groups, Addresses from,
                                                     const Offsets &by) {
 #pragma unroll
-    for (int i = 0; i < kStarts * kOperands; ++i)
-      from.of[i / kOperands][i % kOperands] += by.of[i % kOperands] * size(groups, i % kOperands);
+    for (int i = 0; i < kStarts * kArrays; ++i)
+      from.of[i / kArrays][i % kArrays] += by.of[i % kArrays] * size(groups, i % kArrays);
     return from;
   }
 
@@ -184,7 +170,7 @@ struct Reader {
         int steps = min(steps_to_end, line.parts);
         if (!along_line) {
           if (slot >= walk.slots) break;
-          const Offsets at = walk.locate<kFoldedArrays<kOperands>>(groups.axes, slot);
+          const Offsets at = walk.locate<kFoldedArrays<kArrays>>(groups.axes, slot);
           next = moved(groups, start, at);
           steps = walk.steps(walk.room(at));
           slot += groups.slot_stride();
@@ -240,19 +226,34 @@ struct Reader {
     } else {
       load_all(steps);
     }
+    if constexpr (kSelects) {
+      const Selection<kCount, kWidth> selection(groups, from.of[0][VSUM_Y], step.of[VSUM_Y], steps);
+      convert_all(groups, slot);
+      selection.apply(slot, adders);
+    } else {
+      convert_all(groups, slot);
+    }
+    const bool faithful = Elements::kPerVector > 1 || groups.faithful;
+    if constexpr (kAddsMoments<Adder>) {
+      add_moments(slot, steps, faithful, adders);
+    } else {
+      with_term<kOperands>(groups.term,
+                           [&](auto term) { add_slot(term, slot, steps, faithful, adders); });
+    }
+  }
+
+  template <class Loads>
+  static __device__ __forceinline__ void convert_all(const Groups &groups, Loads &slot) {
 #pragma unroll
     for (int a = 0; a < kOperands; ++a) {
       Elements::with_conversion(groups.formats[a], [&](auto convert) {
 #pragma unroll
-        for (int i = 0; i < kCount * kStarts; ++i) {
-          uint4 &load = slot.loads[i / kStarts][i % kStarts][a];
-          load = convert(load);
+        for (auto &step : slot.loads) {
+#pragma unroll
+          for (auto &operands : step) operands[a] = convert(operands[a]);
         }
       });
     }
-    with_term<kOperands>(groups.term, [&](auto term) {
-      add_slot(term, slot, steps, Elements::kPerVector > 1 || groups.faithful, adders);
-    });
   }
 };
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cuda/groups/groups.cuh"
+#include "cuda/groups/exact_counted.cuh"
 #include "cuda/plan.cuh"
 
 namespace vsum {
@@ -72,6 +72,10 @@ inline Sharing choose_sharing(const Context &context, const vsum_layout &layout,
   return sharing;
 }
 
+inline int exact_words(const Task &task) {
+  return task.is_counted() ? counted_words(task.total) : vsum_words_in(task.total);
+}
+
 // Sets all but the reduced walk and the sharing, which each pass chooses.
 inline void describe(const Context &context, const Task &task, Groups *groups) {
   const vsum_layout &layout = task.layout;
@@ -82,10 +86,14 @@ inline void describe(const Context &context, const Task &task, Groups *groups) {
   groups->term = layout.term;
   const auto is_long = [](vsum_format format) { return !format.exponent_bits && format.size == 8; };
   groups->faithful = !is_long(groups->formats[VSUM_X]) && !is_long(groups->formats[VSUM_Y]);
+  groups->masked = layout.masked;
+  groups->skips_nan = layout.skips_nan;
+  groups->mask_stride = 0;
+  groups->variance = task.variance;
   groups->out = layout.out;
   groups->out_size = vsum_format_of(task.result.dtype).size;
   groups->workspace = context.workspace;
-  groups->words = vsum_words_in(task.total);
+  groups->words = exact_words(task);
   groups->axes.count = 0;
   groups->kept = make_walk(layout.kept, &groups->axes);
 }

@@ -6,6 +6,26 @@
 
 namespace vsum {
 
+// kBytes, in the low words. Evict-first loads leave the rest of L2 alone.
+template <int kBytes, bool kEvictFirst>
+__device__ __forceinline__ uint4 load_bytes(const void *address) {
+  const auto load = [&](auto word) {
+    const auto *typed = static_cast<const decltype(word) *>(address);
+    return kEvictFirst ? __ldcs(typed) : __ldg(typed);
+  };
+  if constexpr (kBytes == 16) {
+    return load(uint4{});
+  } else if constexpr (kBytes == 8) {
+    const uint2 half = load(uint2{});
+    return make_uint4(half.x, half.y, 0, 0);
+  } else {
+    return make_uint4(kBytes == 4   ? load(0U)
+                      : kBytes == 2 ? load(uint16_t{})
+                                    : load(uint8_t{}),
+                      0, 0, 0);
+  }
+}
+
 // kSteps loads from each of kStarts places in each operand, with kPerLoad elements in a load. A
 // step's elements are dealt to the kOutputs in turn. Steps that are absent are zero bits.
 template <class Elements, int kOperands, int kSteps, int kStarts, int kPerLoad, int kOutputs>
@@ -73,7 +93,7 @@ struct Slot {
 template <vsum_term kTerm, class Loads, class Sum, int kOutputs>
 __device__ __forceinline__ void add_slot(Term<kTerm> term, const Loads &slot, int steps,
                                          bool faithful, Sum (&sums)[kOutputs]) {
-  if constexpr (std::is_same_v<Sum, DoublesAdder>) {
+  if constexpr (std::is_base_of_v<DoublesAdder, Sum>) {
     if (__builtin_expect(slot.has_special(), 0) && faithful)
       slot.each(steps, [&](int v, auto x, auto y) { add_term(term, sums[v].specials, x, y); });
   }

@@ -18,12 +18,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kSmallBlocksPerSm>)
   if (output < groups.outputs()) Read::template read<DoublesAdder, false>(groups, {}, output, sums);
   join_team<false>(groups.teams, sums);
 
-  bool in_doubt = false;
-  if (groups.teams.member() == 0 && output < groups.outputs()) {
-    uint64_t bits = 0;
-    in_doubt = !sums[0].certify(exact.test, &bits);
-    if (!in_doubt) vsum_store_bits(bits, groups.out_at(output), groups.out_size);
-  }
+  const bool in_doubt = groups.teams.member() == 0 && output < groups.outputs() &&
+                        !write_if_certain(groups, exact.test, sums[0], output);
   __shared__ ExactMemory memory;
   if (!exact.alone) return redo_own_group<kOperands, void>(groups, exact, &memory, in_doubt);
   if (__builtin_expect(in_doubt, 0)) redo_alone<kOperands>(groups, exact, &memory, output);

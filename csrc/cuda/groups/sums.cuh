@@ -37,6 +37,12 @@ struct alignas(16) IntervalSum {
   __device__ __forceinline__ void join(const IntervalSum &other) {
     vsum_interval_add(&sum, other.sum.low, other.sum.high);
   }
+  __device__ __forceinline__ bool is_special() const {
+    return !vsum_is_finite_double(sum.low);
+  }
+  __device__ __forceinline__ vsum_bounds bounds() const {
+    return vsum_bounds_of(sum);
+  }
   __device__ __forceinline__ bool certify(const vsum_test &test, uint64_t *bits) const {
     return vsum_certify_interval(sum, test, bits);
   }
@@ -81,9 +87,14 @@ struct BoundsSum {
 // Bounds whose ends, if they are not finite and the center is, are the sum of special terms. Only
 // join it. Its center is NaN or below 2^1000, so that up to 2^20 of them cannot overflow.
 struct SettledSum : BoundsSum {
+  __device__ __forceinline__ bool is_special() const {
+    return !vsum_is_finite_double(sum.low) && vsum_is_finite_double(sum.center);
+  }
+  __device__ __forceinline__ vsum_bounds bounds() const {
+    return sum;
+  }
   __device__ __forceinline__ bool certify(const vsum_test &test, uint64_t *bits) const {
-    if (vsum_is_finite_double(sum.low) || !vsum_is_finite_double(sum.center))
-      return BoundsSum::certify(test, bits);
+    if (!is_special()) return BoundsSum::certify(test, bits);
     *bits = vsum_special_output(sum.low, test);
     return true;
   }

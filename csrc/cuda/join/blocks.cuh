@@ -9,13 +9,14 @@ namespace vsum {
 
 constexpr int kMostSplitGroups = 4096;
 constexpr int kListedDoubts = 128;
+constexpr int kMostJoinedWords = VSUM_MOST_MOMENTS_WORDS + 1;  // their count takes two
 
 // Zero before a call, and zero again after it.
 struct LibraryWorkspace : Workspace {
-  unsigned long long words[VSUM_MOST_WORDS];  // one output's total, while blocks add to it
-  int64_t list_total[VSUM_MOST_WORDS];        // between the launches of a list
-  unsigned long long doubts;                  // counted until soon after the list is full
-  uint64_t doubtful[kListedDoubts];           // outputs in doubt
+  unsigned long long words[kMostJoinedWords];  // one output's total, while blocks add to it
+  int64_t list_total[VSUM_MOST_WORDS];         // between the launches of a list
+  unsigned long long doubts;                   // counted until soon after the list is full
+  uint64_t doubtful[kListedDoubts];            // outputs in doubt
   unsigned redo_arrivals;
   unsigned arrivals[kMostSplitGroups];  // for each group of outputs whose terms are split
 };

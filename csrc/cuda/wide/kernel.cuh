@@ -1,4 +1,5 @@
-// The wide kernel: one launch from the fp64 values, squares or products of a source to their total.
+// The wide kernel: one launch from the fp64 values, magnitudes, squares or products of a source to
+// their total.
 #pragma once
 
 #include "cuda/finish/bounded.cuh"
@@ -15,12 +16,12 @@ constexpr int kWideBlocksPerSm =
     Loaded::kTileBytes > 8192 ? kMostBlocksPerSm - 1 : kMostBlocksPerSm;
 
 // The grid has at most `tiles` blocks, and at most kMaxBlocks.
-template <class Source, bool kProducts>
+template <class Source, vsum_term kTerm>
 __global__ void __launch_bounds__(kThreads, kWideBlocksPerSm<typename Source::Loaded>)
     wide_kernel(const __grid_constant__ Source source, unsigned tiles, Sink sink,
                 BlockBounds bounds, LibraryWorkspace *workspace, unsigned long long *redone) {
   using Loaded = typename Source::Loaded;
-  using Sum = Window<typename Loaded::Type, kProducts>;
+  using Sum = Window<typename Loaded::Type, kTerm>;
   static_assert(Sum::kWords <= kThreads, "a thread for each word");
   __shared__ uint32_t cells[Sum::kWords * kWarp];  // a copy for each lane
   __shared__ int64_t words[Sum::kWords];

@@ -46,8 +46,7 @@ struct Wide {
       }
     }
     const auto source = make(Loads<kLoads>{});
-    const auto kernel =
-        wide_kernel<std::remove_const_t<decltype(source)>, kTerm != VSUM_TERM_VALUE>;
+    const auto kernel = wide_kernel<std::remove_const_t<decltype(source)>, kTerm>;
     const int kib_per_sm = busy ? kBusyKibPerSm : context.card.kib_per_sm / 8 * 8;  // whole blocks
     const unsigned blocks =
         source.tiles() <= kMostTilesForOneBlock ? 1 : context.grid(kernel, source, kib_per_sm);
@@ -94,6 +93,7 @@ void plan_wide(const Context &context, const Inputs &inputs, Sink sink, Plan *pl
     using Type = decltype(type);
     const auto list = [&](auto loads) { return List<Type, decltype(loads)::value>(inputs); };
     if (plan->term == VSUM_TERM_SQUARE) return wide.add<VSUM_TERM_SQUARE, Type, 4>(list);
+    if (plan->term == VSUM_TERM_MAGNITUDE) return wide.add<VSUM_TERM_MAGNITUDE, Type, 4>(list);
     if constexpr (std::is_same_v<Type, F64>) wide.add<VSUM_TERM_VALUE, Type, 4>(list);
   });
 }

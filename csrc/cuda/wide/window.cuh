@@ -1,4 +1,4 @@
-// A thread's running sum of fp64 values or of products: a window in registers, which moves to fit
+// A thread's running sum of values or of products: a window in registers, which moves to fit
 // the data, and the block's cells for what no window holds.
 #pragma once
 
@@ -42,20 +42,20 @@ __device__ __forceinline__ Spread spread_of(const Loaded &batch) {
   }
 }
 
-template <class Type, bool kProducts>
+template <class Type, vsum_term kTerm>
 class Window {
+  static constexpr bool kProducts = vsum_traits_of(kTerm).factors == 2;
   static constexpr bool kF64 = std::is_same_v<Type, F64>;
   // Enough for a batch's values to span 38 binades or more, so that even heavy tails fit.
   static constexpr int kLevels = kF64 ? 3 + kProducts : Type::kPrecision > 11 ? 3 : 2;
 
  public:
-  static constexpr vsum_dtype kTotal =
-      vsum_total_for(kProducts ? VSUM_TERM_PRODUCT : VSUM_TERM_VALUE, kF64);
+  static constexpr vsum_dtype kTotal = vsum_total_for(kTerm, kF64);
   static constexpr int kWords = vsum_words_in(kTotal);
 
   __device__ __forceinline__ explicit Window(Cells cells) : cells_(cells) {}
 
-  // Adds each x, or each x * y. For squares, pass one batch twice. A whole warp calls this.
+  // Adds each term. If it has one operand, pass one batch twice. A whole warp calls this.
   template <class Loaded>
   __device__ __forceinline__ void add(const Loaded &x, const Loaded &y) {
     static_assert(Loaded::kValues * (kF64 && kProducts ? 2 : 1) <= VSUM_BATCH_TERMS,
@@ -81,7 +81,7 @@ class Window {
       Specials specials = {};
 #pragma unroll
       for (int i = 0; i < Loaded::kValues; ++i)
-        kProducts ? specials.add(x.value(i), y.value(i)) : specials.add(x.value(i));
+        add_term(Term<kTerm>{}, specials, x.value(i), y.value(i));
       cells_.set_flag(vsum_special_flag(vsum_bits_of(specials.sum)));
     }
     if (__builtin_expect(counts && fits(), 1)) add_in_registers(x, y);
@@ -107,7 +107,9 @@ class Window {
       levels[level] = vsum_double_of(vsum_level_bias(unit_, level));
 #pragma unroll
     for (int i = 0; i < Loaded::kValues; ++i) {
-      const double term = kProducts ? __dmul_rn(x.value(i), y.value(i)) : x.value(i);
+      const double term = kProducts                      ? __dmul_rn(x.value(i), y.value(i))
+                          : kTerm == VSUM_TERM_MAGNITUDE ? fabs(x.value(i))
+                                                         : x.value(i);
       vsum_window_add(levels, kLevels - 1, term);
       // What an fp64 product lost is 53 bits down, and so too small for the top level.
       if (kF64 && kProducts)
@@ -133,11 +135,7 @@ class Window {
   template <class Float>
   __device__ __forceinline__ void add_to_cells(Float x, Float y) const {
     constexpr int kBits = kF64 ? F64::kPrecision : F32::kPrecision;
-    if (kProducts) {
-      add_product<kBits>(cells_, decode(x), decode(y));
-    } else {
-      add_value<kBits>(cells_, decode(x));
-    }
+    add_term<kBits>(Term<kTerm>{}, cells_, decode(x), decode(y));
   }
 
   const Cells cells_;
