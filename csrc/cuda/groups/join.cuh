@@ -46,9 +46,10 @@ __device__ __forceinline__ void join_team(Teams teams, Sum (&sums)[kOutputs]) {
   }
 }
 
-// How many other splits' sums a thread loads together, if it has this many outputs.
-__host__ __device__ constexpr int splits_joined_at_once(int outputs) {
-  return outputs > 1 ? 2 : 4;
+// How many other splits' sums a thread loads together, if it has this many outputs. Registers
+// hold only one split's moments beside its own.
+__host__ __device__ constexpr int splits_joined_at_once(int outputs, int sum_size) {
+  return outputs == 1 ? 4 : outputs * sum_size <= 128 ? 2 : 1;
 }
 
 // Returns true in the threads that are left with the whole sums of some outputs.
@@ -70,7 +71,7 @@ __device__ __forceinline__ bool join_all(const Groups &groups, Sum (&sums)[kOutp
     sums[v] = {};
   }
   if (!arrives_last(&groups.workspace->arrivals[groups.group()], groups.splits)) return false;
-  constexpr int kAtOnce = splits_joined_at_once(kOutputs);
+  constexpr int kAtOnce = splits_joined_at_once(kOutputs, sizeof(Sum));
 #pragma unroll 1
   for (unsigned first = teams.member(); first < groups.splits; first += kAtOnce * teams.size()) {
     Sum others[kAtOnce][kOutputs] = {};

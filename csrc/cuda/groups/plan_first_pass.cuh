@@ -303,7 +303,7 @@ class FirstPass {
   void shorten_join(Wants wants) {
     const auto is_long = [&] {
       const int64_t at_once =
-          int64_t{sharing_.teams.size()} * splits_joined_at_once(kernel_.outputs);
+          int64_t{sharing_.teams.size()} * splits_joined_at_once(kernel_.outputs, kernel_.sum_size);
       return divide_up(sharing_.splits, at_once) > divide_up(sharing_.turns, sharing_.splits);
     };
     if (context_.forced_blocks || sharing_.splits == 1) return;
