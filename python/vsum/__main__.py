@@ -69,9 +69,8 @@ def _rows_in_batches(device: torch.device) -> None:
 def _clipping(device: torch.device) -> None:
     gradients = gpt2_gradients(0, device, scale=1 if device.type == "cuda" else 0.25)
     count = sum(each.numel() for each in gradients)
-    print(
-        f"\n3. Clipping {len(gradients)} gradients, {count:,} values, within the limit: norm, wall time"
-    )
+    what = f"{len(gradients)} gradients, {count:,} values"
+    print(f"\n3. Clipping {what}, within the limit: norm, wall time")
     functions: dict[str, Callable[[list[Tensor], float], Tensor]] = {
         "vsum.clip_grad_norm_": vsum.clip_grad_norm_,
         "torch.nn.utils.clip_grad_norm_": torch.nn.utils.clip_grad_norm_,
