@@ -28,6 +28,11 @@ TYPES = {
 }
 
 
+def can_race(case: Case) -> bool:
+    """Whether every build has the case's function."""
+    return case.function in FUNCTIONS and case.order == 2 and not case.mask
+
+
 class _Tensor(ctypes.Structure):
     _fields_ = (
         ("data", c_void_p),

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from vsum._timing import Clock, best_device
 
+STREAM = "Statistics.add"
+VARIANCES = ("var", "std", "var_mean", "std_mean", STREAM)
+
 
 class Model(NamedTuple):
     name: str  # a key of inputs.MODELS
@@ -43,6 +46,9 @@ class Case:
     values: str = "normal"  # a key of values.VALUES
     y_type: torch.dtype | None = None  # a dot's y has x's layout, and by default its type
     result: torch.dtype | None = None  # the `dtype` argument
+    order: int = 2  # of a norm
+    correction: int = 1  # of a variance
+    mask: str | None = None  # a key of moments.MASKS, for `where`
     model: Model | None = None  # its gradients, in x's type, are the input instead
     targets: Targets | None = None  # for a scatter sum, whose source is x
     clips: bool = True  # whether clip_grad_norm_'s limit is below the norm
@@ -62,6 +68,10 @@ class Case:
         return self.function in ("get_total_norm", "clip_grad_norm_")
 
     @property
+    def is_a_variance(self) -> bool:
+        return self.function in VARIANCES
+
+    @property
     def dims(self) -> tuple[int, ...]:
         if self.dim is None:
             return tuple(range(self.x.ndim))
@@ -79,6 +89,7 @@ class Case:
         x = self.x
         words = [
             self.function,
+            self.order != 2 and f"of order {self.order}",
             _type_name(x.dtype),
             self.y_type and f"by {_type_name(self.y_type)}",
             self.result and f"to {_type_name(self.result)}",
@@ -86,11 +97,13 @@ class Case:
             not x.is_contiguous() and f"strides {_joined(x.stride())}",
             x.storage_offset() and f"offset {x.storage_offset()}",
             self.dim is not None and f"dim {_joined(self.dims)}",
+            self.correction != 1 and self.function != STREAM and f"correction {self.correction}",
+            self.mask and f"where {self.mask}",
             self.targets and str(self.targets),
             self.values != "normal" and self.values,
             not self.clips and "clips nothing",
             self.clock == "warm" and "in L2",
-            self.clock == "wall" and self.targets and "with host time",
+            self.clock == "wall" and not self.takes_a_list and "with host time",
             self.threads and f"on CPU threads: {self.threads}",
         ]
         return " ".join(word for word in words if isinstance(word, str))

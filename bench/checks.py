@@ -1,14 +1,16 @@
 """Checks what the contenders return on one case."""
 
+from functools import partial
 from random import Random
 
 import torch
 from torch import Tensor
 
+import vsum
 from vsum._timing import best_device
 
 from . import oracle, scatters
-from .case import Case
+from .case import STREAM, Case
 from .values import LEADERBOARD
 
 # The oracle's time goes with the number of terms. By where it runs: the most that one output may
@@ -19,6 +21,13 @@ SEVERAL_OUTPUTS = {"cuda": 2**24, "cpu": 2**20}
 Expected = dict[tuple[int, ...], Tensor]  # by an output's index
 
 
+def as_one_tensor(result: "Tensor | tuple[Tensor, Tensor] | vsum.Statistics") -> Tensor:
+    """A variance and its mean become a last dimension of two."""
+    if isinstance(result, vsum.Statistics):
+        result = result.var(correction=0), result.mean()
+    return torch.stack(result, -1) if isinstance(result, tuple) else result
+
+
 def expected(case: Case, tensors: list[Tensor], seed: int) -> Expected:
     """The last output, the first and two more, or as many of them as are quick to find."""
     function, device = case.function, best_device()
@@ -27,7 +36,7 @@ def expected(case: Case, tensors: list[Tensor], seed: int) -> Expected:
     if case.takes_a_list:
         function, tensors = "vector_norm", [torch.cat([each.flatten() for each in tensors])]
     kept = [d for d in range(tensors[0].ndim) if d not in case.dims]
-    tensors = [each.permute(*kept, *case.dims) for each in tensors]
+    tensors = [each.expand_as(tensors[0]).permute(*kept, *case.dims) for each in tensors]
     sides, rng = tensors[0].shape[: len(kept)], Random(seed)
     drawn = [tuple(rng.randrange(side) for side in sides) for _ in range(2)]
     indices = list(dict.fromkeys([tuple(side - 1 for side in sides), (0,) * len(sides), *drawn]))
@@ -36,8 +45,14 @@ def expected(case: Case, tensors: list[Tensor], seed: int) -> Expected:
         return {}
     indices = indices[: max(SEVERAL_OUTPUTS[device.type] // terms, 1)]
     rows = [torch.stack([each[i] for i in indices]).flatten(1).to(device) for each in tensors]
-    values = oracle.expected(function, *rows, dim=1, dtype=case.result)
-    return dict(zip(indices, values, strict=True))
+    where = rows.pop() if case.mask else None
+    true = partial(oracle.expected, dim=1, dtype=case.result, where=where)
+    options = {"ord": case.order, "correction": case.correction}
+    if function not in ("var_mean", "std_mean", STREAM):
+        return dict(zip(indices, true(function, *rows, **options), strict=True))
+    spreads = true("std" if function == "std_mean" else "var", *rows, **options)
+    pairs = zip(indices, spreads, true("mean", *rows), strict=True)
+    return {(*index, i): value for index, *both in pairs for i, value in enumerate(both)}
 
 
 def against_oracle(result: Tensor, expected: Expected) -> str | None:

@@ -13,7 +13,7 @@ from vsum._loader import library
 from vsum._paths import LIBRARY
 from vsum._timing import Result, parameters_with
 
-from . import abi, native, scatters
+from . import abi, moments, native, scatters
 from .case import Case
 from .entries import Kernel
 from .row import (
@@ -49,23 +49,20 @@ def _torch_dot(case: Case, x: Tensor, y: Tensor) -> Call:
 def vsum_and_torch(case: Case, tensors: list[Tensor]) -> tuple[Call, Call]:
     if case.targets:
         return scatters.vsum_and_torch(case, tensors)
-    x, ours = tensors[0], getattr(vsum, case.function)
+    x = tensors[0]
     if case.takes_a_list:
         arguments: tuple[object, ...] = (tensors,)
         if case.function == "clip_grad_norm_":
-            limit = vsum.get_total_norm(tensors).item() * (0.5 if case.clips else 2)
+            limit = vsum.get_total_norm(tensors, case.order).item() * (0.5 if case.clips else 2)
             arguments = (parameters_with(tensors), limit)
-        return partial(ours, *arguments), partial(
-            getattr(torch.nn.utils, case.function), *arguments
-        )
+        ours, eager = (getattr(home, case.function) for home in (vsum, torch.nn.utils))
+        return partial(ours, *arguments, case.order), partial(eager, *arguments, case.order)
     if case.clock == "leaderboard":
         return partial(torch.ops.vsum.sum, x, _out(x)), partial(torch.sum, x, dtype=torch.float32)
     if case.function == "dot":
-        eager = _torch_dot(case, *tensors)
-    else:
-        home = torch.linalg if case.function == "vector_norm" else torch
-        eager = partial(getattr(home, case.function), x, dim=case.dim, dtype=case.result_type)
-    return partial(ours, *tensors, dim=case.dim, dtype=case.result), eager
+        dot = partial(vsum.dot, *tensors, dim=case.dim, dtype=case.result)
+        return dot, _torch_dot(case, *tensors)
+    return moments.vsum_and_torch(case, *tensors)
 
 
 def with_fp64(rate: int, call: Callable[[], Result]) -> Result:
@@ -93,7 +90,7 @@ class Field:
         yield VSUM, ours
         if self.slow_fp64 and x.is_cuda:
             yield SLOW_FP64, partial(with_fp64, -1, ours)
-        if self.earlier and case.function in abi.FUNCTIONS:
+        if self.earlier and abi.can_race(case):
             out = _out(x) if case.clock == "leaderboard" else None
             yield EARLIER, self.earlier.prepare(case, tensors, out)
             if case.clock in ("leaderboard", "wall"):  # where the binding's host time may count

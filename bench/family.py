@@ -1,4 +1,4 @@
-"""Race vsum's sums, means, norms, dots, scatter sums and gradient clipping against torch's."""
+"""Race vsum's reductions, statistics, scatter sums and gradient clipping against torch's."""
 
 import argparse
 import json

@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vsum._timing import best_device, gpt2_gradients
 
-from . import scatters
+from . import moments, scatters
 from .case import Case, Model
 from .values import VALUES, normal
 
@@ -61,7 +61,7 @@ def _gradients(model: Model, seed: int, device: torch.device, dtype: torch.dtype
 
 
 def make(case: Case, seed: int) -> list[Tensor]:
-    """x; x and y for a dot; source, index and x for a scatter sum; or a list of gradients."""
+    """x, and a dot's y or a mask; source, index and x for a scatter sum; or some gradients."""
     if case.model:
         gradients = _gradients(case.model, seed, case.device, case.x.dtype)
         if case.takes_a_list:
@@ -72,4 +72,6 @@ def make(case: Case, seed: int) -> list[Tensor]:
         return [x, *scatters.index_and_x(case.targets, x, seed)]
     if case.function == "dot":
         return [x, _operand(case, case.y_type or x.dtype, seed + 2, 1)]
+    if case.mask:
+        return [x, moments.MASKS[case.mask](list(x.shape), seed, best_device()).to(x.device)]
     return [x]

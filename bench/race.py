@@ -63,7 +63,7 @@ class _Race:
     def check(self, lane: _Lane) -> None:
         self.restore()
         reference = checks.reference(self.case, self.tensors[0])
-        result = lane.call()
+        result = checks.as_one_tensor(lane.call())
         if lane.name == VSUM:
             self.vsums = result.clone()
         if lane.name in EXACT:

@@ -14,8 +14,8 @@ from torch import float16 as fp16
 from torch import float32 as fp32
 from torch import float64 as fp64
 
-from . import draws
-from .case import Case, Model, Targets
+from . import draws, moments, scatters
+from .case import STREAM, Case, Model, Targets
 from .row import COMPILED, CUB, DETERMINISTIC
 
 FULL_MIB = 200
@@ -23,6 +23,9 @@ FLOATS = [fp32, bf16, fp16, fp64]
 HARD_VALUES = ["200 binades", "full range", "cancelling"]
 
 Sum, Mean, Norm, Dot = (partial(Case, name) for name in ("sum", "mean", "vector_norm", "dot"))
+Var, Std, VarMean, StdMean = (partial(Case, n) for n in ("var", "std", "var_mean", "std_mean"))
+NanSum, NanMean = (partial(Case, name) for name in ("nansum", "nanmean"))
+Norm1, Stream = partial(Norm, order=1), partial(Case, STREAM, correction=0)
 
 
 @dataclass(frozen=True)
@@ -220,6 +223,8 @@ def _gradients(full: Size, rng: Random) -> Iterator[Case]:
             yield of_list(function, label=f"{function}, GPT-2" if model is gpt2 else None)
         label = "the same, clipping nothing" if model is gpt2 else None
         yield of_list("clip_grad_norm_", clips=False, label=label)
+        if model is gpt2:
+            yield of_list("get_total_norm", order=1)
         if model is real:
             yield Norm(full(dtype), model=model)
 
@@ -283,6 +288,99 @@ def _scatter_cpu(full: Size, rng: Random) -> Iterator[Case]:
     yield case(scalars, "scalars", number=256)
 
 
+def _variances(full: Size) -> Iterator[Case]:
+    rows, columns, images = (-1, 4096), (4096, -1), (-1, 64, 56, 56)
+    for values in "normal", "large mean":
+        yield Var(full(fp32), None, values, kind="whole variances")
+        yield Var(full(bf16), None, values, kind="whole bf16 variances")
+        yield Var(full(fp64), None, values, kind="whole fp64 variances")
+        yield Std(full(fp32, *rows), 1, values, kind="deviations of long rows")
+        yield Var(full(bf16, *rows), 1, values, kind="variances of long bf16 rows")
+        yield Var(full(fp32, *columns), 0, values, kind="variances of columns")
+        yield VarMean(full(fp32, *images), (0, 2, 3), values, kind="images, by channel")
+        yield Var(full(bf16, *columns), 0, values, kind="other variances")
+    yield from (Std(full(fp32, -1, n), 1, kind="deviations of long rows") for n in (2048, 5000))
+    yield Var(full(fp32, -1, 768), 0, kind="variances of columns")
+    yield VarMean(full(fp32, -1, 3, 224, 224), (0, 2, 3), kind="images, by channel")
+    other = partial(Var, kind="other variances")
+    yield from (other(full(fp32, -1, length), 1) for length in (32, 128, 768, 1001))
+    yield from (other(full(fp64, *rows), 1), other(full(fp64, *columns), 0))
+    yield from (other(full(fp32, 8, -1), 0), other(full(bf16, -1, 128), 1))
+    yield VarMean(full(bf16, *images), (0, 2, 3), kind="other variances")
+
+    for values in "constant outputs", "padded", "small integers":
+        yield from _in_each_direction(full, [Var], fp32, values, "plain values")
+        yield Var(full(bf16, *rows), 1, values, kind="plain values")
+    for length in 32, 4096:  # the divisor is a power of two, so a variance is often exact or a tie
+        yield Var(full(fp32, -1, length), 1, "small integers", correction=0, kind="plain values")
+    yield Var(full(fp32, *columns), 0, "small integers", correction=0, kind="plain values")
+    yield Std(full(fp32, *rows), 1, "ties", correction=0, kind="plain values")
+
+
+def _selections(full: Size) -> Iterator[Case]:
+    rows = full(fp32, -1, 4096)
+    yield from _in_each_direction(full, [NanMean], fp32, "half NaNs", "nanmean")
+    yield NanMean(full(bf16), None, "half NaNs", kind="nanmean")
+    for values in "normal", "half NaNs":
+        yield NanSum(rows, 1, values, kind="nansum of rows")
+    yield NanSum(full(fp32), None, "half NaNs", kind="other selections")
+    yield from _in_each_direction(full, [Norm1], fp32, "normal", "1-norms")
+    yield Norm1(full(bf16), kind="1-norms")
+    for mask, dim in product(["random", "whole rows", "whole columns"], [None, 1, 0]):
+        yield Mean(rows, dim, mask=mask, kind="masked means")
+    yield from (Mean(rows, dim, mask="padding", kind="masked means") for dim in (None, 1))
+    yield Mean(full(bf16, -1, 4096), mask="random", kind="masked means")
+    yield Mean(full(fp32, -1, 128, 768), 1, mask="whole rows", kind="masked means")  # of tokens
+    yield from (f(rows, 1, mask="random", kind="other selections") for f in (Sum, Norm, Var))
+
+
+def _streams(full: Size) -> Iterator[Case]:
+    channels, kind = full(fp32, -1, 768), "streams of 768 channels"
+    yield from (Stream(channels, 0, values, kind=kind) for values in ("normal", "large mean"))
+    for mib in 0.75, 12:  # 256 rows and 4,096
+        batch = (full * (mib / FULL_MIB))(fp32, -1, 768)
+        yield Stream(batch, 0, kind="streams of small batches")
+        yield Stream(batch, 0, clock="wall", kind="streams of small batches, with host time")
+    other = partial(Stream, kind="other streams")
+    yield from (other(full(dtype, -1, 768), 0) for dtype in (bf16, fp64))
+    yield from (other(full(fp32)), other(full(fp32, -1, 3, 224, 224), (0, 2, 3)))
+    yield other(channels, 0, mask="whole rows")
+
+
+def _statistics(full: Size, rng: Random) -> Iterator[Case]:
+    yield from _variances(full)
+    yield from _selections(full)
+    yield from _streams(full)
+    kind = "hard data"
+    for values in "200 binades", "full range", "giants", "many NaNs":
+        yield from _in_each_direction(full, [Var], fp32, values, kind)
+    yield from _in_each_direction(full, [Var], fp64, "full range", kind)
+    yield Var(full(fp32, -1, 32), 1, "full range", kind=kind)
+    yield from _in_each_direction(full, [NanSum], fp32, "cancelling", kind)
+    yield Stream(full(fp32, -1, 768), 0, "full range", kind=kind)
+    for mib in 1, 4, 20:
+        x, kind = (full * (mib / FULL_MIB))(fp32, -1, 1024), "1 to 20 MiB"
+        yield from (Var(x, dim, kind=kind) for dim in (None, 1, 0))
+        yield from (NanMean(x, None, "half NaNs", kind=kind), Mean(x, mask="random", kind=kind))
+
+
+def _statistics_cpu(full: Size, rng: Random) -> Iterator[Case]:
+    rows, kind = full(fp32, -1, 4096), "variances of rows"
+    yield from (Var(full(fp32, -1, length), 1, kind=kind) for length in (32, 128, 768, 4096))
+    yield Var(rows, 1, "large mean", kind=kind)
+    yield from (Var(full(dtype, -1, 4096), 1, kind=kind) for dtype in (bf16, fp64))
+    for values in "constant outputs", "padded", "small integers":
+        yield Var(rows, 1, values, correction=0, kind="plain values")
+    yield from (Var(rows, 1, values, kind="hard data") for values in ("full range", "giants"))
+    yield from (Var(rows, dim, kind="other variances") for dim in (None, 0))
+    yield VarMean(full(fp32, -1, 64, 56, 56), (0, 2, 3), kind="other variances")
+    for dim in None, 1:
+        yield NanMean(rows, dim, "half NaNs", kind="selections")
+        yield Mean(rows, dim, mask="random", kind="selections")
+        yield Norm1(rows, dim, kind="1-norms")
+    yield from (Stream(size(fp32, -1, 768), 0, kind="streams") for size in (full, full * 0.00375))
+
+
 def _cpu(full: Size, rng: Random) -> Iterator[Case]:
     for dtype in fp32, fp64:
         yield Sum(full(dtype))
@@ -299,15 +397,57 @@ def _ordinary_cpu(full: Size, rng: Random) -> Iterator[Case]:
             yield case
 
 
+def _drawn_size(full: Size, rng: Random, dtype: torch.dtype) -> int:
+    return int(1000 * (max(full.count(dtype), 2000) / 1000) ** rng.random())
+
+
+def _drawn_input(full: Size, rng: Random, dtype: torch.dtype) -> Tensor:
+    x = torch.empty(0)
+    while x.numel() < 1000:
+        size = _drawn_size(full, rng, dtype)
+        x = draws.any_layout(rng, draws.dense(rng, size, dtype, rng.randint(1, 4)))
+    return x
+
+
 def _random(full: Size, rng: Random) -> Iterator[Case]:
     for _ in range(200):
         function, dtype = rng.choice([Sum, Mean, Norm, Dot]), rng.choice(FLOATS)
-        most = max((full * (0.5 if function is Dot else 1)).count(dtype), 2000)
-        x = torch.empty(0)
-        while x.numel() < 1000:
-            size = int(1000 * (most / 1000) ** rng.random())
-            x = draws.any_layout(rng, draws.dense(rng, size, dtype, rng.randint(1, 4)))
+        x = _drawn_input(full * (0.5 if function is Dot else 1), rng, dtype)
         yield function(x, draws.dims(rng, x.ndim, x.ndim))
+
+
+def _drawn_scatter(full: Size, rng: Random, dtype: torch.dtype) -> Case:
+    size, width = _drawn_size(full, rng, dtype), rng.choice([1, 3, 16, 64, 100, 128, 768])
+    shape = [size // width, width] if width > 1 else [size]
+    spread = rng.choice([each for each in scatters.SPREADS if each != "all to one"])
+    targets = Targets(math.ceil(shape[0] / 1000 ** rng.random()), spread)
+    source = torch.empty(shape, dtype=dtype, device="meta")
+    function = rng.choice(["index_add_", "scatter_add_"])
+    return Case(function, source, targets=targets, kind="scatter sums")
+
+
+def _drawn_reduction(full: Size, rng: Random, dtype: torch.dtype) -> Case:
+    kinds = {
+        "sums, norms and dots": [Sum, Mean, Norm, Norm1, Dot],
+        "variances": [Var, Std, VarMean, StdMean, partial(Var, correction=0)],
+        "masks": [Sum, Mean, Mean, Norm, Var],
+        "nansum and nanmean": [NanSum, NanMean],
+        "streams": [Stream],
+    }
+    (kind,) = rng.choices(list(kinds), weights=[6, 6, 3, 2, 1])
+    function = rng.choice(kinds[kind])
+    x = _drawn_input(full * (0.5 if function is Dot else 1), rng, dtype)
+    mask = rng.choice(list(moments.MASKS)) if kind == "masks" else None
+    return function(x, draws.dims(rng, x.ndim, x.ndim), mask=mask, kind=kind)
+
+
+def _random_all(full: Size, rng: Random) -> Iterator[Case]:
+    plain = ["ReLU", "zeros", "ties", "constant", "small integers", "large mean"]
+    for _ in range(200):
+        draw = _drawn_scatter if rng.random() < 0.15 else _drawn_reduction
+        case = draw(full, rng, rng.choice(FLOATS))
+        usual = "half NaNs" if case.function.startswith("nan") else "normal"
+        yield replace(case, values=usual if rng.random() < 0.5 else rng.choice(plain))
 
 
 SECTIONS: dict[str, Callable[[Size, Random], Iterator[Case]]] = {
@@ -320,10 +460,13 @@ SECTIONS: dict[str, Callable[[Size, Random], Iterator[Case]]] = {
     "ordinary": _ordinary,
     "gradients": _gradients,
     "scatter": _scatter,
+    "statistics": _statistics,
     "random": _random,
+    "random-all": _random_all,
     "cpu": _cpu,
     "ordinary-cpu": _ordinary_cpu,
     "scatter-cpu": _scatter_cpu,
+    "statistics-cpu": _statistics_cpu,
 }
 
 

@@ -56,6 +56,11 @@ def _small_integers(size: int, seed: int, device: device, dtype: dtype) -> Tenso
     return torch.randint(10, (size,), generator=generator, device=device, dtype=dtype)
 
 
+def _ties(size: int, seed: int, device: device, dtype: dtype) -> Tensor:
+    """1 or the next number above it, so short sums and means often lie halfway between two."""
+    return (normal(size, seed, device) > 0).to(dtype).mul_(torch.finfo(dtype).eps).add_(1)
+
+
 def _sprinkled(special: float, share: float, base: Fill = normal) -> Fill:
     """About that share of the values, and at least one, are multiplied by `special`."""
 
@@ -105,6 +110,18 @@ def _replicate(x: Tensor, dims: tuple[int, ...], sign: int) -> None:
     x.copy_(x.narrow(dims[-1], 0, 1) * (1 + x / 100))
 
 
+def _level(x: Tensor, dims: tuple[int, ...], sign: int) -> None:
+    """Each output's terms become its first."""
+    x.copy_(x[tuple(slice(1 if d in dims else None) for d in range(x.ndim))].clone())
+
+
+def _pad(x: Tensor, dims: tuple[int, ...], sign: int) -> None:
+    """A matrix's rows end in zeros, from a place that varies. Half of them are all zeros."""
+    rows, columns = (torch.arange(side, device=x.device) for side in x.shape)
+    lengths = rows * 1_000_003 % (2 * len(columns)) - len(columns)
+    x.masked_fill_(columns >= lengths[:, None], 0)
+
+
 # What fills the storage, and what is then done to the tensor, given the reduced dimensions and a
 # sign: -1 for x, and 1 for a dot's y.
 VALUES: dict[str, tuple[Fill, Callable[[Tensor, tuple[int, ...], int], None] | None]] = {
@@ -121,6 +138,7 @@ VALUES: dict[str, tuple[Fill, Callable[[Tensor, tuple[int, ...], int], None] | N
     "a NaN": (_sprinkled(math.nan, 0), None),
     "few NaNs": (_sprinkled(math.nan, 1e-5), None),
     "many NaNs": (_sprinkled(math.nan, 0.01), None),
+    "half NaNs": (_sprinkled(math.nan, 0.5), None),
     "all NaNs": (_sprinkled(math.nan, 1), None),
     "few infinities": (_sprinkled(math.inf, 1e-5), None),
     "many infinities": (_sprinkled(math.inf, 0.01), None),
@@ -131,6 +149,9 @@ VALUES: dict[str, tuple[Fill, Callable[[Tensor, tuple[int, ...], int], None] | N
     "replicas": (normal, _replicate),
     "ReLU": (_derived(Tensor.relu_), None),
     "constant": (_derived(lambda x: x.fill_(0.1)), None),
+    "constant outputs": (normal, _level),
+    "padded": (normal, _pad),
+    "ties": (_ties, None),
     "zeros": (_derived(Tensor.zero_), None),
     "small integers": (_small_integers, None),
     "large mean": (_derived(lambda x: x.add_(1000)), None),

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import vsum
-from bench import count, counted, inputs, oracle, report, sections
+from bench import count, counted, inputs, moments, oracle, report, sections
 from bench.family import main as family
 from bench.row import BARE, EARLIER, SLOW_FP64, Row
 from tests.support.commands import ROOT, python, run
@@ -82,16 +82,19 @@ def test_the_race(tmp_path, a_copy, device, ranked):
     assert (tmp_path / "race.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")  # at this size, some columns have one row
 def test_every_section_of_the_family(tmp_path, a_copy):
     options = ["--against", a_copy, "--slow-fp64", "--skip", "CUB", "--out", str(tmp_path)]
     family(["--mib", "0.02", "--runs", "1", *options])
     rows = rows_in(tmp_path)
     assert {row.section for row in rows} == set(sections.SECTIONS)
-    assert sum(row.section == "random" for row in rows) == 200
+    for drawn in "random", "random-all":
+        assert sum(row.section == drawn for row in rows) == 200
     for row in rows:
         assert (row.failures, row.checked > 0) == ({}, True), row.name
         assert {"vsum", "torch"} <= row.us.keys()
-        assert (EARLIER in row.us) != row.name.startswith(("clip", "index_add", "scatter_add"))
+        is_old = re.match("(sum|mean|vector_norm|get_total_norm|dot) (?!of order|.*where)", row.name)
+        assert (EARLIER in row.us) == bool(is_old)
         assert (SLOW_FP64 in row.us) == (torch.cuda.is_available() and "CPU" not in row.name)
 
     family(["--redraw", str(tmp_path / "family.json"), "--out", str(tmp_path / "again")])
@@ -125,6 +128,33 @@ def test_the_family_reports_failures_and_goes_on(tmp_path, monkeypatch):
         ("vector_norm", "no norms today", "torch"),
         ("dot", "vsum", "torch"),
     }
+
+
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_a_variance_and_its_mean_are_both_checked(tmp_path, monkeypatch, wrong):
+    def one_is_wrong(*arguments, **options):
+        results = var_mean(*arguments, **options)
+        results[wrong].view(torch.int32).bitwise_xor_(1)
+        return results
+
+    var_mean = vsum.var_mean
+    monkeypatch.setattr(vsum, "var_mean", one_is_wrong)
+    options = ["--match", "var_mean", "--mib", "0.01", "--runs", "1", "--out", str(tmp_path)]
+    with pytest.raises(SystemExit, match="some cases failed"):
+        family(["statistics-cpu", *options])
+    (row,) = rows_in(tmp_path)
+    assert row.failures["vsum"].startswith(f"output (63, {wrong}) is ")
+
+
+@pytest.mark.parametrize("mask", moments.MASKS)
+@pytest.mark.parametrize("function", [sections.Sum, sections.Mean, sections.Norm1, sections.Std])
+def test_torch_does_the_same_work_under_a_mask(mask, function):
+    for dim in None, 0, 1:
+        case = function(torch.empty(40, 50, device="meta"), dim, mask=mask, threads=1)
+        ours, torchs = (call() for call in moments.vsum_and_torch(case, *inputs.make(case, 0)))
+        known = ours.isfinite()
+        assert known.any()
+        torch.testing.assert_close(ours[known], torchs.view(ours.shape)[known])
 
 
 # A library with vsum's soname whose every sum is 7, which it learns from one of its own exports.
@@ -168,8 +198,8 @@ def test_the_summary_names_what_became_slower():
 
 
 def test_clipping_scales_on_every_run_or_on_none(tmp_path, monkeypatch):
-    def clip(parameters, limit):
-        norm = real(parameters, limit)
+    def clip(parameters, limit, order):
+        norm = real(parameters, limit, order)
         shares.append(round(limit / norm.item(), 3))
         return norm
 
@@ -187,6 +217,11 @@ def test_ordinary_values_are_what_their_names_say():
 
     assert made("a NaN").isnan().sum() == 1
     assert 20 < made("many NaNs").isnan().sum() < 80
+    assert 1900 < made("half NaNs").isnan().sum() < 2200
+    assert made("ties").unique().tolist() == [1, 1 + 2**-23]
+    assert len(made("constant outputs").unique()) == 64
+    assert not made("constant outputs").diff(dim=1).any()
+    assert 20 < made("padded").any(1).sum() < 44
     assert made("all NaNs").isnan().all()
     assert made("many infinities").isposinf().any() & made("many infinities").isneginf().any()
     assert made("masked logits").isneginf().sum(1).tolist() == list(range(63, -1, -1))
