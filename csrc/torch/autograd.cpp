@@ -166,15 +166,16 @@ at::Tensor differentiable_reduce(c10::DispatchKeySet keys, const at::Tensor &x, 
 }
 
 // As torch's, this norm has no gradient.
-at::Tensor detached_total_norm(c10::DispatchKeySet keys, at::TensorList tensors, int64_t dtype) {
-  static const auto op = find_op<decltype(total_norm)>("vsum::_total_norm");
+at::Tensor detached_list_norm(c10::DispatchKeySet keys, at::TensorList tensors, int64_t function,
+                              int64_t dtype) {
+  static const auto op = find_op<decltype(list_norm)>("vsum::_list_norm");
   for (const at::Tensor &tensor : tensors) {
     TORCH_CHECK(!isFwGradDefined(tensor),
                 "vsum: a member of tensors has a tangent, which this call would drop; detach() it, "
                 "or use vsum.vector_norm, which is differentiable");
   }
   const at::AutoDispatchBelowADInplaceOrView below;
-  return op.redispatch(keys & c10::after_autograd_keyset, tensors, dtype);
+  return op.redispatch(keys & c10::after_autograd_keyset, tensors, function, dtype);
 }
 
 void refuse_derivatives(const at::Tensor &tensor, const char *name, const char *input) {
@@ -199,13 +200,22 @@ void guarded_add(c10::DispatchKeySet keys, const at::Tensor &state, at::TensorLi
   op.redispatch(keys & c10::after_autograd_keyset, state, inputs);
 }
 
+void guarded_add_moments(c10::DispatchKeySet keys, const at::Tensor &state, const at::Tensor &x,
+                         at::OptionalIntArrayRef dim, const std::optional<at::Tensor> &where) {
+  static const auto op = find_op<decltype(add_moments)>("vsum::_add_moments");
+  refuse_derivatives(x, "x", "x");
+  const at::AutoDispatchBelowAutograd below;
+  op.redispatch(keys & c10::after_autograd_keyset, state, x, dim, where);
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(vsum, Autograd, m) {
   m.impl("_reduce", TORCH_FN(differentiable_reduce));
-  m.impl("_total_norm", TORCH_FN(detached_total_norm));
+  m.impl("_list_norm", TORCH_FN(detached_list_norm));
   m.impl("_sum_into", TORCH_FN(guarded_sum_into));
   m.impl("_add", TORCH_FN(guarded_add));
+  m.impl("_add_moments", TORCH_FN(guarded_add_moments));
   for (const char *of_integers : {"_finish", "_finish_moments", "_merge", "_assign", "_round_as"}) {
     m.impl(of_integers, torch::CppFunction::makeFallthrough());
   }

@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "dtypes.h"
+#include "shapes.h"
 
 namespace vsum {
 
@@ -71,6 +72,15 @@ void check_inputs(at::TensorList inputs, const char *name, Visit visit) {
     }
     before = impl;
   }
+}
+
+inline void check_mask(const at::Tensor &where, const at::Tensor &x) {
+  check_plain(where, "where");
+  TORCH_CHECK(where.scalar_type() == at::kBool, "vsum: where has dtype ",
+              name_of(where.scalar_type()), ", but a mask is bool; use where.bool()");
+  TORCH_CHECK(where.device() == x.device(), "vsum: where is on device ", where.device(),
+              " but x is on ", x.device(), "; use where.to(x.device)");
+  check_broadcasts(where, x);
 }
 
 inline void check_rounded_type(at::ScalarType type, const char *name) {

@@ -35,8 +35,11 @@ at::Tensor finish_moments(const at::Tensor &moments, int64_t function, int64_t d
                           int64_t correction, bool of_parts);
 
 // totals.cpp: lists, and the states that they are added to.
-at::Tensor total_norm(at::TensorList tensors, int64_t dtype);
+at::Tensor list_norm(at::TensorList tensors, int64_t function, int64_t dtype);
 void add(const at::Tensor &state, at::TensorList inputs);
+// With no `dim`, x's leading dimensions are reduced, and the others are the state's places.
+void add_moments(const at::Tensor &state, const at::Tensor &x, at::OptionalIntArrayRef dim,
+                 const std::optional<at::Tensor> &where);
 void merge(const at::Tensor &state, const at::Tensor &other);
 void assign(const at::Tensor &state, const at::Tensor &words);
 at::Tensor round_as(const at::Tensor &state, int64_t dtype);

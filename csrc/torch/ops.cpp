@@ -41,10 +41,15 @@ at::Tensor along(const at::Tensor &x, int64_t function, int64_t dim) {
   return op.call(x, function, 0, at::IntArrayRef(dim), false, std::nullopt);
 }
 
-// These two serve older exported programs. As composites they are gone before Inductor sees them.
+// These three serve older exported programs. As composites they are gone before Inductor sees them.
 at::Tensor total(const at::Tensor &x, at::ScalarType type) {
   check_rounded_type(type, "dtype");
   return sum_as(x, dtype_of(type));
+}
+
+at::Tensor total_norm(at::TensorList tensors, int64_t dtype) {
+  static const auto op = find_op<decltype(list_norm)>("vsum::_list_norm");
+  return op.call(tensors, VSUM_NORM, dtype);
 }
 
 at::Tensor round(const at::Tensor &state, at::ScalarType type) {
@@ -61,8 +66,9 @@ void register_kernels(torch::Library &m) {
   m.impl("_sum_into", TORCH_FN(sum_into));
   m.impl("_finish", TORCH_FN(finish));
   m.impl("_finish_moments", TORCH_FN(finish_moments));
-  m.impl("_total_norm", TORCH_FN(total_norm));
+  m.impl("_list_norm", TORCH_FN(list_norm));
   m.impl("_add", TORCH_FN(add));
+  m.impl("_add_moments", TORCH_FN(add_moments));
   m.impl("_merge", TORCH_FN(merge));
   m.impl("_assign", TORCH_FN(assign));
   m.impl("_round_as", TORCH_FN(round_as));
@@ -72,12 +78,13 @@ void register_short_forms(torch::Library &m) {
   m.impl("_sum_as", TORCH_FN(sum_as));
   m.impl("_along", TORCH_FN(along));
   m.impl("_total", TORCH_FN(total));
+  m.impl("_total_norm", TORCH_FN(total_norm));
 }
 
 // The kernels read a lazily negated or conjugated tensor themselves; torch would make a copy.
 void register_lazy_signs(torch::Library &m) {
   for (const char *name : {"sum", "_sum_into", "_sum_as", "_along", "_total", "_reduce", "_select",
-                           "_variance", "_total_norm", "_add"}) {
+                           "_variance", "_total_norm", "_list_norm", "_add", "_add_moments"}) {
     m.impl(name, torch::CppFunction::makeFallthrough());
   }
 }
@@ -112,6 +119,8 @@ TORCH_LIBRARY(vsum, m) {
       "_finish_moments(Tensor moments, int function, int dtype, int correction, bool of_parts) "
       "-> Tensor",
       tags);
+  m.def("_add_moments(Tensor(a!) state, Tensor x, int[]? dim, Tensor? where) -> ()", tags);
+  m.def("_list_norm(Tensor[] tensors, int function, int dtype) -> Tensor", tags);
   m.def("_check_subclasses(Tensor data, Tensor out) -> ()");
 }
 

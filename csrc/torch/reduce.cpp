@@ -35,15 +35,6 @@ void check_factors(const at::Tensor &x, const at::Tensor &y) {
               x.device(), "; use y.to(x.device)");
 }
 
-void check_mask(const at::Tensor &where, const at::Tensor &x) {
-  check_plain(where, "where");
-  TORCH_CHECK(where.scalar_type() == at::kBool, "vsum: where has dtype ",
-              name_of(where.scalar_type()), ", but a mask is bool; use where.bool()");
-  TORCH_CHECK(where.device() == x.device(), "vsum: where is on device ", where.device(),
-              " but x is on ", x.device(), "; use where.to(x.device)");
-  check_broadcasts(where, x);
-}
-
 void check_correction(int64_t correction) {
   TORCH_CHECK(correction >= -VSUM_MAX_COUNT && correction <= VSUM_MAX_COUNT, "vsum: correction is ",
               correction, ", which is beyond 2^61; use 1 for a sample, or 0 for a population");

@@ -11,11 +11,13 @@ from ._clipping import clip_grad_norm_
 from ._paths import get_include, get_library_dir
 from ._reductions import dot, mean, nanmean, nansum, std, std_mean, sum, var, var_mean, vector_norm
 from ._scatters import index_add, index_add_, scatter_add, scatter_add_
+from ._statistics import Statistics
 from ._switch import are_exact_reductions_enabled, use_exact_reductions
 from ._total_norm import get_total_norm
 
 __all__ = [
     "Accumulator",
+    "Statistics",
     "are_exact_reductions_enabled",
     "clip_grad_norm_",
     "dot",

@@ -161,11 +161,25 @@ def dims(dim: Any, *tensors: Tensor | None) -> list[int]:
     return indices
 
 
-def device(value: Any) -> torch.device:
-    """An accumulator's device."""
+def sizes(shape: Any) -> list[int]:
+    """The shape of a Statistics."""
+    given = shape if isinstance(shape, list | tuple) else [shape]
+    found = [size for size in map(_index, given) if size is not None]
+    if len(found) < len(given):
+        raise TypeError(
+            f"vsum: shape is {shape!r}; use an int or a tuple of ints, and pass a device as "
+            "device= and a type as dtype="
+        )
+    if not all(0 <= size <= 2**40 for size in found):
+        raise ValueError(f"vsum: shape is {shape!r}; use sizes from 0 to 2^40")
+    return found
+
+
+def device(value: Any, owner: str) -> torch.device:
+    """The device of an Accumulator or a Statistics."""
     if isinstance(value, torch.dtype):
         dtype = value if value is torch.float64 else torch.float32
-        raise TypeError(f"vsum: device is {value}; use vsum.Accumulator(dtype={dtype})")
+        raise TypeError(f"vsum: device is {value}; use vsum.{owner}(dtype={dtype})")
     try:
         found = torch.empty(0).device if value is None else torch.device(value)
     except (RuntimeError, TypeError) as error:

@@ -1,7 +1,8 @@
 """Reductions of DTensors: each rank reduces its shard, and only integers travel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -13,13 +14,17 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from . import _meshes, _ops
 
 
+def _local(x: Any) -> Any:
+    return None if x is None else x.to_local()
+
+
 def _cuts(x: DTensor, dims: Sequence[int]) -> list[int]:
     """The dimensions of the mesh that shard one of these of `x`."""
     return [i for i, placement in enumerate(x.placements) if _meshes.cut_dim(placement) in dims]
 
 
-def _result(x: DTensor, dims: list[int], keepdim: bool, shard: Tensor, whole: Tensor) -> DTensor:
-    """A reduction of `x`, of the shape of `whole`. It is sharded where a kept dimension was."""
+def _result_spec(x: DTensor, dims: list[int], keepdim: bool, whole: Tensor) -> DTensorSpec:
+    """For a reduction of `x`, of the shape of `whole`. It is sharded where a kept dimension was."""
     placements: list[Placement] = []
     for placement in x.placements:
         d = _meshes.cut_dim(placement)
@@ -27,7 +32,11 @@ def _result(x: DTensor, dims: list[int], keepdim: bool, shard: Tensor, whole: Te
             placements.append(Replicate())
         else:
             placements.append(_meshes.moved(placement, d - sum(r < d for r in dims if not keepdim)))
-    return _meshes.assembled(shard, _meshes.spec_like(x._spec, placements, whole))
+    return _meshes.spec_like(x._spec, placements, whole)
+
+
+def _result(x: DTensor, dims: list[int], keepdim: bool, shard: Tensor, whole: Tensor) -> DTensor:
+    return _meshes.assembled(shard, _result_spec(x, dims, keepdim, whole))
 
 
 def _refuse_partial(x: DTensor, name: str) -> None:
@@ -56,17 +65,21 @@ def _broadcast(x: DTensor, shape: torch.Size) -> Any:
     return x.expand(shape)
 
 
-def _aligned(x: Any, y: Any) -> tuple[DTensor, DTensor]:
-    """A dot's factors, broadcast and sharded alike: as `x` is, or where it is whole, as `y`."""
-    for name, factor, other in (("x", x, "y"), ("y", y, "x")):
-        if not isinstance(factor, DTensor):
+def _check_pair(x: Any, y: Any, second: str) -> None:
+    for name, tensor, other in (("x", x, second), (second, y, "x")):
+        if not isinstance(tensor, DTensor):
             raise TypeError(
                 f"vsum: {name} is a plain tensor and {other} a DTensor; use "
                 f"distribute_tensor({name}, {other}.device_mesh)"
             )
-        _refuse_partial(factor, name)
+        _refuse_partial(tensor, name)
     if x.device_mesh != y.device_mesh:
-        raise RuntimeError("vsum: x and y are on different meshes; distribute both over one")
+        raise RuntimeError(f"vsum: x and {second} are on different meshes; distribute both over one")
+
+
+def _aligned(x: Any, y: Any) -> tuple[DTensor, DTensor]:
+    """A dot's factors, broadcast and sharded alike: as `x` is, or where it is whole, as `y`."""
+    _check_pair(x, y, "y")
     shape = torch.broadcast_shapes(x.shape, y.shape)
     x, y = _broadcast(x, shape), _broadcast(y, shape)
     model = y if all(each.is_replicate() for each in x.placements) else x
@@ -78,30 +91,127 @@ def _aligned(x: Any, y: Any) -> tuple[DTensor, DTensor]:
     return _meshes.placed(x, model._spec, placements), _meshes.placed(y, model._spec, placements)
 
 
+def mesh_mask(where: Any, x: Any) -> Tensor:
+    """`where` with the shape and placements of `x`. Only its own elements move or take memory."""
+    _check_pair(x, where, "where")
+    _ops.select(_ops.meta(x), _ops.SUM, 0, None, False, _ops.meta(where), False)  # for its checks
+    lead = x.ndim - where.ndim
+    placements: list[Placement] = []
+    for placement in x.placements:
+        d = _meshes.cut_dim(placement)
+        if d is None or d < lead or where.shape[d - lead] != x.shape[d]:
+            placements.append(Replicate())
+        else:
+            placements.append(_meshes.moved(placement, d - lead))
+    shard = _meshes.placed(where, x._spec, placements).to_local()
+    if x.device_mesh.get_coordinate() is not None:
+        shard = shard.expand(x._local_tensor.shape)
+    whole = torch.empty(x.shape, dtype=torch.bool, device="meta")
+    return _meshes.assembled(shard, _meshes.spec_like(x._spec, x.placements, whole))
+
+
+def _finished(words: Tensor, function: int, whole: Tensor, count: int | None) -> Tensor:
+    """A sum, mean, norm or dot of the type of `whole`, from totals, or with no count moments."""
+    code = abs(_ops.result_code(whole.dtype))
+    if count is None:
+        shard = _ops.finish_moments(words, function, code, 0, False)
+    else:
+        shard = _ops.finish(words, function, code, count)
+    return torch.view_as_complex(shard) if whole.is_complex() else shard
+
+
 def _reduce_shards(
-    x: DTensor, function: int, code: int, dim: _ops.Dims, keepdim: bool, y: DTensor | None
+    op: Callable[..., Tensor],
+    x: DTensor,
+    function: int,
+    code: int,
+    dim: _ops.Dims,
+    keepdim: bool,
+    other: Any,
+    *options: Any,
 ) -> DTensor:
-    """`_ops.reduce` of DTensors."""
-    whole = _ops.outline(x, function, code, dim, keepdim, y)
+    """`_ops.reduce`, whose other tensor is y, or `_ops.select`, whose is `where`."""
+    whole = op(_ops.meta(x), function, code, dim, keepdim, _ops.meta(other), *options)
+    if other is not None:
+        x, other = _aligned(x, other) if op is _ops.reduce else (x, mesh_mask(other, x))
     _refuse_partial(x, "x")
-    if y is not None:
-        x, y = _aligned(x, y)
     mesh, dims = x.device_mesh, _ops.reduced_dims(dim, x.ndim)
     cuts = _cuts(x, dims)
-    own, other = x.to_local(), None if y is None else y.to_local()
+
+    def joined(function: int, code: int) -> Tensor:
+        own = op(x.to_local(), function, code, dim, keepdim, _local(other), *options)
+        return _meshes.all_reduced(own, "sum", mesh, cuts)
+
     if mesh.get_coordinate() is None:  # as in torch, a rank outside the mesh takes no part
-        shard = own.new_zeros(0, dtype=whole.dtype)
+        shard = x.to_local().new_zeros(0, dtype=whole.dtype)
     elif not cuts or whole.dtype == torch.int64:
-        shard = _ops.reduce(own, function, code, dim, keepdim, other)
-        shard = _meshes.all_reduced(shard, "sum", mesh, cuts)
+        shard = joined(function, code)
+    elif op is _ops.select and function == _ops.MEAN:  # only moments count what was kept
+        shard = _finished(joined(_ops.VAR, _ops.MOMENTS), function, whole, None)
     else:
-        totals = _ops.reduce(own, function, _ops.TOTALS, dim, keepdim, other)
-        totals = _meshes.all_reduced(totals, "sum", mesh, cuts)
         count = math.prod([x.shape[d] for d in dims])
-        shard = _ops.finish(totals, function, abs(_ops.result_code(whole.dtype)), count)
-        if whole.is_complex():
-            shard = torch.view_as_complex(shard)
+        shard = _finished(joined(function, _ops.TOTALS), function, whole, count)
     return _result(x, dims, keepdim, shard, whole)
+
+
+def _variance_of_shards(
+    x: DTensor,
+    function: int,
+    code: int,
+    dim: _ops.Dims,
+    keepdim: bool,
+    where: Any,
+    correction: int,
+    with_mean: bool,
+) -> tuple[DTensor, DTensor]:
+    """`_ops.variance`. One all-reduce serves the mean too."""
+    shaping, options = (function, code, dim, keepdim), (correction, with_mean)
+    whole, whole_mean = _ops.variance(_ops.meta(x), *shaping, _ops.meta(where), *options)
+    mask = None if where is None else _local(mesh_mask(where, x))
+    _refuse_partial(x, "x")
+    own, mesh, dims = x.to_local(), x.device_mesh, _ops.reduced_dims(dim, x.ndim)
+    cuts, mean = _cuts(x, dims), own.new_zeros(0, dtype=whole_mean.dtype)
+    if mesh.get_coordinate() is None:
+        shard = own.new_zeros(0, dtype=whole.dtype)
+    elif not cuts:
+        shard, mean = _ops.variance(own, *shaping, mask, *options)
+    else:
+        moments = _ops.select(own, _ops.VAR, _ops.MOMENTS, dim, keepdim, mask, False)
+        moments = _meshes.all_reduced(moments, "sum", mesh, cuts)
+        code = _ops.result_code(whole.dtype)
+        shard = _ops.finish_moments(moments, function, code, correction, x.is_complex())
+        if with_mean:
+            mean = _finished(moments, _ops.MEAN, whole_mean, None)
+    result = _result(x, dims, keepdim, shard, whole)
+    if with_mean:
+        return result, _result(x, dims, keepdim, mean, whole_mean)
+    return result, _meshes.replicated(mean, x._spec)
+
+
+def add_own_moments(state: Tensor, x: Any, dim: _ops.Dims, where: Any) -> None:
+    """`_ops.add_moments` of the elements that this rank counts."""
+    mask = None if where is None else _local(mesh_mask(where, x))
+    _refuse_partial(x, "x")
+    # Every rank refuses alike, even one that has nothing to add.
+    outline = _ops.meta(x).requires_grad_(x.requires_grad)
+    _ops.add_moments(_ops.meta(state), outline, dim, None)
+    if not _meshes.is_first_replica(x.device_mesh, x.placements):
+        return
+    leading = list(range(x.ndim - state.ndim + 1))
+    dims = leading if dim is None else _ops.reduced_dims(dim, x.ndim)
+    own, shape = x.to_local(), state.shape[:-1]
+    if _cuts(x, dims) == _cuts(x, range(x.ndim)):
+        _ops.add_moments(state, own, dim, mask)
+        return
+    # This rank holds only some of the places. Their numbers are sharded likewise, to find which.
+    numbers = torch.arange(shape.numel(), device=own.device).view(shape)
+    spec = _result_spec(x, dims, False, numbers)
+    places = _meshes.placed(_meshes.replicated(numbers, x._spec), spec, spec.placements).to_local()
+    part = places.new_zeros(*places.shape, state.shape[-1])
+    _ops.add_moments(part, own, dim, mask)
+    moments = places.new_zeros(state.shape)
+    moments.flatten(0, -2).index_copy_(0, places.flatten(), part.flatten(0, -2))
+    _ops.merge(state, moments)
 
 
 class _Sum(NamedTuple):
@@ -175,17 +285,18 @@ def mesh_reduce(
     return _ops.reduce(x, function, code, dim, keepdim, y)
 
 
-def _reduce_rule(
-    _kind: type, _op: Any, _types: Any, args: tuple[Any, ...], _kwargs: Any
-) -> DTensor:
-    """What the operator does with DTensors, below autograd."""
-    x, function, code, dim, keepdim, y = args
-    return _reduce_shards(
-        x.detach(), function, code, dim, keepdim, None if y is None else y.detach()
-    )
+def _register(name: str, of_shards: Callable[..., Any]) -> None:
+    """Says what an operator does with DTensors, below autograd."""
+
+    def rule(_kind: type, _op: Any, _types: Any, args: tuple[Any, ...], _kwargs: Any) -> Any:
+        return of_shards(*(each.detach() if isinstance(each, Tensor) else each for each in args))
+
+    torch.library.register_torch_dispatch(name, DTensor, rule)
 
 
-torch.library.register_torch_dispatch("vsum::_reduce", DTensor, _reduce_rule)
+_register("vsum::_reduce", partial(_reduce_shards, _ops.reduce))
+_register("vsum::_select", partial(_reduce_shards, _ops.select))
+_register("vsum::_variance", _variance_of_shards)
 
 
 class _MeshGreatest(torch.autograd.Function):
@@ -227,4 +338,4 @@ def mesh_greatest(x: Any, dim: _ops.Dims) -> Tensor:
 
 
 # Dynamo cannot follow a spec, but the tracers after it can.
-torch.compiler.allow_in_graph([mesh_reduce, mesh_greatest])
+torch.compiler.allow_in_graph([mesh_reduce, mesh_greatest, mesh_mask, add_own_moments])

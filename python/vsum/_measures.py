@@ -18,14 +18,19 @@ class Measure(NamedTuple):
     finish: Callable[[Tensor, torch.dtype], Tensor]
 
 
-def _squares(tensors: list[Tensor], home: torch.device) -> Tensor:
-    if not tensors:
-        return torch.zeros(_ops.WIDEST_WORDS, dtype=torch.int64, device=home)
-    return _ops.total_norm(tensors, _ops.WIDEST_TOTALS).to(home)
+def _exact(function: int) -> Measure:
+    total = _ops.WIDEST_TOTALS[function]
+    words = _ops.words_in(total)
 
+    def take(tensors: list[Tensor], home: torch.device) -> Tensor:
+        if not tensors:
+            return torch.zeros(words, dtype=torch.int64, device=home)
+        return _ops.list_norm(tensors, function, total).to(home)
 
-def _root(squares: Tensor, dtype: torch.dtype) -> Tensor:
-    return _ops.finish(squares, _ops.NORM, _ops.result_code(dtype), 1)
+    def finish(terms: Tensor, dtype: torch.dtype) -> Tensor:
+        return _ops.finish(terms, function, _ops.result_code(dtype), 1)
+
+    return Measure(take, "sum", torch.add, finish)
 
 
 @torch.no_grad()
@@ -45,12 +50,12 @@ def _magnitude(bits: Tensor, dtype: torch.dtype) -> Tensor:
     return bits.view(torch.float64).to(dtype)
 
 
-_SQUARES = Measure(_squares, "sum", torch.add, _root)
+_MAGNITUDES, _SQUARES = _exact(_ops.NORM_1), _exact(_ops.NORM)
 _GREATEST = Measure(_greatest, "max", torch.maximum, _magnitude)
 
 
 def of(order: float) -> Measure:
-    return _SQUARES if order == 2 else _GREATEST
+    return _SQUARES if order == 2 else _MAGNITUDES if order == 1 else _GREATEST
 
 
 def holds_doubles(tensors: list[Tensor]) -> bool:

@@ -74,6 +74,11 @@ def assembled(shard: Tensor, spec: DTensorSpec) -> DTensor:
     return DTensor(shard, spec, requires_grad=False)
 
 
+def replicated(whole: Tensor, model: DTensorSpec) -> DTensor:
+    """A tensor that every rank of the model's mesh holds."""
+    return assembled(whole, spec_like(model, [Replicate()] * model.mesh.ndim, whole))
+
+
 def _without_partials(placements: Sequence[Placement]) -> tuple[Placement, ...]:
     return tuple(Replicate() if each.is_partial() else each for each in placements)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ ONLY_CHECK, SUM, MEAN, NORM, DOT, NORM_1, VAR, STD = range(8)
 
 # In place of a result type, these ask for exact totals, along a new last dimension of int64 words.
 TOTALS = 32  # as narrow as the terms allow
-WIDEST_TOTALS = 35
+WIDEST_TOTALS = {NORM_1: 34, NORM: 35}  # for terms of any type
 MOMENTS, WIDEST_MOMENTS = 36, 37  # the same for VAR: a count, a sum and a sum of squares
 
 _RESULT_CODES = {
@@ -37,12 +38,13 @@ select: Callable[[Tensor, int, int, Dims, bool, Tensor | None, bool], Tensor] = 
 variance: Callable[
     [Tensor, int, int, Dims, bool, Tensor | None, int, bool], tuple[Tensor, Tensor]
 ] = _ops._variance.default
-total_norm: Callable[[Sequence[Tensor], int], Tensor] = _ops._total_norm.default
+list_norm: Callable[[Sequence[Tensor], int, int], Tensor] = _ops._list_norm.default
 clip: Callable[[Sequence[Tensor], Tensor, float, Tensor | None], None] = _ops._clip.default
 clipped: Callable[[Sequence[Tensor], Tensor, Tensor], list[Tensor]] = _ops._clipped.default
 finish: Callable[[Tensor, int, int, int], Tensor] = _ops._finish.default
 finish_moments: Callable[[Tensor, int, int, int, bool], Tensor] = _ops._finish_moments.default
 add: Callable[[Tensor, Sequence[Tensor]], None] = _ops._add.default
+add_moments: Callable[[Tensor, Tensor, Dims, Tensor | None], None] = _ops._add_moments.default
 merge: Callable[[Tensor, Tensor], None] = _ops._merge.default
 assign: Callable[[Tensor, Tensor], None] = _ops._assign.default
 round_as: Callable[[Tensor, int], Tensor] = _ops._round_as.default
@@ -52,13 +54,9 @@ scatter_add: Callable[[Tensor, int, Tensor, Tensor], Tensor] = _ops._scatter_add
 scatter_add_: Callable[[Tensor, int, Tensor, Tensor], None] = _ops._scatter_add_.default
 
 
-def _words_in(total: int, dtype: torch.dtype) -> int:
-    return reduce(torch.empty(0, dtype=dtype, device="meta"), SUM, total, None, False, None).numel()
-
-
-WIDEST_WORDS = _words_in(WIDEST_TOTALS, torch.float64)
-# The words of an Accumulator's total, by its dtype.
-STATE_WORDS = {dtype: _words_in(TOTALS, dtype) for dtype in (torch.float32, torch.float64)}
+def words_in(total: int) -> int:
+    nothing = torch.empty(0, dtype=torch.float32, device="meta")
+    return reduce(nothing, SUM, total, None, False, None).numel()
 
 
 # A program may point torch's Python functions to vsum's. So wherever vsum needs a reduction of
@@ -79,10 +77,6 @@ def ordered_bits(magnitudes: Tensor) -> Tensor:
     return magnitudes.double().abs().view(torch.int64)
 
 
-def empty_state(dtype: torch.dtype, device: torch.device | str | int | None) -> Tensor:
-    return torch.zeros(STATE_WORDS[dtype], dtype=torch.int64, device=device)
-
-
 def snapshot(state: Tensor) -> Tensor:
     """A copy in normal form. Unlike `clone`, it cannot see half of another thread's addition."""
     copy = torch.zeros_like(state)
@@ -99,15 +93,16 @@ def result_code(dtype: torch.dtype | None) -> int:
     return _RESULT_CODES[dtype]
 
 
+def meta(tensor: Tensor | None) -> Any:
+    """A meta tensor of the same shape and type, or None for None."""
+    return None if tensor is None else torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+
+
 def outline(
     x: Tensor, function: int, code: int, dim: Dims, keepdim: bool, y: Tensor | None
 ) -> Tensor:
     """A meta tensor like the result of `reduce`, which checks all that shapes and types can."""
-
-    def meta(tensor: Tensor) -> Tensor:
-        return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
-
-    return reduce(meta(x), function, code, dim, keepdim, None if y is None else meta(y))
+    return reduce(meta(x), function, code, dim, keepdim, meta(y))
 
 
 def reduced_dims(dim: Dims, ndim: int) -> list[int]:

@@ -41,12 +41,23 @@ def _reduce(
     return _ops.reduce(x, function, code, dims, keepdim, y)
 
 
-def _is_sharded(x: Tensor, where: Tensor | None) -> bool:
+def is_sharded(x: Tensor, where: Tensor | None) -> bool:
     """Checks what the binding cannot, and returns whether either is a DTensor."""
     sharded = type(x) is not Tensor and _checks.check_subclass(x, "x")
     if where is not None and type(where) is not Tensor:
         sharded |= _checks.check_subclass(where, "where")
     return sharded
+
+
+def _mask(x: Tensor, where: Tensor | None) -> Tensor | None:
+    """`where` as the operators take it. Importing _dtensor also registers their rules."""
+    if is_sharded(x, where):
+        from ._dtensor import mesh_mask
+
+        return None if where is None else mesh_mask(where, x)
+    if _are_functorch_transforms_active() and _checks.dtensors_exist():
+        from . import _dtensor  # noqa: F401 (x may wrap a DTensor)
+    return where
 
 
 def _select(
@@ -58,7 +69,7 @@ def _select(
     where: Tensor | None,
     skip_nan: bool,
 ) -> Tensor:
-    _is_sharded(x, where)
+    where = _mask(x, where)
     dims = _dims(dim, keepdim, x, None)
     code = 0 if dtype is None else _ops.result_code(dtype)
     return _ops.select(x, function, code, dims, keepdim, where, skip_nan)
@@ -75,7 +86,7 @@ def _variance(
     where: Tensor | None,
     with_mean: bool,
 ) -> tuple[Tensor, Tensor]:
-    _is_sharded(x, where)
+    where = _mask(x, where)
     if type(dim) is bool:  # torch takes `unbiased` in this place too
         raise TypeError(f"vsum: dim is {dim}; pass it by name, as unbiased={dim}")
     dims = _dims(dim, keepdim, x, None)
@@ -227,7 +238,7 @@ def vector_norm(
 def _greatest(
     x: Tensor, dim: Dim, keepdim: bool, dtype: torch.dtype | None, where: Tensor | None
 ) -> Tensor:
-    sharded = _is_sharded(x, where)
+    sharded, where = is_sharded(x, where), _mask(x, where)
     dims = _dims(dim, keepdim, x, None)
     if isinstance(x, Tensor):  # and not torch.fx's proxy, of which nothing is known
         _checks.check_for_greatest(x, "x")

@@ -1,51 +1,14 @@
-"""The saved form of an Accumulator. Every version that was ever written must stay readable."""
+"""The saved forms of Accumulator and Statistics. Every version ever written must stay readable."""
 
-import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, serialization
 
 from . import _ops
-
-# The format version that each kind of accumulator writes. They differ only in their words.
-_VERSIONS = {torch.float32: 1, torch.float64: 2}
-# The least value of each type, in the first word's units: 2^-149 / 2^-150 and 2^-1074 / 2^-1078.
-_LEAST_VALUES = {torch.float32: 2, torch.float64: 16}
-
-
-def _checksum(words: Tensor) -> int:
-    return zlib.crc32(struct.pack(f"<{len(words)}q", *words.tolist()))
-
-
-def _is_normal(words: Tensor, dtype: torch.dtype) -> bool:
-    try:
-        merged = _ops.snapshot(words)
-    except RuntimeError:
-        return False
-    return torch.equal(merged, words) and int(words[0]) % _LEAST_VALUES[dtype] == 0
-
-
-def _refusal(reason: str) -> ValueError:
-    return ValueError(f"vsum: state_dict {reason}; pass what Accumulator.state_dict() returned")
-
-
-def _copy_of(words: object, dtype: torch.dtype) -> Tensor:
-    copy = _ops.empty_state(dtype, "cpu")
-    if not (
-        isinstance(words, Tensor)
-        and not (words.is_meta or words.is_nested)
-        and (words.layout, words.dtype) == (torch.strided, torch.int64)
-        and words.shape == copy.shape
-    ):
-        raise _refusal(f"is damaged: words is not a tensor of {len(copy)} int64 values")
-    try:
-        _ops.assign(copy, words)
-    except RuntimeError as error:
-        raise _refusal("is damaged: words cannot be read from its storage") from error
-    return copy
 
 
 def restored_device(saved_from: str) -> torch.device:
@@ -55,44 +18,137 @@ def restored_device(saved_from: str) -> torch.device:
     return device
 
 
-def dump(state: Tensor, dtype: torch.dtype) -> dict[str, Any]:
-    words = _ops.snapshot(state).cpu()
-    return {"version": _VERSIONS[dtype], "words": words, "crc32": _checksum(words)}
+def _checksum(words: Tensor) -> int:
+    """Of the places' sizes, of which a total has none, and then the words."""
+    sizes = torch.tensor(words.shape[:-1], dtype=torch.int64, device="cpu")
+    octets = bytearray(sizes.nbytes + words.nbytes)
+    torch.cat([sizes, words.flatten()], out=torch.frombuffer(octets, dtype=torch.int64))
+    return zlib.crc32(octets)
 
 
-def dtype_of(saved: Mapping[str, Any]) -> torch.dtype:
-    """The kind of accumulator that wrote it."""
-    if not isinstance(saved, Mapping) or type(saved.get("version")) is not int:
-        raise _refusal("is not a mapping with a format version")
-    for dtype, version in _VERSIONS.items():
-        if saved["version"] == version:
-            return dtype
-    raise ValueError(
-        f"vsum: state_dict has format version {saved['version']}, and this vsum reads versions up "
-        f"to {max(_VERSIONS.values())}; upgrade vsum"
-    )
+@dataclass(frozen=True)
+class Layout:
+    """The words of one place, in a state of one dtype."""
+
+    version: int
+    words: int
+    # By the index of each total's first word, the least term in that word's units. So a float32
+    # sum has 2^-149 / 2^-150, and its squares 2^-298 / 2^-310.
+    steps: Mapping[int, int]
 
 
-def parse(saved: Mapping[str, Any], into: torch.dtype) -> Tensor:
-    """The words for an accumulator of that type, on the CPU. Raises ValueError unless whole."""
-    dtype = dtype_of(saved)
-    if set(saved) != {"version", "words", "crc32"}:
-        raise _refusal("is damaged: its keys are not version, words and crc32")
-    words = _copy_of(saved["words"], dtype)
-    if type(saved["crc32"]) is not int or saved["crc32"] != _checksum(words):
-        raise ValueError(
-            "vsum: state_dict is damaged: the words do not match their checksum; pass what "
-            "Accumulator.state_dict() returned. If it came from torch.distributed.checkpoint, "
-            "that keeps one rank's copy of each key and so mixes totals that differ: all_reduce() "
-            "before saving, and after loading reset() on every rank but one"
+@dataclass(frozen=True)
+class Form:
+    owner: str  # the class
+    noun: str  # what errors call one
+    key: str  # of the words. No two forms share it, so neither loads the other's.
+    has_places: bool
+    layouts: Mapping[torch.dtype, Layout]
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype, device: torch.device | str) -> Tensor:
+        return torch.zeros((*shape, self.layouts[dtype].words), dtype=torch.int64, device=device)
+
+    def dump(self, state: Tensor, dtype: torch.dtype) -> dict[str, Any]:
+        words = _ops.snapshot(state).cpu()
+        return {"version": self.layouts[dtype].version, self.key: words, "crc32": _checksum(words)}
+
+    def _refusal(self, reason: str) -> ValueError:
+        return ValueError(
+            f"vsum: state_dict {reason}; pass what {self.owner}.state_dict() returned"
         )
-    if not _is_normal(words, dtype):
-        raise _refusal("is damaged: the words are not a total that vsum writes")
-    if dtype.itemsize > into.itemsize:
-        raise ValueError(
-            "vsum: state_dict is of a float64 accumulator, which a float32 one cannot hold; load "
-            "it into vsum.Accumulator(dtype=torch.float64)"
-        )
-    widened = _ops.empty_state(into, "cpu")
-    _ops.merge(widened, words)
-    return widened
+
+    def _layouts_of(self, saved: Mapping[str, Any]) -> dict[torch.dtype, Layout]:
+        """Those that its version may have."""
+        if not isinstance(saved, Mapping) or type(saved.get("version")) is not int:
+            raise self._refusal("is not a mapping with a format version")
+        for other in TOTAL, MOMENTS:
+            if other.key in saved and self.key not in saved:
+                raise ValueError(
+                    f"vsum: state_dict was saved by vsum.{other.owner}, whose state a "
+                    f"vsum.{self.owner} cannot hold; load it into a vsum.{other.owner}"
+                )
+        version = saved["version"]
+        layouts = {dtype: each for dtype, each in self.layouts.items() if each.version == version}
+        if not layouts:
+            raise ValueError(
+                f"vsum: state_dict has format version {version}, and this vsum reads versions up "
+                f"to {max(each.version for each in self.layouts.values())}; upgrade vsum"
+            )
+        return layouts
+
+    def kind_of(self, saved: Mapping[str, Any]) -> tuple[torch.Size, torch.dtype]:
+        """The shape and dtype of the object that wrote it."""
+        dtypes = {each.words: dtype for dtype, each in self._layouts_of(saved).items()}
+        if set(saved) != {"version", self.key, "crc32"}:
+            raise self._refusal(f"is damaged: its keys are not version, {self.key} and crc32")
+        words = saved[self.key]
+        if not (
+            isinstance(words, Tensor)
+            and not (words.is_meta or words.is_nested)
+            and (words.layout, words.dtype) == (torch.strided, torch.int64)
+            and (words.ndim == 1 or (words.ndim > 1 and self.has_places))
+            and words.shape[-1] in dtypes
+        ):
+            values = f"{' or '.join(map(str, dtypes))} int64 values{' a place' * self.has_places}"
+            raise self._refusal(f"is damaged: {self.key} is not a tensor of {values}")
+        return words.shape[:-1], dtypes[words.shape[-1]]
+
+    def _is_normal(self, words: Tensor, dtype: torch.dtype) -> bool:
+        try:
+            merged = _ops.snapshot(words)
+        except RuntimeError:
+            return False
+        rests = (words[..., i] % step for i, step in self.layouts[dtype].steps.items())
+        return torch.equal(merged, words) and not any(rest.any() for rest in rests)
+
+    def parse(self, saved: Mapping[str, Any], shape: torch.Size, into: torch.dtype) -> Tensor:
+        """The words for an object of that shape and type, on the CPU. Or it raises ValueError."""
+        saved_shape, dtype = self.kind_of(saved)
+        if saved_shape != shape:
+            raise ValueError(
+                f"vsum: state_dict has shape {tuple(saved_shape)}, not {tuple(shape)}; load it "
+                f"into vsum.{self.owner}({tuple(saved_shape)})"
+            )
+        words = self.empty(shape, dtype, "cpu")
+        try:
+            _ops.assign(words, saved[self.key])
+        except RuntimeError as error:
+            raise self._refusal(f"is damaged: {self.key} cannot be read from its storage") from error
+        if type(saved["crc32"]) is not int or saved["crc32"] != _checksum(words):
+            raise ValueError(
+                f"vsum: state_dict is damaged: the {self.key} do not match their checksum; pass "
+                f"what {self.owner}.state_dict() returned. If it came from "
+                "torch.distributed.checkpoint, that keeps one rank's copy of each key and so mixes "
+                "totals that differ: all_reduce() before saving, and after loading reset() on "
+                "every rank but one"
+            )
+        if not self._is_normal(words, dtype):
+            raise self._refusal(f"is damaged: the {self.key} are not a total that vsum writes")
+        if dtype.itemsize > into.itemsize:
+            places = f"{tuple(shape)}, " * self.has_places
+            raise ValueError(
+                f"vsum: state_dict is of a float64 {self.noun}, which a float32 one cannot hold; "
+                f"load it into vsum.{self.owner}({places}dtype=torch.float64)"
+            )
+        widened = self.empty(shape, into, "cpu")
+        _ops.merge(widened, words)
+        return widened
+
+
+TOTAL = Form(
+    owner="Accumulator",
+    noun="accumulator",
+    key="words",
+    has_places=False,
+    layouts={torch.float32: Layout(1, 14, {0: 2}), torch.float64: Layout(2, 71, {0: 16})},
+)
+MOMENTS = Form(
+    owner="Statistics",
+    noun="Statistics",
+    key="moments",
+    has_places=True,
+    layouts={
+        torch.float32: Layout(1, 38, {0: 2, 14: 2**12}),
+        torch.float64: Layout(1, 209, {0: 16, 71: 2**18}),
+    },
+)

@@ -31,8 +31,8 @@ def is_joint(members: list[Any], group: "dist.ProcessGroup | None") -> bool:
 
 
 def local_norm(tensors: list[Tensor], order: float) -> Tensor:
-    if order == 2 and tensors:
-        return _ops.total_norm(tensors, 0)
+    if order in (1, 2) and tensors:
+        return _ops.list_norm(tensors, _ops.NORM if order == 2 else _ops.NORM_1, 0)
     measure = _measures.of(order)
     words = measure.take(tensors, tensors[0].device if tensors else torch.device("cpu"))
     return measure.finish(words, _measures.result_type(_measures.holds_doubles(tensors)))
@@ -71,7 +71,7 @@ def get_total_norm(
     It replaces `torch.nn.utils.get_total_norm`, and likewise has no gradient. The result is
     float64 if a tensor is, and otherwise float32. Each element of a DTensor counts once, whatever
     its replicas. `group` names further ranks that hold other tensors, such as pipeline stages.
-    `norm_type` is 2 or inf, and `foreach` changes nothing.
+    `norm_type` is 1, 2 or inf, and `foreach` changes nothing.
     """
     tensors, order = as_list(tensors, "tensors"), order_of(norm_type)
     try:

@@ -58,21 +58,20 @@ def _finish_rule(
     return op(_batch_first(totals, batch_dims[0]).contiguous(), *options), 0
 
 
-def _total_norm_rule(
-    info: Any, batch_dims: tuple[Any, ...], tensors: list[Tensor], code: int
+def _list_norm_rule(
+    info: Any, batch_dims: tuple[Any, ...], tensors: list[Tensor], function: int, code: int
 ) -> tuple[Tensor, int]:
     """One call for each tensor, as a list cannot keep a dimension."""
-    one = _ops.total_norm([_member(tensor[None]) for tensor in tensors], code)
-    shape, home = (info.batch_size, _ops.WIDEST_WORDS), tensors[0].device
-    squares = torch.zeros(shape, dtype=torch.int64, device=home)
+    one = _ops.list_norm([_member(tensor[None]) for tensor in tensors], function, code)
+    total, home = _ops.WIDEST_TOTALS[function], tensors[0].device
+    terms = torch.zeros((info.batch_size, _ops.words_in(total)), dtype=torch.int64, device=home)
     for tensor, batch_dim in zip(tensors, batch_dims[0], strict=True):
         batch = _batch_first(tensor.detach(), batch_dim)[:, None]
         dims = list(range(1, batch.ndim))
-        own = _ops.reduce(batch, _ops.NORM, _ops.WIDEST_TOTALS, dims, False, None)
-        squares = squares + own.to(home)
-    if code == _ops.WIDEST_TOTALS:
-        return squares, 0
-    return _ops.finish(squares, _ops.NORM, _ops.result_code(one.dtype), 1), 0
+        terms = terms + _ops.reduce(batch, function, total, dims, False, None).to(home)
+    if code == total:
+        return terms, 0
+    return _ops.finish(terms, function, _ops.result_code(one.dtype), 1), 0
 
 
 def _sum_rule(
@@ -123,5 +122,5 @@ torch.library.register_vmap("vsum::_select", partial(_reduce_rule, _ops.select))
 torch.library.register_vmap("vsum::_variance", partial(_reduce_rule, _ops.variance))
 torch.library.register_vmap("vsum::_finish", partial(_finish_rule, _ops.finish))
 torch.library.register_vmap("vsum::_finish_moments", partial(_finish_rule, _ops.finish_moments))
-torch.library.register_vmap("vsum::_total_norm", _total_norm_rule)
+torch.library.register_vmap("vsum::_list_norm", _list_norm_rule)
 torch.library.register_vmap("vsum::sum", _sum_rule)
