@@ -74,7 +74,9 @@ def _check_pair(x: Any, y: Any, second: str) -> None:
             )
         _refuse_partial(tensor, name)
     if x.device_mesh != y.device_mesh:
-        raise RuntimeError(f"vsum: x and {second} are on different meshes; distribute both over one")
+        raise RuntimeError(
+            f"vsum: x and {second} are on different meshes; distribute both over one"
+        )
 
 
 def _aligned(x: Any, y: Any) -> tuple[DTensor, DTensor]:

@@ -113,7 +113,9 @@ class Form:
         try:
             _ops.assign(words, saved[self.key])
         except RuntimeError as error:
-            raise self._refusal(f"is damaged: {self.key} cannot be read from its storage") from error
+            raise self._refusal(
+                f"is damaged: {self.key} cannot be read from its storage"
+            ) from error
         if type(saved["crc32"]) is not int or saved["crc32"] != _checksum(words):
             raise ValueError(
                 f"vsum: state_dict is damaged: the {self.key} do not match their checksum; pass "

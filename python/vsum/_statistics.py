@@ -46,7 +46,9 @@ class Statistics(Running):
         of a DTensor is added on one rank only, so that `all_reduce` counts it once.
         """
         if isinstance(x, list | tuple) and any(isinstance(each, Tensor) for each in x):
-            raise TypeError(f"vsum: x is a {type(x).__name__}; pass a tensor, and add() each in turn")
+            raise TypeError(
+                f"vsum: x is a {type(x).__name__}; pass a tensor, and add() each in turn"
+            )
         sharded = is_sharded(x, where)
         dims = None if dim is None else _checks.dims(dim, x)
         if sharded:

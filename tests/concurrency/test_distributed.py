@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
+from bench.oracle import expected
 from tests.support.commands import ROOT, python, torchrun
 
 
@@ -30,6 +31,22 @@ def test_the_fsdp2_example(device, sizes):
     outputs = [torchrun(n, ROOT / "examples/fsdp2_step.py", device).stdout for n in sizes]
     ((printed,),) = {tuple(re.findall(r"loss .*\n", out)) for out in outputs}  # Gloo may print too
     assert float.fromhex(re.search(r"norm (\S+)  clipped to 0.5000\n", printed)[1]) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("device", "runs"),
+    [("cpu", [(1, 101), (3, 7)]), pytest.param("cuda", [(1, 16)], marks=pytest.mark.gpu)],
+)
+def test_the_example_of_channel_statistics(device, runs):
+    generator = torch.Generator().manual_seed(0)  # the example's data
+    x = torch.rand(101, 3, 32, 32, generator=generator) + torch.tensor([0, 10, 1e4]).view(3, 1, 1)
+    where = torch.arange(32) < torch.randint(16, 33, (101, 1, 1, 1), generator=generator)
+    columns = [expected(name, x, dim=(0, 2, 3), where=where).tolist() for name in ("mean", "std")]
+    right = [(32 * int(where.sum()), *row) for row in zip(*columns, strict=True)]
+    for ranks, batch_size in runs:
+        done = torchrun(ranks, ROOT / "examples/channel_statistics.py", device, batch_size)
+        printed = re.findall(r"(\d+) values, mean (\S+), deviation (\S+)", done.stdout)
+        assert [tuple(map(float, row)) for row in printed] == right
 
 
 @pytest.mark.skipif(torch.cuda.device_count() == 1, reason="torch would look for the second GPU")

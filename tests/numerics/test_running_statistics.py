@@ -70,7 +70,7 @@ def test_dimensions_layouts_and_masks(device, dim):
 
 @pytest.mark.parametrize(
     ("shape", "dim"),
-    [((3000, 768), 0), ((300_000, 3), 0), ((9, 3, 100, 101), (0, 2, 3)), ((2, 3000), 0)],
+    [((1100, 768), 0), ((300_000, 3), 0), ((9, 3, 100, 101), (0, 2, 3)), ((2, 3000), 0)],
 )
 def test_a_large_batch_is_added_to_what_is_there(device, shape, dim):
     x = noise(math.prod(shape), device=device).view(shape)

@@ -38,7 +38,8 @@ def check_list_norms(line, plane):
     wholes += [noise(5), noise(6)]
     tensors += [wholes[-2].clone(), wholes[-1].to(line.device_type, copy=True)]
     with OnlyIntegersTravel():
-        assert_same_bits(vsum.get_total_norm(tensors), norm_of_list(wholes))
+        for order in 1, 2:
+            assert_same_bits(vsum.get_total_norm(tensors, order), norm_of_list(wholes, order))
     greatest = max(whole.abs().max().item() for whole in wholes)
     assert vsum.get_total_norm(tensors, math.inf).item() == greatest
 
@@ -67,10 +68,12 @@ def check_pipeline_stages(plane):
 
     rank, world, everyone = dist.get_rank(), dist.get_world_size(), dist.group.WORLD
     own = [whole.to(plane.device_type) for whole in wholes[:3][rank::world]]
-    assert_same_bits(vsum.get_total_norm(own, group=everyone), norm_of_list(wholes[:3]))
+    for order in 1, 2:
+        norm = vsum.get_total_norm(own, order, group=everyone)
+        assert_same_bits(norm, norm_of_list(wholes[:3], order))
     assert vsum.get_total_norm(own, "inf", group=everyone) == torch.cat(wholes[:3]).abs().max()
     own += [torch.tensor(-math.nan)] * (rank == world - 1)
-    for order in (2, math.inf):
+    for order in (1, 2, math.inf):
         with pytest.raises(RuntimeError, match="non-finite"):
             vsum.get_total_norm(own, order, error_if_nonfinite=True, group=everyone)
     with pytest.raises(TypeError, match=r"vsum: group is a DeviceMesh.*get_group"):
@@ -106,13 +109,13 @@ def check_shards_that_some_ranks_lack(line, plane):
     wholes = [noise(2 * world, dtype, seed=i) for i, dtype in enumerate(dtypes)]
     gradients = [spread(whole, *layout) for whole, layout in zip(wholes, layouts, strict=True)]
     plans = set()
-    for order in (2, 2, 2, math.inf):
+    for order in (2, 2, 1, math.inf):
         missing = [pick.sample(range(3), pick.randint(0, 3)) for _ in range(world)]
         held = [
             whole.view(world, 2) * torch.tensor([[i not in each] for each in missing])
             for i, whole in enumerate(wholes)
         ]
-        right = norm_of_list(held) if order == 2 else torch.cat(held).abs().max()
+        right = norm_of_list(held, order) if order <= 2 else torch.cat(held).abs().max()
         parameters = with_gradients(gradients, missing[rank])[:: 1 if rank % 2 else -1]
         with OnlyIntegersTravel() as traffic:
             assert_same_bits(local(vsum.clip_grad_norm_(parameters, 1e9, order)), right)

@@ -18,7 +18,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 
 import vsum
 from bench.oracle import bits, expected_bits
-from tests.programs import drawn, lists, sharded
+from tests.programs import drawn, lists, moments, sharded
 from tests.support.tensors import assert_holds, hidden_under_giants, noise
 
 backend, device, folder, *sizes = sys.argv[1:]
@@ -209,6 +209,7 @@ def check_meshes():
     check_refusals(line)
     sharded.check_all(line, plane)
     lists.check_all(line, plane)
+    moments.check_all(line, plane)
     if world == 4:
         drawn.check_all(plane)
 

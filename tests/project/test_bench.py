@@ -82,7 +82,9 @@ def test_the_race(tmp_path, a_copy, device, ranked):
     assert (tmp_path / "race.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.filterwarnings("ignore:.*degrees of freedom")  # at this size, some columns have one row
+@pytest.mark.filterwarnings(
+    "ignore:.*degrees of freedom"
+)  # at this size, some columns have one row
 def test_every_section_of_the_family(tmp_path, a_copy):
     options = ["--against", a_copy, "--slow-fp64", "--skip", "CUB", "--out", str(tmp_path)]
     family(["--mib", "0.02", "--runs", "1", *options])
@@ -93,7 +95,9 @@ def test_every_section_of_the_family(tmp_path, a_copy):
     for row in rows:
         assert (row.failures, row.checked > 0) == ({}, True), row.name
         assert {"vsum", "torch"} <= row.us.keys()
-        is_old = re.match("(sum|mean|vector_norm|get_total_norm|dot) (?!of order|.*where)", row.name)
+        is_old = re.match(
+            "(sum|mean|vector_norm|get_total_norm|dot) (?!of order|.*where)", row.name
+        )
         assert (EARLIER in row.us) == bool(is_old)
         assert (SLOW_FP64 in row.us) == (torch.cuda.is_available() and "CPU" not in row.name)
 

@@ -51,12 +51,13 @@ def operands(function, x, y):
     return (x, y) if function == "dot" else (x,)
 
 
-def norm_of_list(tensors):
+def norm_of_list(tensors, order=2):
     """What get_total_norm must return, for values that float64 holds."""
     real = [torch.view_as_real(t.resolve_conj()) if t.is_complex() else t for t in tensors]
     wide = any(t.dtype == torch.float64 for t in real)
     joined = torch.cat([t.detach().cpu().double().flatten() for t in real])
-    return expected("vector_norm", joined, dtype=torch.float64 if wide else torch.float32)
+    dtype = torch.float64 if wide else torch.float32
+    return expected("vector_norm", joined, ord=order, dtype=dtype)
 
 
 def call(function, x, dim):

@@ -42,12 +42,13 @@ def test_the_arguments_are_torchs(name):
 @pytest.mark.parametrize(
     "dtypes", [[torch.float32], [torch.bfloat16], INPUT_TYPES, [torch.float16, torch.float64]]
 )
-def test_a_list_in_any_order_and_split(device, dtypes):
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_list_in_any_order_and_split(device, dtypes, order):
     tensors = mixed(450, device, dtypes)
-    right = norm_of_list(tensors)
+    right = norm_of_list(tensors, order)
     pieces = [piece for tensor in tensors for piece in tensor.split(4000)]
     for each in (tensors, tuple(tensors), reversed(tensors), pieces):
-        assert_same_bits(vsum.get_total_norm(each), right)
+        assert_same_bits(vsum.get_total_norm(each, order), right)
 
 
 def test_rare_types_and_other_devices(device):
@@ -64,11 +65,35 @@ def test_rare_types_and_other_devices(device):
         assert_same_bits(norm, norm_of_list(tensors))
 
 
+def test_order_1(device, tensor):
+    parameters = with_gradients([tensor([2.0**24]), tensor([-1], torch.bfloat16), tensor([1])])
+    assert vsum.clip_grad_norm_(parameters, 2.0**23 + 1, 1).item() == 2**24 + 2
+    assert [p.grad.item() for p in parameters] == [2**23, -0.5, 0.5]
+    rare = [noise(9).to(torch.float8_e5m2).to(device), -torch.arange(9).to(device)]
+    for tensors in rare, [*mixed(9, device), *mixed(9, "cpu")], [noise(5, torch.float64), *rare]:
+        assert_same_bits(vsum.get_total_norm(tensors, 1), norm_of_list(tensors, 1))
+    for other in tensor([math.inf]), torch.tensor([math.inf]):
+        assert vsum.get_total_norm([tensor([-math.inf]), other], 1).item() == math.inf
+    parameters += with_gradients([tensor([1j], torch.complex64)])
+    with pytest.raises(RuntimeError, match=r"vsum: a gradient of parameters is complex.*order 2"):
+        vsum.clip_grad_norm_(parameters, 1.0, 1)
+    assert parameters[0].grad.item() == 2**23
+
+
+def test_order_1_compiles(device):
+    gradients = mixed(2, device, [torch.float32])
+    ours, eager = with_gradients(gradients), with_gradients(gradients)
+    clip = torch.compile(vsum.clip_grad_norm_, backend="aot_eager", fullgraph=True)
+    assert_same_bits(clip(ours, 1.0, 1), vsum.clip_grad_norm_(eager, 1.0, 1))
+    for compiled, right in zip(ours, eager, strict=True):
+        assert_same_bits(compiled.grad, right.grad)
+
+
 def test_one_tensor_and_none(device):
     x = torch.nn.Parameter(torch.tensor([[3.0], [4.0]], device=device))
     assert (vsum.get_total_norm(x).item(), vsum.get_total_norm([x]).requires_grad) == (5, False)
     for nothing in ([], [x[:0]]):
-        for order in (2, "inf"):
+        for order in (1, 2, "inf"):
             assert_same_bits(vsum.get_total_norm(nothing, order), torch.tensor(0.0))
     assert bits(vsum.clip_grad_norm_(x, 1.0)) == 0
     with pytest.warns(UserWarning, match="`parameters` is an empty generator"):
@@ -147,8 +172,8 @@ def test_a_models_gradients(device):
         (lambda p: ([*p, 3], 1.0), TypeError, "parameters holds a int; pass only tensors"),
         (lambda p: (3, 1.0), TypeError, "parameters is a int; pass a tensor or an iterable"),
         (lambda p: (p, None), TypeError, "max_norm is None; pass a number"),
-        (lambda p: (p, 1.0, 1), ValueError, "norm_type is 1; use 2 or inf, or else torch"),
-        (lambda p: (p, 1.0, -math.inf), ValueError, "norm_type is -inf; use 2 or inf"),
+        (lambda p: (p, 1.0, 3), ValueError, "norm_type is 3; use 1, 2 or inf, or else torch"),
+        (lambda p: (p, 1.0, -math.inf), ValueError, "norm_type is -inf; use 1, 2 or inf"),
     ],
 )
 def test_a_refusal_changes_no_gradient(device, spoil, error, message):
@@ -158,7 +183,7 @@ def test_a_refusal_changes_no_gradient(device, spoil, error, message):
     assert parameters[0].grad.tolist() == [9] * 3
 
 
-@pytest.mark.parametrize("order", [2, math.inf])
+@pytest.mark.parametrize("order", [1, 2, math.inf])
 def test_members_that_are_refused(device, order):
     good, freed = torch.ones(3, device=device), torch.ones(3, device=device)
     freed.untyped_storage().resize_(0)
@@ -175,13 +200,14 @@ def test_a_tangent_is_not_dropped(device):
         vsum.get_total_norm([forward_ad.make_dual(x, x)])
 
 
-def test_per_sample_norms(device):
+@pytest.mark.parametrize("order", [1, 2])
+def test_per_sample_norms(device, order):
     rows = noise(4 * 600, device=device, binades=40).view(4, 2, 300)
     columns, shared = noise(8, torch.bfloat16, device).view(2, 4), noise(5, device=device)
-    norms = torch.vmap(lambda *tensors: vsum.get_total_norm(tensors), (0, 1, None))(
+    norms = torch.vmap(lambda *tensors: vsum.get_total_norm(tensors, order), (0, 1, None))(
         rows, columns, shared
     )
-    right = [norm_of_list([rows[i], columns[:, i], shared]) for i in range(4)]
+    right = [norm_of_list([rows[i], columns[:, i], shared], order) for i in range(4)]
     assert_same_bits(norms, torch.stack(right))
     twice = torch.vmap(torch.vmap(vsum.get_total_norm))(rows)
     assert_same_bits(twice, vsum.vector_norm(rows, dim=2))

@@ -81,7 +81,11 @@ def test_threads_lose_nothing_and_see_nothing_torn(device):
 
 @pytest.mark.gpu
 def test_capture():
-    x, statistics, graph = matrix(500, 96, "cuda"), vsum.Statistics(96, "cuda"), torch.cuda.CUDAGraph()
+    x, statistics, graph = (
+        matrix(500, 96, "cuda"),
+        vsum.Statistics(96, "cuda"),
+        torch.cuda.CUDAGraph(),
+    )
     afar = vsum.Statistics(96, "cpu")
     with torch.cuda.graph(graph):
         statistics.add(x, where=x < 1)
