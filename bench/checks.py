@@ -2,6 +2,7 @@
 
 from functools import partial
 from random import Random
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -46,11 +47,11 @@ def expected(case: Case, tensors: list[Tensor], seed: int) -> Expected:
     indices = indices[: max(SEVERAL_OUTPUTS[device.type] // terms, 1)]
     rows = [torch.stack([each[i] for i in indices]).flatten(1).to(device) for each in tensors]
     where = rows.pop() if case.mask else None
-    true = partial(oracle.expected, dim=1, dtype=case.result, where=where)
-    options = {"ord": case.order, "correction": case.correction}
+    options: dict[str, Any] = {"where": where, "ord": case.order, "correction": case.correction}
+    true = partial(oracle.expected, dim=1, dtype=case.result, **options)
     if function not in ("var_mean", "std_mean", STREAM):
-        return dict(zip(indices, true(function, *rows, **options), strict=True))
-    spreads = true("std" if function == "std_mean" else "var", *rows, **options)
+        return dict(zip(indices, true(function, *rows), strict=True))
+    spreads = true("std" if function == "std_mean" else "var", *rows)
     pairs = zip(indices, spreads, true("mean", *rows), strict=True)
     return {(*index, i): value for index, *both in pairs for i, value in enumerate(both)}
 
