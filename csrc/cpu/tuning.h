@@ -19,6 +19,7 @@ enum {
   /* Estimates. */
   VSUM_STRIP = 512,            /* the most outputs that are estimated together */
   VSUM_CACHED_TERMS = 1 << 16, /* a strip of rows this small is still cached if it is redone */
+  VSUM_BLOCK_BYTES = 1 << 16,  /* of moments' elements, which two loops read in turn */
   VSUM_FEW_TERMS = 64,         /* outputs this short gain more by long strips than by order */
   VSUM_LINES_AT_ONCE = 8,      /* of columns; more would crowd one set of the cache */
   VSUM_JOINED_LINES = 32,      /* lines of very few columns that are read as one */

@@ -144,6 +144,7 @@ static inline void add_total(exact *sum, const void *total, vsum_dtype dtype, bo
 /* Leaves the digits below `top` in [0, 2^32), and the rest of the sum in that one. */
 static inline void carry_up_to(exact *sum, int top) {
   for (int i = 0; i < top; ++i) {
+    if (!sum->digits[i]) continue;
     sum->digits[i + 1] += sum->digits[i] >> 32;
     sum->digits[i] &= UINT32_MAX;
   }
@@ -269,9 +270,9 @@ static inline uint64_t variance_bits(moments *m, const vsum_reduction *r) {
   for (exact *sum = m->sums; sum < m->sums + 2; ++sum) {
     make_positive(sum);
     for (int i = 0; i < DIGITS; ++i) {
-      for (int j = 0; sum->digits[i] && j < DIGITS; ++j) {
+      for (int j = i; sum->digits[i] && j < DIGITS; ++j) {
         const uint64_t product = (uint64_t)(sum->digits[i] * sum->digits[j]);
-        if (product) add_whole(spread, product, 32 * (i + j) + 2 * LOWEST_BIT, true);
+        if (product) add_whole(spread, product, 32 * (i + j) + 2 * LOWEST_BIT + (i != j), true);
       }
     }
   }

@@ -80,8 +80,11 @@ static void choose_selection(trial *t, int64_t elements) {
   vsum_tensor *x = t->inputs;
   r->count = 1;
   *x = (vsum_tensor){.dtype = any_number_type(), .negated = one_in(8)};
-  x->ndim = any_shape(t->buffers->sizes, elements);
-  r->kept = any_kept((int)x->ndim);
+  x->sizes = t->buffers->sizes;
+  do { /* the oracle is slow for each output */
+    x->ndim = any_shape(t->buffers->sizes, elements);
+    r->kept = any_kept((int)x->ndim);
+  } while (count_of(x, r->kept) > 200 + t->scale / 40);
   const style how = any_style();
   const uint64_t before = random_state;
   place(x, t->buffers, how, false);

@@ -19,7 +19,8 @@ enum {
 
 #define LARGEST_SIZE 0x1p1020 /* whose bias is still finite */
 
-static_assert(VSUM_CHUNK % VSUM_PEEL_UNIT == 0, "a padded chunk fits");
+static_assert(VSUM_CHUNK % VSUM_PEEL_UNIT == 0 && VSUM_CHUNK % VSUM_SELECT_UNIT == 0,
+              "a padded chunk fits");
 static_assert(SIZE_BITS + 1 <= VSUM_BIAS_ROOM_BITS && VSUM_CHUNK < 1 << 20,
               "a lane stays in the bias's binade, though it and its measure both round");
 static_assert(VSUM_PEEL_UNIT <= 1 << (62 - VSUM_BIAS_ROOM_BITS), "the lanes add up in an int64");
@@ -47,7 +48,7 @@ static bool add_estimate(const vsum_plan *plan, const vsum_layout *layout, vsum_
                          vsum_indices piece, vsum_total total) {
   vsum_estimates sum;
   plan->loops->clear(&sum, 1);
-  vsum_estimate_terms(plan, layout, term, piece, 1, VSUM_PLAIN, &sum);
+  vsum_estimate_terms(plan, layout, term, piece, 1, VSUM_PLAIN, (vsum_sums){.terms = &sum});
   const int flag = vsum_special_flag(vsum_bits_of(*sum.high));
   if (flag != VSUM_NO_FLAG) {
     if (vsum_may_have_overflowed() || plan->has_long_integers) return false;
@@ -72,8 +73,12 @@ static bool add_by_peeling(const vsum_loops *loops, const vsum_layout *layout, v
     vsum_read(loops, layout, a, chunk, VSUM_PREFETCH_BYTES, VSUM_F64, values[a]);
     for (count = chunk.end - chunk.begin; count % VSUM_PEEL_UNIT; ++count) values[a][count] = 0;
   }
-  char kept[VSUM_CHUNK];
-  if (vsum_selects(layout)) vsum_select(loops, layout, chunk, VSUM_F64, values[0], kept);
+  if (vsum_selects(layout)) {
+    char mask[VSUM_CHUNK];
+    vsum_read_mask(loops, layout, chunk, 0, mask);
+    loops->select((vsum_selection){VSUM_F64, layout->skips_nan, mask, values[0], NULL, NULL},
+                  count);
+  }
   /* A product that a double would round is two doubles. */
   const bool halves = vsum_traits_of(term).factors == 2 && vsum_precision_of(layout, term) > 53;
   double sizes[2];
@@ -111,9 +116,9 @@ static void add_as_integers(const vsum_layout *layout, vsum_term term, vsum_indi
     vsum_value y = {.magnitude = 1}; /* the term is x * y */
     switch (term) {
         /* clang-format off */
+      case VSUM_TERM_MOMENTS:   /* are added as values, and then as squares */
       case VSUM_TERM_VALUE:     break;
       case VSUM_TERM_MAGNITUDE: x.negative = false; break;
-      case VSUM_TERM_MOMENTS:
       case VSUM_TERM_SQUARE:    y = x; break;
       case VSUM_TERM_PRODUCT:   y = value_at(layout->data[VSUM_Y], at[VSUM_Y], formats[VSUM_Y]);
         /* clang-format on */
@@ -152,17 +157,4 @@ void vsum_total_terms(vsum_plan *plan, const vsum_layout *layout, vsum_term term
     }
   }
   if (peeled) plan->trace.peeled += peeled;
-}
-
-int64_t vsum_count_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_indices terms) {
-  if (!vsum_selects(layout)) return terms.end - terms.begin;
-  _Alignas(64) double values[VSUM_CHUNK];
-  char kept[VSUM_CHUNK];
-  int64_t count = 0;
-  for (vsum_indices chunk = terms; chunk.begin < terms.end; chunk.begin = chunk.end) {
-    chunk.end = vsum_min(chunk.begin + VSUM_CHUNK, terms.end);
-    if (layout->skips_nan) vsum_read(plan->loops, layout, VSUM_X, chunk, 0, VSUM_F64, values);
-    count += vsum_select(plan->loops, layout, chunk, VSUM_F64, values, kept);
-  }
-  return count;
 }

@@ -35,13 +35,23 @@ static void clear_totals(const listing *bundle) {
   memset(bundle->words, 0, (size_t)words * sizeof(int64_t));
 }
 
+/* Not inlined, so that its estimates are on the stack only while it runs. */
+static __attribute__((noinline)) int64_t count_terms(const vsum_plan *plan,
+                                                     const vsum_layout *layout,
+                                                     vsum_indices terms) {
+  vsum_estimates counts[1];
+  plan->loops->clear(counts, 1);
+  vsum_estimate_terms(plan, layout, VSUM_TERM_VALUE, terms, 1, VSUM_PLAIN,
+                      (vsum_sums){.counts = counts});
+  return (int64_t)*counts->high;
+}
+
 static void add_to_tally(vsum_plan *plan, const vsum_layout *layout, vsum_indices terms,
                          vsum_moments tally) {
-  vsum_total_terms(plan, layout, tally.squares.words ? VSUM_TERM_VALUE : layout->term, terms,
-                   tally.sum);
+  vsum_total_terms(plan, layout, vsum_first_term(layout->term), terms, tally.sum);
   if (tally.squares.words) vsum_total_terms(plan, layout, VSUM_TERM_SQUARE, terms, tally.squares);
-  if (tally.squares.words || plan->job->result.ending == VSUM_ENDING_DIVIDE)
-    *tally.count += vsum_count_terms(plan, layout, terms);
+  *tally.count +=
+      vsum_counts_terms(plan) ? count_terms(plan, layout, terms) : terms.end - terms.begin;
 }
 
 static void scale_tally(vsum_moments tally, int64_t times) {

@@ -37,13 +37,12 @@ VECTOR interval interval_of(estimate e, int64_t times, int precision, bool narro
 }
 
 /* Each remainder is exact, and the last two go into the error. So a tie stays exact. */
-VECTOR interval quotient_of(interval sum, double divisor) {
-  const doubles n = all(divisor);
-  doubles high = sum.high * (1 / divisor), rest = fused(-high, n, sum.high);
+VECTOR interval quotient_of(interval sum, doubles n, doubles inverse) {
+  doubles high = sum.high * inverse, rest = fused(-high, n, sum.high);
   const doubles lost = add_exactly(&rest, sum.low), low = rest / n;
   const doubles error = sum.error + magnitude(lost) + magnitude(fused(-low, n, rest));
   const doubles last = add_exactly(&high, low);
-  return (interval){high, last, error * (2 / divisor)};
+  return (interval){high, last, error * (2 * inverse)};
 }
 
 /* One Newton step. Its own error and its two roundings are each below 2^-52 of the step. */
@@ -64,7 +63,7 @@ VECTOR interval ended(interval sum, vsum_result result, bool narrow) {
   switch (result.ending) {
       /* clang-format off */
     case VSUM_ENDING_NONE:   break;
-    case VSUM_ENDING_DIVIDE: return narrow ? narrow_quotient_of(sum, n) : quotient_of(sum, n);
+    case VSUM_ENDING_DIVIDE: return narrow ? narrow_quotient_of(sum, n) : quotient_of(sum, all(n), all(1 / n));
     case VSUM_ENDING_ROOT:   return root_of(sum);
       /* clang-format on */
   }

@@ -7,9 +7,12 @@
 
 VECTOR void add_column_vector(vsum_lines few, int64_t i, longs mask, vsum_estimates *to,
                               int64_t first) {
-  estimate e = load_estimate(to, first + i);
+  /* A variance's subtraction magnifies the error, so its few lines are joined precisely. */
+  const bool apart = few.term == VSUM_TERM_MOMENTS && few.dtype != VSUM_F64;
+  estimate e = apart ? empty_estimate() : load_estimate(to, first + i);
   for (int64_t line = 0; line < few.count; ++line) add_terms(&e, few, line, i, mask, true);
-  store_estimate(to, first + i, with_least(e, few), few.dtype == VSUM_F64);
+  if (apart) add_to(to, first + i, e, VSUM_PRECISE);
+  if (!apart) store_estimate(to, first + i, with_least(e, few), few.dtype == VSUM_F64);
 }
 
 /* The sums of four vectors of a few lines of narrow floats, which are nearly always exact. */
@@ -25,6 +28,7 @@ VECTOR void ranged_columns(vsum_lines few, int64_t i, estimate sums[4]) {
 }
 
 VECTOR void add_columns_of(vsum_lines lines, vsum_estimates *to, int64_t first) {
+  lines.are_rows = false;
   const int64_t length = lines.length, bytes = length * vsum_format_of(lines.dtype).size;
   const bool is_ranged =
       vsum_has_ranges(lines.dtype, lines.term) && lines.count > VSUM_LINES_AT_ONCE;

@@ -89,12 +89,42 @@ VECTOR const char *element(vsum_lines lines, int operand, int64_t line, int64_t 
   return at;
 }
 
+/* Adds (x - centre)^2. If x is narrow, the distance and its square are rounded, which is three
+ * errors of 2^-53 of the term. If not, `cross` is rounded and rest^2 is dropped, which is two of
+ * 2^-53 of `cross`. `rounded` grows by at least the term, or `cross`, so four times it covers all.
+ *
+ * Here `least` is at most the lowest set bit of any x, which proves that small integers are exact.
+ */
+VECTOR void add_distances(estimate *e, doubles x, doubles centre, longs mask, bool precise) {
+  mask &= (longs)(magnitude(x) <= INFINITY);
+  doubles distance = x;
+  const doubles rest = where(mask, add_exactly(&distance, -centre));
+  distance = where(mask, distance);
+  const doubles square = distance * distance, cross = (distance + distance) * rest;
+  if (precise) {
+    doubles lost = add_exactly(&e->high, square);
+    add_rounding(&lost, fused(distance, distance, -square), &e->rounded);
+    add_rounding(&lost, cross, &e->rounded);
+    add_rounding(&e->low, lost, &e->rounded);
+  } else {
+    add_rounding(&e->high, square, &e->rounded);
+  }
+  /* Clearing the lowest bit of a power of two leaves a smaller one, or zero. */
+  const doubles lowest = x - (doubles)((wrapping)x & ((wrapping)x - 1));
+  e->least = lesser((doubles)((longs)magnitude(lowest) - 1), e->least);
+}
+
 /* Adds a vector of a line's terms, from element i on, in the lanes of `mask`. Any product of narrow
  * floats fits a double. */
 VECTOR void add_terms(estimate *e, vsum_lines lines, int64_t line, int64_t i, longs mask,
                       bool prefetches) {
-  doubles a = where(mask, load_floats(element(lines, VSUM_X, line, i, prefetches), lines.dtype)),
-          b = a;
+  const doubles x = load_floats(element(lines, VSUM_X, line, i, prefetches), lines.dtype);
+  if (lines.term == VSUM_TERM_MOMENTS) {
+    const doubles centre = lines.are_rows ? all(lines.centres[line]) : load(lines.centres + i);
+    add_distances(e, x, centre, mask, lines.dtype == VSUM_F64);
+    return;
+  }
+  doubles a = where(mask, x), b = a;
   if (vsum_traits_of(lines.term).operands == 2) {
     b = where(mask, load_floats(element(lines, VSUM_Y, line, i, prefetches), lines.dtype));
   }
@@ -169,7 +199,7 @@ VECTOR longs last_lanes(int64_t length) {
   return (longs)(lane_numbers() >= WIDTH - length % WIDTH);
 }
 
-/* Defines a loop that runs `body` with the type and term as constants: 17 copies of it. */
+/* Defines a loop that runs `body` with the type and term as constants: 21 copies of it. */
 /* clang-format off */
 #define FOR_TYPE(body, DTYPE, TERM) \
   if (lines->dtype == (DTYPE)) { copy.dtype = DTYPE; copy.term = TERM; body(copy, to, first); }
@@ -183,7 +213,7 @@ VECTOR longs last_lanes(int64_t length) {
     switch (lines->term) { \
       FOR_TERM(body, VSUM_TERM_VALUE) FOR_TERM(body, VSUM_TERM_MAGNITUDE) \
       FOR_TERM(body, VSUM_TERM_SQUARE) FOR_TERM(body, VSUM_TERM_PRODUCT) \
-      case VSUM_TERM_MOMENTS: break; \
+      FOR_TERM(body, VSUM_TERM_MOMENTS) \
     } \
   }
 /* clang-format on */

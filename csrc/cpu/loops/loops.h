@@ -6,9 +6,10 @@
 #include "cpu/tuning.h"
 
 enum {
-  VSUM_WIDEST = 8, /* doubles in any path's vector */
-  VSUM_PEEL_UNIT =
-      32 /* the loops that peel take whole multiples of this, in at most as many lanes */
+  VSUM_WIDEST = 8,       /* doubles in any path's vector */
+  VSUM_PEEL_UNIT = 32,   /* the loops that peel take multiples of this, in at most as many lanes */
+  VSUM_SELECT_UNIT = 64, /* the loop that selects rounds its count up to a multiple of this */
+  VSUM_NEVER_SETTLED = 1074 /* a precision so great that it proves no estimate exact */
 };
 
 /* How an estimate adds. */
@@ -18,14 +19,17 @@ typedef enum vsum_adding {
   VSUM_WRAPPING /* in one int64, modulo 2^64: for lines of int64, whose sum is then exact */
 } vsum_adding;
 
-/* Lines of adjacent elements, of one of those types. Only products read the second array. */
+/* Lines of adjacent elements, of one of those types. Only products read the second array.
+ * The term VSUM_TERM_MOMENTS is (x - its output's centre)^2, or nothing if x is NaN. */
 typedef struct vsum_lines {
   vsum_term term;
   vsum_dtype dtype;
   int64_t count, length; /* the length is at least VSUM_WIDEST */
   const char *data[2];
-  int64_t pitch[2]; /* bytes from one line to the next */
-  int64_t ahead[2]; /* bytes from an element to the one to prefetch */
+  int64_t pitch[2];      /* bytes from one line to the next */
+  int64_t ahead[2];      /* bytes from an element to the one to prefetch */
+  const double *centres; /* the first is that of the first estimate that is added to */
+  bool are_rows;         /* the loop sets this */
 } vsum_lines;
 
 /* A strip's sums, each known to be close to high + low. estimates.h says how close. */
@@ -35,6 +39,31 @@ typedef struct vsum_estimates {
   double rounded[VSUM_STRIP + VSUM_WIDEST];
   double least[VSUM_STRIP + VSUM_WIDEST];
 } vsum_estimates;
+
+/* Everything that is estimated for a strip. What is not wanted is null. */
+typedef struct vsum_sums {
+  vsum_estimates *terms;   /* for a variance, its elements */
+  vsum_estimates *squares; /* of their distances from the centres */
+  vsum_estimates *counts;  /* of the elements that are not left out; `high` is exact */
+  const double *centres;   /* one for each estimate: one of its elements, or zero */
+} vsum_sums;
+
+/* What means and variances need besides the sums. Each is a whole number below 2^52. */
+typedef struct vsum_census {
+  double terms; /* of each output, if there are no counts */
+  double repeats, correction;
+  int precision; /* the most significant bits that an element has */
+} vsum_census;
+
+/* Adjacent elements, some of which are to be left out. */
+typedef struct vsum_selection {
+  vsum_dtype dtype; /* one that lines can have */
+  bool skips_nan;
+  const char *mask; /* a byte for each: 0 leaves it out */
+  void *values;     /* those that are left out become zero */
+  void *marked;     /* null, or gets a copy in which they are NaN */
+  uint16_t *ones;   /* null, or gets an fp16 0 for them, and 1 for the others */
+} vsum_selection;
 
 /* What becomes of a strip's estimates. */
 typedef struct vsum_outputs {
@@ -56,6 +85,7 @@ typedef struct vsum_loops {
    * becomes NaN. The two arrays may overlap if they end together. */
   void (*widen)(const char *elements, vsum_dtype dtype, int64_t count, int64_t ahead, vsum_dtype as,
                 double *values);
+  void (*select)(vsum_selection selection, int64_t count);
 
   /* For estimates. */
   void (*clear)(vsum_estimates *estimates, int64_t count);
@@ -68,6 +98,9 @@ typedef struct vsum_loops {
   /* Adds others' estimate first + i to estimate i, for whole vectors of i. */
   void (*merge)(vsum_estimates *estimates, const vsum_estimates *others, int64_t first,
                 int64_t count, vsum_adding adding);
+  /* Makes any squares variances; and, if there are counts, makes the terms means. Their precision
+   * is then VSUM_NEVER_SETTLED. */
+  void (*conclude)(vsum_sums sums, int64_t count, vsum_census census);
   /* Writes each output that is certain, and returns how many are not. */
   int64_t (*certify)(const vsum_estimates *estimates, int64_t count, const vsum_outputs *outputs);
   /* Adds up a few lines of narrow values, at least 4 VSUM_WIDEST long, straight into adjacent

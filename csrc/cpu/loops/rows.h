@@ -89,6 +89,7 @@ VECTOR void add_rows_by(vsum_lines lines, vsum_estimates *to, int64_t first, boo
 }
 
 VECTOR void add_rows_of(vsum_lines lines, vsum_estimates *to, int64_t first) {
+  lines.are_rows = true;
   if (lines.length < VSUM_SHORTEST_STRETCH * WIDTH) add_rows_by(lines, to, first, true);
   if (lines.length >= VSUM_SHORTEST_STRETCH * WIDTH) add_rows_by(lines, to, first, false);
 }

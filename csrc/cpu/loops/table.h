@@ -6,8 +6,10 @@
 #include "cpu/loops/listed.h"
 #include "cpu/loops/peel.h"
 #include "cpu/loops/rows.h"
+#include "cpu/loops/select.h"
+#include "cpu/loops/statistics.h"
 #include "cpu/loops/widen.h"
 
-#define LOOPS                                                                               \
-  widen, clear, add_rows, add_columns, add_listed, merge, certify, write_columns, is_exact, \
-      make_terms, peel
+#define LOOPS                                                                              \
+  widen, select_terms, clear, add_rows, add_columns, add_listed, merge, conclude, certify, \
+      write_columns, is_exact, make_terms, peel

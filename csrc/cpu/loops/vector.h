@@ -78,9 +78,9 @@ VECTOR doubles pick(longs mask, doubles a, doubles b) {
 VECTOR doubles term_of(vsum_term term, doubles x, doubles y) {
   switch (term) {
       /* clang-format off */
+    case VSUM_TERM_MOMENTS:   /* has a loop of its own */
     case VSUM_TERM_VALUE:     break;
     case VSUM_TERM_MAGNITUDE: return magnitude(x);
-    case VSUM_TERM_MOMENTS:
     case VSUM_TERM_SQUARE:    return x * x;
     case VSUM_TERM_PRODUCT:   return x * y;
       /* clang-format on */

@@ -1,5 +1,7 @@
 #include "cpu/plan/plan.h"
 
+#include <stdlib.h>
+
 const vsum_layout *vsum_share_input(const vsum_strip *strip, int64_t outputs, int64_t input,
                                     int32_t part, int32_t parts, vsum_layout *room,
                                     vsum_indices *terms) {
@@ -27,7 +29,7 @@ static void lengthen_strips(vsum_dims *kept) {
 
 static void count_input(vsum_plan *plan, const vsum_layout *layout) {
   plan->terms += layout->reduced.count;
-  const int precision = vsum_precision_of(layout, layout->term);
+  const int precision = vsum_precision_of(layout, vsum_first_term(layout->term));
   if (precision > plan->precision) plan->precision = precision;
   for (int a = 0; a < 2; ++a) {
     plan->has_long_integers |=
@@ -42,13 +44,13 @@ static bool has_short_columns(const vsum_plan *plan) {
   return layout->term == VSUM_TERM_VALUE && vsum_is_f32_or_half(layout->dtypes[VSUM_X]) &&
          plan->trace.adding == VSUM_PLAIN && layout->times == 1 && layout->reduced.ndim == 1 &&
          plan->terms <= VSUM_LINES_AT_ONCE && kept->size >= 4 * VSUM_WIDEST &&
-         kept->strides[VSUM_X] == 1 && kept->strides[VSUM_OUT] == 1;
+         kept->strides[VSUM_X] == 1 && kept->strides[VSUM_OUT] == 1 && !vsum_selects(layout);
 }
 
 /* Also counts the later inputs of a list. */
 static vsum_cpu_engine choose_engine(vsum_plan *plan) {
   const vsum_job *job = plan->job;
-  bool same_times = true; /* an estimate is multiplied once, after all the inputs */
+  bool same_times = true;
   for (int64_t input = 1; input < job->layouts; ++input) {
     vsum_layout layout;
     vsum_make_layout(&job->reduction, job->term, input, &layout);
@@ -59,10 +61,12 @@ static vsum_cpu_engine choose_engine(vsum_plan *plan) {
   if (job->of_totals) return VSUM_ENGINE_STORED;
   /* Most pieces of a sum of narrow floats add up exactly, which is faster than adding precisely. */
   const bool by_pieces = plan->trace.adding == VSUM_PRECISE && job->outputs == 1 &&
-                         vsum_has_ranges(plan->layout.dtypes[VSUM_X], job->term);
-  const bool exact = vsum_is_total(job->result.dtype) || !plan->terms || !same_times || by_pieces;
-  if (exact || job->term == VSUM_TERM_MOMENTS || vsum_selects(&plan->layout))
-    return VSUM_ENGINE_EXACT;
+                         vsum_has_ranges(plan->layout.dtypes[VSUM_X], job->term) &&
+                         !vsum_counts_terms(plan);
+  /* An estimate is scaled once, after all the inputs, by numbers that doubles hold. */
+  const bool scalable = same_times && llabs(job->variance.correction) < INT64_C(1) << 51;
+  const bool exact = vsum_is_total(job->result.dtype) || !plan->terms || !scalable || by_pieces;
+  if (exact) return VSUM_ENGINE_EXACT;
   return has_short_columns(plan) ? VSUM_ENGINE_SHORT_COLUMNS : VSUM_ENGINE_ESTIMATES;
 }
 

@@ -59,6 +59,17 @@ static inline char *vsum_output(const vsum_plan *plan, vsum_place place) {
   return plan->layout.out + place.offsets[VSUM_OUT] * vsum_format_of(plan->job->result.dtype).size;
 }
 
+/* The term of a first sum. Moments have a second, of squares. */
+static inline vsum_term vsum_first_term(vsum_term term) {
+  return term == VSUM_TERM_MOMENTS ? VSUM_TERM_VALUE : term;
+}
+
+/* Whether each output's own number of terms has to be found. */
+static inline bool vsum_counts_terms(const vsum_plan *plan) {
+  return vsum_selects(&plan->layout) &&
+         (plan->job->term == VSUM_TERM_MOMENTS || plan->job->result.ending == VSUM_ENDING_DIVIDE);
+}
+
 /* The most significant bits that a term can have. */
 static inline int vsum_precision_of(const vsum_layout *layout, vsum_term term) {
   int bits = 0;

@@ -7,14 +7,20 @@
 /* `size` is a constant, so that each copy is one load and one store. */
 static inline __attribute__((always_inline)) void vsum_gather(char *to, const char *data,
                                                               vsum_cursor *cursor, int operand,
-                                                              int64_t count, int64_t size) {
+                                                              int64_t count, int64_t ahead,
+                                                              int64_t size) {
   const int64_t step = cursor->dims->strides[operand] * size;
   for (int64_t run = 0; count; count -= run, to += run * size) {
     const char *from = data + cursor->place.offsets[operand] * size;
     run = vsum_run_length(cursor, count);
     if (step == size && run * size > 32) { /* the last copy overlaps the one before */
-      for (int64_t at = 0; at < run * size - 32; at += 32) memcpy(to + at, from + at, 32);
+      for (int64_t at = 0; at < run * size - 32; at += 32) {
+        __builtin_prefetch((const void *)((uintptr_t)(from + at) + (uintptr_t)ahead), 0, 2);
+        memcpy(to + at, from + at, 32);
+      }
       memcpy(to + run * size - 32, from + run * size - 32, 32);
+    } else if (size == 1 && !step) {
+      memset(to, *from, (size_t)run);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < run; ++i) memcpy(to + i * size, from + i * step, (size_t)size);
@@ -39,27 +45,16 @@ static inline void vsum_read(const vsum_loops *loops, const vsum_layout *layout,
   }
   /* Elements that are still to be widened wait at the end of their room. */
   char *room = (char *)to + (as == dtype ? 0 : count * ((int64_t)sizeof(double) - size));
-  if (size == 1) vsum_gather(room, data, &cursor, operand, count, 1);
-  if (size == 2) vsum_gather(room, data, &cursor, operand, count, 2);
-  if (size == 4) vsum_gather(room, data, &cursor, operand, count, 4);
-  if (size == 8) vsum_gather(room, data, &cursor, operand, count, 8);
+  if (size == 1) vsum_gather(room, data, &cursor, operand, count, ahead, 1);
+  if (size == 2) vsum_gather(room, data, &cursor, operand, count, ahead, 2);
+  if (size == 4) vsum_gather(room, data, &cursor, operand, count, ahead, 4);
+  if (size == 8) vsum_gather(room, data, &cursor, operand, count, ahead, 8);
   if (as != dtype) loops->widen(room, dtype, count, 0, as, to);
 }
 
-/* Takes `values`, just read from x as the type `as`, and zeroes those that are left out. Sets
- * kept[i] to 1 for the others, and returns how many those are. */
-static inline int64_t vsum_select(const vsum_loops *loops, const vsum_layout *layout,
-                                  vsum_indices indices, vsum_dtype as, void *values, char *kept) {
-  const int64_t count = indices.end - indices.begin;
-  const vsum_format format = vsum_format_of(as);
-  if (layout->masked) vsum_read(loops, layout, VSUM_Y, indices, 0, VSUM_BOOL, kept);
-  int64_t selected = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    char *at = (char *)values + i * format.size;
-    kept[i] = (!layout->masked || kept[i]) &&
-              !(layout->skips_nan && vsum_decode(vsum_load_bits(at, format.size), format).nan);
-    if (!kept[i]) vsum_store_bits(0, at, format.size);
-    selected += kept[i];
-  }
-  return selected;
+/* Writes a byte for each element: 0 if a mask leaves it out. */
+static inline void vsum_read_mask(const vsum_loops *loops, const vsum_layout *layout,
+                                  vsum_indices indices, int64_t ahead, char *to) {
+  if (layout->masked) vsum_read(loops, layout, VSUM_Y, indices, ahead, VSUM_BOOL, to);
+  if (!layout->masked) memset(to, 1, (size_t)(indices.end - indices.begin));
 }

@@ -33,8 +33,12 @@ static inline __attribute__((always_inline)) void add_strip(const vsum_groups *g
     vsum_copy_element(stage + g * size, outputs[g], size);
     const vsum_scattered_terms terms = terms_of(groups, slots[g], size);
     if (terms.count > SHORT) {
-      const vsum_lines row = {VSUM_TERM_VALUE,      dtype, 1, terms.count, {terms.first}, {0},
-                              {VSUM_PREFETCH_BYTES}};
+      const vsum_lines row = {VSUM_TERM_VALUE,
+                              dtype,
+                              1,
+                              terms.count,
+                              .data = {terms.first},
+                              .ahead = {VSUM_PREFETCH_BYTES}};
       plan->loops->add_rows(&row, &estimates, g);
       continue;
     }
@@ -43,7 +47,8 @@ static inline __attribute__((always_inline)) void add_strip(const vsum_groups *g
       vsum_copy_element(stage + (i + 1) * pitch + g * size, terms.first + i * size, size);
     }
   }
-  const vsum_lines columns = {VSUM_TERM_VALUE, dtype, lines, length, {stage}, {pitch}, {0}};
+  const vsum_lines columns = {VSUM_TERM_VALUE, dtype,           lines,
+                              length,          .data = {stage}, .pitch = {pitch}};
   plan->loops->add_columns(&columns, &estimates, 0);
 
   /* The results replace the first line, in which an output in doubt keeps its old value. */

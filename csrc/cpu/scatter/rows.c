@@ -52,7 +52,8 @@ static void add_through_stage(const strip *s, const char *first, int64_t stride,
   const int64_t size = plan->size, length = s->count < VSUM_WIDEST ? VSUM_WIDEST : s->count;
   _Alignas(64) char stage[VSUM_STAGE_BYTES];
   static_assert(sizeof stage >= VSUM_STRIP * sizeof(double), "a stage holds a line");
-  vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, 0, length, {stage}, {length * size}, {0}};
+  vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, 0,
+                      length,          .data = {stage},  .pitch = {length * size}};
   for (; count; count -= lines.count, offsets += lines.count) {
     lines.count =
         count * lines.pitch[0] <= VSUM_STAGE_BYTES ? count : VSUM_STAGE_BYTES / lines.pitch[0];
@@ -81,7 +82,7 @@ static void estimate_items(const strip *s, int64_t begin, int64_t end, vsum_esti
     add_through_stage(s, s->source, stride, offsets + begin, end - begin, estimates);
     return;
   }
-  vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, 0, s->count, {s->source}, {0}, {0}};
+  vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, 0, s->count, .data = {s->source}};
   for (; begin < end; begin += lines.count) {
     lines.count = (begin < last_ones ? vsum_min(end, last_ones) : end) - begin;
     plan->loops->add_listed(&lines, offsets + begin, begin < last_ones ? s->ahead : 0, estimates);
@@ -98,7 +99,7 @@ static void finish_group(const strip *s, int64_t slot, vsum_estimates *estimates
   if (strides[VSUM_OUT] != 1 || s->count < VSUM_WIDEST) {
     add_through_stage(s, out, strides[VSUM_OUT], rows, 1, estimates);
   } else {
-    const vsum_lines old = {VSUM_TERM_VALUE, plan->job->dtype, 1, s->count, {out}, {0}, {0}};
+    const vsum_lines old = {VSUM_TERM_VALUE, plan->job->dtype, 1, s->count, .data = {out}};
     plan->loops->add_listed(&old, rows, 1, estimates);
   }
 
