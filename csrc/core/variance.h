@@ -22,7 +22,10 @@ VSUM_INLINE vsum_bounds vsum_scaled_deviations(vsum_bounds sum, vsum_bounds squa
   scaled.low = vsum_fma_down(slope, slope < 0 ? sum.high : sum.low, scaled.low);
   scaled.low = vsum_fma_down(-farther, farther, scaled.low);
   scaled.high = vsum_fma_up(slope, slope < 0 ? sum.low : sum.high, scaled.high);
-  return scaled;
+  /* The centers may have cancelled down to the size of the ends, which a division would blur. */
+  vsum_bounds centered = {scaled.center, 0, vsum_add_up(scaled.high, -scaled.low)};
+  vsum_bounds_add(&centered, scaled.low);
+  return centered;
 }
 
 /* Sets *bits to the variance of `count` finite terms, or to its root. Returns false if that is in

@@ -2,6 +2,7 @@
  * bit only once in millions of outputs, so these compare the bounds themselves with the true value.
  */
 #include "core/biased.h"
+#include "core/variance.h"
 #include "cuda_bounds.h"
 #include "seams.h"
 
@@ -80,6 +81,26 @@ static void check_endings(void) {
   CHECK(compare((double[2]){root.high}, (double[2]){root.high}, 1, sum.high) >= 0);
 }
 
+static double any_double(int exponent) {
+  return ldexp((double)(int64_t)random_bits(), exponent - 63);
+}
+
+/* Bounds of either sign, whose ends are so far from the center that each part of a square shows. */
+static void check_deviations(void) {
+  const int gap = between(5, 60);
+  const double end = any_double(-gap), n = (double)any_size(1 << 30);
+  const vsum_bounds sum = {any_double(0), end, one_in(2) ? end : end + fabs(any_double(-gap))};
+  const vsum_bounds squares = {sum.center * sum.center / n, 0, 0};
+  const vsum_bounds scaled = vsum_scaled_deviations(sum, squares, n);
+  for (int i = 0; i < 4; ++i) {
+    const double c = sum.center, e = i % 2 ? sum.high : sum.low;
+    const int side =
+        compare((double[6]){n, -c, -2 * c, -e, -scaled.center},
+                (double[6]){squares.center, c, e, e, 1}, 5, i / 2 ? scaled.high : scaled.low);
+    CHECK(i / 2 ? side <= 0 : side >= 0);
+  }
+}
+
 static bool decides(vsum_ending ending, vsum_dtype dtype, double low, double high, uint64_t right) {
   uint64_t bits = 0;
   const vsum_test test = vsum_test_for((vsum_result){ending, dtype, 49}, 1);
@@ -109,6 +130,7 @@ void test_cuda_intervals(void) {
   for (int i = 0; i < 4000; ++i) {
     check_biased((adding)(i % ADDINGS), tops[below(4)]);
     check_endings();
+    check_deviations();
   }
   test_the_quick_test();
 }

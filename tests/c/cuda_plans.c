@@ -10,6 +10,8 @@
 
 enum { ELEMENTS_PER_SM = 32768 };
 
+typedef enum mask_kind { NO_MASK, FULL_MASK, MASK_OF_ROWS, MASK_OF_COLUMNS } mask_kind;
+
 /* A matrix with this many columns, and as many rows as keep the card busy, unless they are given.
  */
 typedef struct call {
@@ -21,6 +23,8 @@ typedef struct call {
   struct {
     vsum_dtype y_dtype, out_dtype; /* by default x's, and the usual result */
     int64_t step;                  /* between columns, if not 1 */
+    mask_kind mask;
+    bool skips_nan;
   };
 } call;
 
@@ -65,6 +69,11 @@ static void check_words(const char *wanted) {
   }
 }
 
+/* Leaves out one in three. */
+static draft thirds(int64_t output, int64_t term, int64_t terms) {
+  return (output * terms + term) % 3 ? (draft){TOP_DIGIT, 0, false} : (draft){0};
+}
+
 static void check_call(call c, source value, int64_t redone) {
   const int64_t step = c.step ? c.step : 1,
                 columns = c.columns ? c.columns : card_elements() / c.rows;
@@ -82,15 +91,33 @@ static void check_call(call c, source value, int64_t redone) {
   unsigned long long count = 0, *blank = calloc(out_bytes + sizeof count, 1);
   CHECK(blank != NULL);
   void *out = upload(blank, out_bytes), *counter = upload(blank, sizeof count);
+  const int64_t mask_strides[] = {c.mask == FULL_MASK ? columns : c.mask == MASK_OF_ROWS,
+                                  c.mask != MASK_OF_ROWS};
+  const vsum_tensor mask = {c.mask ? matrix_of(thirds, VSUM_BOOL, sizes, 1, 0) : NULL,
+                            VSUM_BOOL,
+                            0,
+                            2,
+                            sizes,
+                            mask_strides};
   vsum_private_cuda_count_redone(counter);
-  CHECK(reduce(&(vsum_reduction){sizeof(vsum_reduction), c.function, inputs, operands, c.kept, out,
-                                 result, NULL, 0}) == VSUM_OK);
+  CHECK(reduce(&(vsum_reduction){.size = sizeof(vsum_reduction),
+                                 .function = c.function,
+                                 .inputs = inputs,
+                                 .count = operands,
+                                 .kept = c.kept,
+                                 .out = out,
+                                 .out_dtype = result,
+                                 .where = c.mask ? &mask : NULL,
+                                 .skip_nan = c.skips_nan}) == VSUM_OK);
   vsum_private_cuda_count_redone(NULL);
   check_words(c.plan);
   download(&count, counter, sizeof count);
-  if ((int64_t)count != redone) fprintf(stderr, "%s: redid %llu\n", c.plan, count);
+  if ((int64_t)count != redone)
+    fprintf(stderr, "function %d of %d columns, %s: redid %llu of %d\n", c.function, (int)columns,
+            c.plan, count, (int)outputs);
   CHECK((int64_t)count == redone);
   for (int a = 0; a < operands; ++a) release((void *)inputs[a].data);
+  if (c.mask) release((void *)mask.data);
   release(out);
   release(counter);
   free(blank);
@@ -126,6 +153,17 @@ static draft zeros(int64_t output, int64_t term, int64_t terms) {
   return output % 2 && term % 2 ? plain(output, term, terms) : (draft){0};
 }
 
+/* 24 bits, of which the first 12 are the same in every term. */
+static draft large_mean(int64_t output, int64_t term, int64_t terms) {
+  const uint64_t mixed = (uint64_t)(output * terms + term) * UINT64_C(0x9e3779b97f4a7c15);
+  return (draft){UINT64_C(0xffe) << 52 | mixed >> 52 << 40, 10, false};
+}
+
+static draft constant(int64_t output, int64_t term, int64_t terms) {
+  (void)term;
+  return large_mean(output, 1, terms);
+}
+
 /* Function, type, rows, columns, kept. */
 static const call calls[] = {
     {VSUM_SUM, VSUM_F32, 0, 64, 0, "engine=f32 launches=1 reads=dense scratch=0", {0}},
@@ -149,6 +187,21 @@ static const call calls[] = {
     {VSUM_MEAN, VSUM_BF16, 4, 0, 2, "reads=short_columns", {0}},
     {VSUM_SUM, VSUM_I32, 0, 1024, 1, "launches=1 adds_in=int64", {.out_dtype = VSUM_I64}},
     {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1 kernel=exact", {.out_dtype = VSUM_TOTAL_F32}},
+    {VSUM_MEAN, VSUM_F32, 0, 1024, 0, "reads=rows adds_in=interval", {.skips_nan = true}},
+    {VSUM_MEAN, VSUM_BF16, 0, 1001, 1, "reads=rows adds_in=interval", {.mask = FULL_MASK}},
+    {VSUM_MEAN, VSUM_F32, 0, 1001, 1, "reads=rows", {.mask = MASK_OF_ROWS}},
+    {VSUM_SUM, VSUM_F64, 0, 256, 2, "reads=columns adds_in=bounds", {.mask = MASK_OF_ROWS}},
+    {VSUM_NORM, VSUM_F16, 0, 256, 2, "reads=columns", {.mask = MASK_OF_COLUMNS}},
+    {VSUM_VAR, VSUM_F64, 0, 1024, 0, "term=moments reads=rows adds_in=bounds", {0}},
+    {VSUM_VAR, VSUM_F32, 0, 768, 2, "launches=1 kernel=exact", {.out_dtype = VSUM_MOMENTS_F32}},
+};
+
+/* Their correction is 0, so many of those of few bits are ties. */
+static const call variances[] = {
+    {VSUM_VAR, VSUM_F32, 0, 1024, 0, "launches=2 term=moments reads=rows adds_in=interval", {0}},
+    {VSUM_VAR, VSUM_F32, 0, 32, 1, "reads=rows", {0}},
+    {VSUM_STD, VSUM_F32, 0, 4001, 1, "reads=rows", {.mask = FULL_MASK}},
+    {VSUM_VAR, VSUM_BF16, 0, 256, 2, "reads=columns", {0}},
 };
 
 /* Where fp64 is slow. */
@@ -173,6 +226,11 @@ void test_cuda_plans(void) {
     check_ordinary_data(calls_in_fp32[i]);
   vsum_private_cuda_force_fp64(1);
   for (size_t i = 0; i < sizeof calls / sizeof *calls; ++i) check_ordinary_data(calls[i]);
+  for (size_t i = 0; i < sizeof variances / sizeof *variances; ++i) {
+    check_ordinary_data(variances[i]);
+    check_call(variances[i], large_mean, 0);
+    check_call(variances[i], constant, 0);
+  }
 
   const call sums[] = {{VSUM_SUM, VSUM_F32, 0, 1024, 1, "reads=rows launches=1", {0}},
                        {VSUM_SUM, VSUM_F32, 0, 256, 2, "reads=columns adds_in=cells", {0}},

@@ -101,7 +101,7 @@ CUDA = {
         "(true) sum += x",
     ),
     "long integer as a NaN": ("cuda/groups/slot.cuh", " && faithful)", ")"),
-    "overflow in a join": ("cuda/groups/sums.cuh", " || !vsum_is_finite_double(sum.center))", ")"),
+    "overflow in a join": ("cuda/groups/sums.cuh", " && vsum_is_finite_double(sum.center);", ";"),
     "longest integer": (
         "core/values.h",
         "UINT64_C(1) << 53, integer",
@@ -111,6 +111,32 @@ CUDA = {
     "loose bounded term": ("cuda/wide/bounded.cuh", "x.loose || y.loose", "false"),
     "wrap of a packed row": ("cuda/groups/packed.cuh", "i : i - length]", "i : 0]"),
     "packed rows": ("cuda/groups/packed.cuh", "(last < rows", "(last + 1 < rows"),
+    "low end of a square": (
+        "core/variance.h",
+        "< 0 ? sum.high : sum.low",
+        "< 0 ? sum.low : sum.high",
+    ),
+    "high end of a square": (
+        "core/variance.h",
+        "< 0 ? sum.low : sum.high",
+        "< 0 ? sum.high : sum.low",
+    ),
+    "square of an error": ("core/variance.h", "(-farther, farther,", "(0, farther,"),
+    "repeats of a variance": ("core/variance.h", "test.repeats != 1", "false"),
+    "mask of a whole load": ("cuda/groups/selection.cuh", "? 1 : 0x01010101", "? 1 : 0x010101"),
+    "count of a short slot": ("cuda/groups/selection.cuh", "min(steps_, kSteps)", "kSteps"),
+    "mask of ragged rows": ("cuda/groups/reader.cuh", "elements * groups.mask_stride", "elements"),
+    "running moments": (
+        "cuda/groups/exact_counted.cuh",
+        "low == squares.sum.high",
+        "low <= squares.sum.high",
+    ),
+    "parts of a variance": (
+        "cuda/finish/totals.cu",
+        "w / size * totals.part_gap",
+        "w / size * size",
+    ),
+    "magnitudes in a window": ("cuda/wide/window.cuh", "? fabs(x.value(i))", "? x.value(i)"),
 }
 POOL = {
     "control": CONTROL,
