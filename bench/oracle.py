@@ -1,4 +1,4 @@
-"""True sums, means, variances, norms and dots in Python's integers and fractions.
+"""True sums, means, variances, norms and dots as fractions of Python's integers.
 
 It shares no code with vsum. Tensors may be on any device. The time goes with the number of outputs,
 a few microseconds each, and with the number of elements in rows too short to gather by exponent.
@@ -6,7 +6,6 @@ a few microseconds each, and with the number of elements in rows too short to ga
 
 import math
 from collections.abc import Iterable, Iterator, Sequence, Set
-from fractions import Fraction
 from operator import lshift
 
 import torch
@@ -128,16 +127,15 @@ def _variances(parts: list[Tensor], counts: list[int], correction: int) -> Itera
         if not n or any(specials for (_, _, specials), _ in moments):
             yield 0, 0, {"nan"}, 1
             continue
+        unit = min(min(2 * sums[1], squares[1]) for sums, squares in moments)
         spread = sum(
-            squares * Fraction(2) ** square_unit - (total * Fraction(2) ** unit) ** 2 / n
-            for (total, unit, _), (squares, square_unit, _) in moments
+            (n * squares << square_unit - unit) - (total**2 << 2 * total_unit - unit)
+            for (total, total_unit, _), (squares, square_unit, _) in moments
         )
         if n <= correction:
             yield 0, 0, {"inf" if spread else "nan"}, 1
         else:
-            variance = Fraction(spread, n - correction)
-            unit = 1 - (variance.denominator & -variance.denominator).bit_length()
-            yield variance.numerator, unit, set(), variance.denominator >> -unit
+            yield spread, unit, set(), n * (n - correction)
 
 
 def _cleared(rows: Tensor, mask: Tensor) -> Tensor:

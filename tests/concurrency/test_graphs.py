@@ -10,6 +10,7 @@ from bench.oracle import bits, expected, expected_bits
 from tests.concurrency.test_streams import SIZE, constants
 from tests.support.commands import python
 from tests.support.functions import (
+    CHIEF_VARIANTS,
     FUNCTIONS,
     Data,
     assert_same_bits,
@@ -17,6 +18,7 @@ from tests.support.functions import (
     name_of,
     norm_of_list,
     operands,
+    oracle,
     shapes_of,
 )
 from tests.support.tensors import held, mixed_tensors, noise
@@ -59,7 +61,7 @@ def gradients_of_three_types():
 def test_nothing_waits_for_the_device():
     def work():
         for each in inputs:
-            for function in FUNCTIONS:
+            for function in FUNCTIONS + CHIEF_VARIANTS:
                 for view, dim in shapes_of(each):
                     call(function, view, dim)
         vsum.clip_grad_norm_(parameters, 1.0)
@@ -94,7 +96,7 @@ def hard_rows(function, dtype, seed):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=name_of)
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", FUNCTIONS + CHIEF_VARIANTS)
 def test_capture_of_every_function(function, dtype):
     x, graph = torch.zeros(2**21, dtype=dtype, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -105,7 +107,25 @@ def test_capture_of_every_function(function, dtype):
         for result, (view, dim) in zip(results, shapes_of(x), strict=True):
             assert_same_bits(result, call(function, view, dim))
     rows = x.cpu().view(-1, 1024)
-    assert_same_bits(results[3], expected(function, *operands(function, rows, rows), dim=1))
+    assert_same_bits(results[3], oracle(function, *operands(function, rows, rows), dim=1))
+
+
+@pytest.mark.gpu
+def test_capture_of_gradients_and_of_complex_statistics():
+    def work():
+        leaf, pairs = x.detach().requires_grad_(), x.view(torch.complex64)
+        results = *vsum.std_mean(leaf, 1, where=x > 0), vsum.nanmean(leaf, 1)
+        (gradient,) = torch.autograd.grad(results, leaf, [x[:, 0]] * 3)
+        return gradient, vsum.var(pairs, 0), vsum.nanmean(pairs.conj(), 1)
+
+    x, graph = noise(64 * 500, device="cuda").view(64, 500), torch.cuda.CUDAGraph()
+    work()
+    with torch.cuda.graph(graph):
+        results = work()
+    x.copy_(noise(64 * 500, seed=1).view(64, 500))
+    graph.replay()
+    for pair in zip(results, work(), strict=True):
+        assert_same_bits(*pair)
 
 
 @pytest.mark.gpu

@@ -1,15 +1,22 @@
 """Any shape and strides, read in place."""
 
+import math
+
 import pytest
 import torch
 
 import vsum
 from bench.oracle import bits, expected_bits
 from tests.support.functions import (
+    CHIEF_VARIANTS,
+    EVERY_CALL,
     FUNCTIONS,
     assert_same_bits,
     check,
     operands,
+    oracle,
+    ours,
+    takes_complex,
 )
 from tests.support.tensors import INPUT_TYPES, assert_exact, noise
 
@@ -67,7 +74,7 @@ def test_out_of_any_shape_leaves_its_neighbours(device, shape):
     assert buffer.tolist() == [0, 9, 0]
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", EVERY_CALL)
 def test_empty_and_0_d_tensors(device, function):
     for shape, dims in [
         ((), [None, (), 0, -1]),
@@ -76,9 +83,9 @@ def test_empty_and_0_d_tensors(device, function):
     ]:
         for dtype in [torch.float32, torch.float64, torch.int8, torch.complex64]:
             x = torch.full(shape, -3, dtype=dtype, device=device).conj()
-            for dim in dims * (function != "dot" or not dtype.is_complex):
+            for dim in dims * (takes_complex(function) or not dtype.is_complex):
                 for keepdim in (False, True):
-                    check(function, *operands(function, x, x), dim=dim, keepdim=keepdim)
+                    check(function, *operands(function, x, -x), dim=dim, keepdim=keepdim)
 
 
 def test_many_dimensions(device):
@@ -87,9 +94,32 @@ def test_many_dimensions(device):
     assert vsum.sum(torch.view_as_complex(x.new_ones(3, 2)).view(x.shape[1:])[None], 0).numel() == 3
     deeper = x[None]
     assert (vsum.sum(deeper).item(), vsum.mean(deeper, keepdim=True).ndim) == (15, 65)
+    assert [each.item() for each in vsum.var_mean(deeper, correction=0, where=x[0] > 0)] == [2.5, 3]
     with pytest.raises(RuntimeError, match=r"vsum: x has 65 dimensions.*squeeze"):
         vsum.sum(deeper, 0)
     assert vsum.sum(deeper.squeeze(), 0).tolist() == [3, 5, 7]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_a_mask_broadcasts(device, dtype):
+    x = noise(240, device=device).view(dtype).view(4, 5, -1)
+    masks = [noise(x.numel(), device=device, seed=1).view(x.shape) > 0]
+    masks += [masks[0][0], masks[0][:, :1], masks[0][:1, :, :1], masks[0][0, 0].expand(x.shape)]
+    masks += [torch.tensor(value, device=device) for value in (False, True)]
+    masks.append((2 * masks[0].byte()).view(torch.bool))  # any byte but zero is true
+    for function in ("masked mean", "masked var"):
+        for mask in masks:
+            for each, dim in (x, None), (x.conj(), (0, 2)), (x[:1].expand(x.shape), 0):
+                right = oracle(function, each, mask.view(torch.uint8) != 0, dim=dim)
+                assert_same_bits(ours(function, each, mask, dim=dim), right)
+
+
+@pytest.mark.parametrize("dim", [1, (0, 2)])
+def test_more_complex_variances_than_their_moments_have_room_for(device, dim):
+    """The pieces cut one kept dimension, and then the next."""
+    shape = (3, 2, 5100) if dim == 1 else (2, 5100, 2, 3)
+    x = noise(2 * math.prod(shape), torch.float64, device).view(torch.complex128).view(shape)
+    check("masked std", x.conj(), x.real[0] > -3, dim=dim, correction=0)
 
 
 def test_a_dot_broadcasts(device):
@@ -100,14 +130,14 @@ def test_a_dot_broadcasts(device):
 
 
 @pytest.mark.parametrize("length", [7, 128, 5000])
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", FUNCTIONS + CHIEF_VARIANTS)
 def test_a_row_does_not_depend_on_its_batch(device, function, length):
     def reduce(x):
-        return getattr(vsum, function)(*operands(function, x, x), dim=-1)
+        return ours(function, *operands(function, x, x), dim=-1)
 
     batch = noise(256 * length, device=device, binades=30).view(256, length)
     together = reduce(batch)
     assert_same_bits(torch.stack([reduce(row) for row in batch]), together)
     assert_same_bits(reduce(batch.T.contiguous().T), together)
-    if function != "mean":
+    if function not in ("mean", "nanmean", "var"):
         assert_same_bits(reduce(torch.nn.functional.pad(batch, (3, 100))), together)

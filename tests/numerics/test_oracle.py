@@ -1,7 +1,9 @@
 """The oracle, against exact fractions and the definition of the nearest value."""
 
 import math
+import statistics
 from fractions import Fraction
+from itertools import compress
 from operator import mul
 
 import pytest
@@ -72,14 +74,20 @@ def test_each_function_against_fractions(dtype, length):
     if dtype == torch.float64:  # or every product would overflow
         y = 1 / x.roll(1, 0).abs().clamp(min=1e-300)
     xs, ys = ([list(map(Fraction, row)) for row in each.tolist()] for each in (x, y))
-    for function, inputs, root, powers in [
-        ("sum", [x], 1, [sum(row) for row in xs]),
-        ("mean", [x], 1, [sum(row) / length for row in xs]),
-        ("vector_norm", [x], 2, [sum(v * v for v in row) for row in xs]),
-        ("dot", [x, y], 1, [sum(map(mul, *rows)) for rows in zip(xs, ys, strict=True)]),
+    mask = torch.arange(length) % 50 < 2
+    some = [list(compress(row, mask.tolist())) for row in xs]
+    for function, inputs, options, root, powers in [
+        ("sum", [x], {}, 1, [sum(row) for row in xs]),
+        ("mean", [x], {}, 1, [sum(row) / length for row in xs]),
+        ("vector_norm", [x], {}, 2, [sum(v * v for v in row) for row in xs]),
+        ("dot", [x, y], {}, 1, [sum(map(mul, *rows)) for rows in zip(xs, ys, strict=True)]),
+        ("vector_norm", [x], {"ord": 1}, 1, [sum(map(abs, row)) for row in xs]),
+        ("std", [x], {}, 2, [*map(statistics.variance, xs)]),
+        ("var", [x], {"where": mask, "correction": 0}, 1, [*map(statistics.pvariance, some)]),
+        ("mean", [x], {"where": mask}, 1, [*map(statistics.mean, some)]),
     ]:
         for result_type in list(FORMATS)[:4]:
-            results = expected(function, *inputs, dim=1, dtype=result_type)
+            results = expected(function, *inputs, dim=1, dtype=result_type, **options)
             for result, power in zip(results, powers, strict=True):
                 assert_nearest(result, power, root)
 

@@ -5,20 +5,24 @@ import random
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vsum
 from bench.oracle import bits, expected, round_total
-from tests.support.cases import KINDS, draw_shape, run_case
+from tests.support.cases import KINDS, draw_shape, kinds_for, run_case
 from tests.support.functions import (
+    CHIEF_VARIANTS,
     COMPLEX_TYPES,
+    EVERY_CALL,
     FLOATS,
     FUNCTIONS,
     REAL_TYPES,
     Data,
     assert_same_bits,
+    is_variance,
     name_of,
+    takes_complex,
 )
 from tests.support.tensors import (
     INPUT_TYPES,
@@ -169,14 +173,21 @@ def test_negation_flips_the_sign(engine, x):
     ("function", "dtype"),
     [
         (function, dtype)
-        for function in FUNCTIONS
-        for dtype in REAL_TYPES + COMPLEX_TYPES * (function != "dot")
+        for function in EVERY_CALL
+        for dtype in REAL_TYPES + COMPLEX_TYPES * takes_complex(function)
     ],
     ids=name_of,
 )
 def test_any_layout_and_dimensions(device, function, dtype):
     pick = random.Random(f"{function} {dtype}")
-    for kind in KINDS * (8 if dtype in FLOATS else 1):
+    kinds = kinds_for(function)
+    if function in FUNCTIONS:
+        kinds *= 8 if dtype in FLOATS else 1
+    elif dtype not in FLOATS:
+        kinds = pick.sample(kinds, 4 if device == "cuda" else 2)
+    elif device == "cuda":  # which has more kernels to reach
+        kinds *= 2
+    for kind in kinds:
         run_case(
             pick, device, function, dtype, kind, *draw_shape(pick), ["dense", "turned", "gaps"]
         )
@@ -206,6 +217,40 @@ def test_work_split_over_threads_and_blocks(device, work, function, dtype):
     run_case(pick, device, function, dtype, pick.choice(KINDS), shape, dims, ["dense", "gaps"])
 
 
+@pytest.mark.parametrize("function", CHIEF_VARIANTS)
+@pytest.mark.parametrize("work", LARGE)
+def test_variants_split_over_threads_and_blocks(device, work, function):
+    pick = random.Random(f"{work} {function}")
+    shape, dims = LARGE[work](512 if device == "cuda" else 96)
+    for dtype in FLOATS[:3] if device == "cuda" else [pick.choice(FLOATS[:3])]:
+        for kind in ("mixed", "offset" if is_variance(function) else "normal"):
+            run_case(pick, device, function, dtype, kind, shape, dims, ["dense", "dense", "gaps"])
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(x=vectors(), seed=st.integers(0, 99), count=st.integers(1, 40))
+def test_leaving_elements_out_is_removing_them(device, x, seed, count):
+    mask = shuffled(torch.arange(len(x)), seed) % (seed % 5 + 2) > 0
+    whole, there, rest = x.to(device), mask.to(device), shuffled(x[mask], seed).to(device)
+    with workers(device, count):
+        for function in (vsum.sum, vsum.mean, vsum.var, vsum.std, vsum.vector_norm):
+            assert_same_bits(function(whole, where=there), function(rest))
+        for skipping, function in (vsum.nansum, vsum.sum), (vsum.nanmean, vsum.mean):
+            assert_same_bits(skipping(whole.where(there, math.nan)), function(rest[rest == rest]))
+
+
+@given(
+    values=st.lists(st.integers(-(2**20), 2**20), min_size=2, max_size=40),
+    shift=st.integers(-(2**23), 2**23),
+    power=st.integers(-100, 100),
+)
+def test_a_deviation_ignores_a_shift_and_follows_a_scale(device, values, shift, power):
+    x = torch.tensor(values, dtype=torch.int32, device=device)
+    for dtype in RESULT_TYPES:
+        moved = vsum.std((x + shift) * -(2.0**power), dtype=dtype)
+        assert_same_bits(moved, vsum.std(x, dtype=dtype) * 2.0**power)
+
+
 @pytest.mark.parametrize("kind", ["normal", "heavy", "jumps", "tiny", "cancelling", "ties"])
 def test_float64_sums_agree_with_fsum(device, kind):
     data = Data(random.Random(kind), "sum", torch.float64, torch.float64)
@@ -218,7 +263,7 @@ def test_float64_sums_agree_with_fsum(device, kind):
 
 
 @pytest.mark.parametrize("result_type", FLOATS, ids=name_of)
-@pytest.mark.parametrize("function", FUNCTIONS[:3])
+@pytest.mark.parametrize("function", [*FUNCTIONS[:3], "var", "std"])
 def test_the_data_holds_ties(function, result_type):
     """In a tie, the least possible term decides between two results."""
     data = Data(random.Random(0), function, torch.float64, result_type)
@@ -227,7 +272,7 @@ def test_the_data_holds_ties(function, result_type):
         row = data.rows("ties", (1, 33))[0]
         nudged = row.clone()
         nudged[row.abs().argmin()] = 2.0**-1000
-        decided += bits(expected(function, row, dtype=result_type)) != bits(
-            expected(function, nudged, dtype=result_type)
+        decided += bits(expected(function, row, dtype=result_type, correction=31)) != bits(
+            expected(function, nudged, dtype=result_type, correction=31)
         )
     assert decided >= 2

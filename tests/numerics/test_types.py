@@ -32,8 +32,10 @@ def test_the_default_result_types():
         x = torch.ones(3).to(dtype)
         rounded = torch.float64 if dtype == torch.float64 else torch.float32
         results = vsum.mean(x), vsum.vector_norm(x), vsum.dot(x, x), vsum.get_total_norm(x)
+        results += (*vsum.var_mean(x), vsum.std(x), vsum.nanmean(x), vsum.vector_norm(x, 1))
         assert {result.dtype for result in results} == {rounded}
-        assert vsum.sum(x).dtype == (torch.int64 if dtype in WHOLE_NUMBERS else rounded)
+        sums = vsum.sum(x), vsum.nansum(x), vsum.sum(x, where=torch.tensor(True))
+        assert {each.dtype for each in sums} == {torch.int64 if dtype in WHOLE_NUMBERS else rounded}
         assert vsum.dot(x, x.double()).dtype == torch.float64
 
 
@@ -63,6 +65,7 @@ def test_every_value_of_a_short_type(device, dtype):
     x = from_bits(range(256**dtype.itemsize), dtype, device)[:, None]
     values = x.cpu().float()[:, 0]
     assert_same_bits(vsum.sum(x, 1), (values + 0.0).where(values == values, math.nan))
+    assert_same_bits(vsum.nansum(x, 1), (values + 0.0).where(values == values, 0))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -99,7 +102,7 @@ def test_complex(device, dtype):
     x = noise(2 * 6 * 50, dtype.to_real(), device).view(dtype).view(6, 5, 10)
     values = x.cpu().to(torch.complex128)
     for view in (lambda x: x, torch.conj, torch._neg_view, lambda x: torch._neg_view(x.conj())):
-        for function in FUNCTIONS[:3]:
+        for function in [*FUNCTIONS[:3], "var", "nanmean"]:
             for dim in (None, 1, (0, 2)):
                 result = getattr(vsum, function)(view(x), dim=dim, dtype=torch.float32)
                 right = expected(function, view(values), dim=dim, dtype=torch.float32)
@@ -107,6 +110,8 @@ def test_complex(device, dtype):
     for result_type in (torch.complex32, *COMPLEX_TYPES):
         right = expected("sum", values, dtype=result_type)
         assert_same_bits(vsum.sum(x, dtype=result_type), right)
+        for name, result in zip(("std", "mean"), vsum.std_mean(x, dtype=result_type), strict=True):
+            assert_same_bits(result, expected(name, values, dtype=result_type))
         assert_same_bits(torch.ops.vsum.sum(x, x.new_empty(1, dtype=result_type)), right)
     right = expected("sum", values, dtype=dtype)
     assert_same_bits(torch.ops.vsum.sum(x, x[0, 0, :1]), right)

@@ -89,6 +89,65 @@ def test_nothing_is_rounded_twice(tensor):
     assert vsum.vector_norm(x, math.inf, dtype=torch.bfloat16).item() == 258
 
 
+def test_a_variance_neither_cancels_nor_overflows(tensor):
+    assert_same_bits(vsum.var(tensor([2**24, 2**24 + 2, 2**24 + 2])), torch.tensor(4 / 3))
+    assert vsum.var(tensor([1e9 - 1, 1e9 + 1], torch.float64), correction=0).item() == 1
+    for value, dtype in (3e24, torch.float32), (1e308, torch.float64), (5e-324, torch.float64):
+        x = tensor([value, -value], dtype)
+        assert_same_bits(vsum.std(x, correction=0), x[0])
+    assert vsum.var(tensor([2**63 - 1, 2**63 - 3], torch.int64)).item() == 2
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+def test_a_constant_has_no_variance(device, dtype):
+    x = torch.full((100_000,), 0.7, dtype=dtype, device=device)
+    for view, dim in (x, None), (x.view(100, -1), 0), (x.view(100, -1), 1):
+        variance, mean = vsum.var_mean(view, dim, dtype=dtype)
+        assert_same_bits(variance, torch.zeros_like(variance))
+        assert_same_bits(mean, x[: mean.numel()].view_as(mean))
+
+
+def test_a_complex_variance_is_rounded_once(tensor):
+    """The parts' variances are 1 + 2^-24, which alone would round down, and 2^-61."""
+    real, imaginary = [1, -1, 2**-12, -(2**-12)], [0, 0, 2**-31, -(2**-31)]
+    assert vsum.var(torch.complex(tensor(real), tensor(imaginary)), correction=2) == 1 + 2**-23
+
+
+def test_corrections_and_special_variances(tensor):
+    x = tensor([[1, 3], [2, 2], [INF, INF], [1, -INF], [1, -NAN], [-0.0, 0.0]])
+    for options, first, constant in [
+        ({}, 2, 0),
+        ({"unbiased": True}, 2, 0),
+        ({"unbiased": False}, 1, 0),
+        ({"correction": 0.0}, 1, 0),
+        ({"correction": -6}, 0.25, 0),
+        ({"correction": -(2**61)}, 2.0**-60, 0),
+        ({"correction": 2}, INF, NAN),
+        ({"correction": 2**61}, INF, NAN),
+    ]:
+        right = torch.tensor([first, constant, NAN, NAN, NAN, constant])
+        assert_same_bits(vsum.var(x, 1, **options), right)
+    assert_same_bits(vsum.var_mean(x, 1)[1], torch.tensor([2, 2, INF, -INF, NAN, 0]))
+    assert bits(vsum.std(x[:0], correction=-1)) == bits(vsum.std(x[0, 0])) == 0x7FC00000
+
+
+def test_elements_left_out_do_not_count_or_harm(tensor):
+    mask = tensor([1, 0, 1, 1], torch.bool)
+    assert vsum.nanmean(tensor([2**24, NAN, 5, 0])).item() == 5592407
+    assert vsum.mean(tensor([2**24, INF, 5, 0]), where=mask).item() == 5592407
+    x = tensor([[NAN, -NAN], [NAN, -INF], [INF, -INF], [NAN, -0.0]])
+    assert_same_bits(vsum.nansum(x, 1), torch.tensor([0, -INF, NAN, 0]))
+    assert_same_bits(vsum.nanmean(x, 1), torch.tensor([NAN, -INF, NAN, 0]))
+    pairs = torch.complex(tensor([NAN, 1, 2, 4]), tensor([8, NAN, 1, 2]))
+    assert vsum.nanmean(pairs).item() == 3 + 1.5j
+
+
+def test_a_1_norm_keeps_small_terms(tensor):
+    assert vsum.vector_norm(tensor([2**24, -1, 1]), 1).item() == 16777218
+    assert vsum.vector_norm(tensor([INF, -INF]), 1.0).item() == INF
+    assert vsum.vector_norm(tensor([-(2**63)] * 2, torch.int64), 1).item() == 2.0**64
+
+
 def test_squares_neither_overflow_nor_underflow(tensor):
     assert vsum.get_total_norm([tensor([5 * 2.0**64]), tensor([12 * 2.0**64])]) == 13 * 2.0**64
     assert vsum.vector_norm(tensor([8 * 2.0**-90, 15 * 2.0**-90])).item() == 17 * 2.0**-90
@@ -106,6 +165,7 @@ def test_a_masked_loss_does_not_depend_on_packing(device):
     loss = noise(64 * 500, device=device, binades=30).view(64, 500)
     mask = (torch.arange(500) < torch.arange(64)[:, None] * 7).to(device)
     assert bits(check("dot", loss, mask)) == bits(vsum.sum(loss[mask]))
+    assert bits(check("masked mean", loss, mask)) == bits(vsum.mean(loss[mask]))
 
 
 def test_the_greatest_magnitude_is_torchs(device):
@@ -113,6 +173,8 @@ def test_the_greatest_magnitude_is_torchs(device):
     for dim in (None, 1):
         right = torch.linalg.vector_norm(x, math.inf, dim, True).float()
         assert_same_bits(vsum.vector_norm(x, math.inf, dim, True), right)
+    x = torch.tensor([[-3, NAN, 2], [INF, 1, 9]], device=device)
+    assert vsum.vector_norm(x, math.inf, 1, where=x.abs() < 4).tolist() == [3, 1]
 
 
 def test_zero_is_positive(engine):

@@ -5,19 +5,26 @@ import math
 import torch
 
 import vsum
-from bench.oracle import expected
 from tests.support.functions import (
     COMPLEX_TYPES,
     FLOATS,
+    MASKED,
     REAL_TYPES,
     Data,
     assert_same_bits,
+    is_variance,
+    oracle,
+    ours,
 )
-from tests.support.tensors import workers
+from tests.support.tensors import INTEGERS, workers
 
 KINDS = [*Data.KINDS, "mixed"]
 # Around the widths of vectors, warps and tiles.
 EDGES = [edge + step for edge in (4, 8, 16, 32, 64, 128, 256, 1024, 4096) for step in (-1, 0, 1)]
+
+
+def kinds_for(function):
+    return KINDS + [*Data.VARIANCE_KINDS] * is_variance(function)
 
 
 def draw_shape(pick):
@@ -65,6 +72,37 @@ def other_factor(pick, kind, dtype, shape, dims):
     return arranged(rows, sizes, dims)
 
 
+def with_a_mask(pick, x, kind, dims):
+    """Data like x, and a mask. Ties and cancellation are kept, by adding what is left out."""
+    if kind in ("ties", "cancelling", "mixed"):
+        d, size = dims[0], x.shape[dims[0]]
+        more = size + pick.choice([1, 8, size // 2])
+        places = torch.tensor(pick.sample(range(more), more))
+        plain = x if x.is_complex() else x.view(INTEGERS[x.element_size()])
+        x = plain.index_select(d, places % size).view(x.dtype)
+        mask = (places < size).view(-1, *[1] * (x.ndim - 1 - d))
+        return x, pick.choice([mask, mask.expand(x.shape)])
+    sizes = [pick.choice([size] * 3 + [1]) for size in x.shape[pick.choice([0, 0, 0, 1]) :]]
+    generator = torch.Generator().manual_seed(pick.getrandbits(32))
+    return x, torch.rand(sizes, generator=generator) < pick.choice([0.02, 0.5, 0.5, 0.98])
+
+
+def spoiled(x, mask, value):
+    """With the value where the mask is false, if the type is floating."""
+    if x.is_complex():  # one part is enough
+        return torch.complex(x.real, spoiled(x.imag, mask, value))
+    return x.double().masked_fill(~mask, value).to(x.dtype) if x.is_floating_point() else x
+
+
+def assert_case(function, inputs, options, right, case):
+    assert_same_bits(ours(function, *inputs, **options), right[0], case)
+    if is_variance(function):
+        mask = inputs[1] if function in MASKED else None
+        pair = getattr(vsum, f"{function[-3:]}_mean")(inputs[0], where=mask, **options)
+        for result, each in zip(pair, right, strict=True):
+            assert_same_bits(result, each, case)
+
+
 def run_case(pick, device, function, dtype, kind, shape, dims, styles):
     result_type = pick.choice([None, None, *FLOATS[: 2 if dtype.is_complex else 4]])
     real = dtype.to_real()
@@ -77,6 +115,11 @@ def run_case(pick, device, function, dtype, kind, shape, dims, styles):
     if function == "dot":
         values.append(other_factor(pick, kind, dtype, shape, dims))
         pick.shuffle(values)
+    elif function in MASKED:
+        x, mask = with_a_mask(pick, values[0], kind, dims)
+        values = [spoiled(x, mask, pick.choice([math.nan, math.inf, 3.0])), mask]
+    elif function.startswith("nan"):
+        values = [spoiled(*with_a_mask(pick, values[0], kind, dims), math.nan)]
     inputs = [laid_out(pick, each, device, pick.choice(styles)) for each in values]
     views = [torch._neg_view] * (values[0].dtype in FLOATS + COMPLEX_TYPES)
     views += [torch.conj] * dtype.is_complex
@@ -87,8 +130,14 @@ def run_case(pick, device, function, dtype, kind, shape, dims, styles):
     dim = [d - pick.choice([0, len(shape)]) for d in dims]
     options = {"dim": dim, "keepdim": pick.random() < 0.3, "dtype": result_type}
     about = [(x.dtype, tuple(x.shape), x.stride(), x.storage_offset(), x.is_neg()) for x in inputs]
-    right, case = expected(function, *values, **options), f"{kind} data in {about} with {options}"
-    assert_same_bits(getattr(vsum, function)(*inputs, **options), right, case)
+    right = []
+    if is_variance(function):
+        right.append(oracle(function[:-3] + "mean", *values, **options))
+        usual = pick.choice([1, 1, 0, 0, -2, count - 1, count])
+        options["correction"] = count - 2 if kind in ("ties", "mixed") else usual
+    right.insert(0, oracle(function, *values, **options))
+    case = f"{kind} data in {about} with {options}"
+    assert_case(function, inputs, options, right, case)
     if device == "cuda":
         with workers(device, 1):  # so that even a small job goes to the kernels for large ones
-            assert_same_bits(getattr(vsum, function)(*inputs, **options), right, case)
+            assert_case(function, inputs, options, right, case)

@@ -9,6 +9,12 @@ from bench.oracle import FORMATS, expected
 from tests.support.tensors import INTEGERS, noise
 
 FUNCTIONS = ["sum", "mean", "vector_norm", "dot"]
+# Calls with other terms, or that leave elements out. `ours` and `oracle` take these names too.
+MASKED = [f"masked {name}" for name in ("sum", "mean", "vector_norm", "norm_1", "var", "std")]
+VARIANTS = ["var", "std", "norm_1", "nansum", "nanmean", *MASKED]
+EVERY_CALL = FUNCTIONS + VARIANTS
+# For the slower tests: one for each term, and for each way to leave elements out.
+CHIEF_VARIANTS = ["var", "norm_1", "nanmean", "masked mean", "masked std"]
 FLOATS = [torch.float64, torch.float32, torch.bfloat16, torch.float16]  # the result types too
 WHOLE_NUMBERS = [torch.bool] + [
     getattr(torch, f"{kind}int{width}") for width in (8, 16, 32, 64) for kind in ("", "u")
@@ -37,17 +43,47 @@ def assert_same_bits(result, right, about=""):
     )
 
 
+def takes_complex(function):
+    return not function.endswith(("dot", "norm_1"))
+
+
+def is_variance(function):
+    return function.endswith(("var", "std"))
+
+
+def _spelled(function, inputs, options):
+    name = function.removeprefix("masked ")
+    if function in MASKED:
+        inputs, options = inputs[:1], {**options, "where": inputs[1]}
+    if name == "norm_1":
+        name, options = "vector_norm", {**options, "ord": 1}
+    return name, inputs, options
+
+
+def ours(function, *inputs, **options):
+    """vsum's result. The second input of a masked function is its mask."""
+    name, inputs, options = _spelled(function, inputs, options)
+    return getattr(vsum, name)(*inputs, **options)
+
+
+def oracle(function, *inputs, **options):
+    name, inputs, options = _spelled(function, [x.cpu() for x in inputs], options)
+    return expected(name, *inputs, **options)
+
+
 def check(function, *inputs, **options):
     """Returns vsum's result, which must be on the inputs' device and have the oracle's bits."""
-    result = getattr(vsum, function)(*inputs, **options)
+    result = ours(function, *inputs, **options)
     about = [(x.dtype, tuple(x.shape), x.stride(), x.storage_offset()) for x in inputs]
-    right = expected(function, *(x.cpu() for x in inputs), **options)
+    right = oracle(function, *inputs, **options)
     assert result.device == inputs[0].device
     assert_same_bits(result, right, f"{function} of {about} with {options}")
     return result
 
 
 def operands(function, x, y):
+    if function in MASKED:
+        return x, y if y.dtype == torch.bool else torch.real(y) > 0
     return (x, y) if function == "dot" else (x,)
 
 
@@ -61,7 +97,7 @@ def norm_of_list(tensors, order=2):
 
 
 def call(function, x, dim):
-    return getattr(vsum, function)(*operands(function, x, x), dim=dim)
+    return ours(function, *operands(function, x, x), dim=dim)
 
 
 def shapes_of(x):
@@ -94,6 +130,13 @@ def every_function(x):
         vsum.vector_norm(x, dim=-1),
         vsum.dot(x, x[0] > 0, dim=1, dtype=torch.float64),
         vsum.dot(x, x),
+        vsum.var(x),
+        *vsum.std_mean(x, 0, correction=0, keepdim=True, dtype=torch.float64),
+        *vsum.var_mean(x, 1, correction=-1, where=x[0] > 0),
+        vsum.mean(x, 0, where=x > 0),
+        vsum.nansum(x.where(x > 0, math.nan), -1),
+        vsum.vector_norm(x, 1, 1),
+        vsum.vector_norm(x, where=x[:, :1] > 0),
         vsum.get_total_norm([x, x[0]]),
         total.result(),
     )
@@ -112,9 +155,11 @@ class Data:
     """Seeded rows, each the terms of one output. Kinds of data are float64 until the last step."""
 
     KINDS = ("normal", "heavy", "wide", "jumps", "tiny", "huge", "cancelling", "ties", "specials")
+    VARIANCE_KINDS = ("offset", "steady")
 
     def __init__(self, pick, function, dtype, result_type):
-        self.pick, self.function, self.dtype = pick, function, dtype
+        self.pick, self.dtype = pick, dtype
+        self.function = function.removeprefix("masked ").removeprefix("nan")
         self.generator = torch.Generator().manual_seed(pick.getrandbits(32))
         self.result_bits = FORMATS.get(result_type, FORMATS[torch.float32])[1] + 1
         exponent_bits, fraction_bits = FORMATS.get(dtype, FORMATS[torch.float32])
@@ -151,11 +196,23 @@ class Data:
     def huge(self, shape):
         return self.between(self.top - 1, self.top, shape)
 
+    def offset(self, shape):
+        """Each row's mean is far from zero, by up to more deviations than the type has bits for."""
+        gaps = self.integers(2, FORMATS[self.dtype][1] + 2, (shape[0], 1)).double().exp2()
+        return self.between(-2, 2, (shape[0], 1)) * (1 + self.normal(shape) / gaps)
+
+    def steady(self, shape):
+        """Constant rows of any size, half of them with one other element."""
+        rows = self.wide((shape[0], 1)).repeat(1, shape[1])
+        column = self.pick.choice([0, -1, self.pick.randrange(shape[1])])
+        rows[::2, column] *= self.pick.choice([0, -1, 1 - 2.0 ** -FORMATS[self.dtype][1]])
+        return rows
+
     def hidden(self, rows, terms):
         """Each row begins with the terms, and what follows them adds nothing to its total."""
         rows[:, : len(terms)] = torch.tensor(terms, dtype=torch.float64)[: rows.shape[1]]
         rest = rows[:, len(terms) :]
-        half = 0 if self.function == "vector_norm" else rest.shape[1] // 2
+        half = rest.shape[1] // 2 if self.function in ("sum", "mean", "dot") else 0
         rest[:, half : 2 * half] = -rest[:, :half]
         rest[:, 2 * half :] = 0
         return rows[:, torch.randperm(rows.shape[1], generator=self.generator)]
@@ -165,10 +222,15 @@ class Data:
         return self.hidden(self.pick.choice([self.normal, self.wide])(shape), left)
 
     def ties(self, shape):
-        """Results half way between two values of the result type, or off by the least term."""
+        """Results half way between two values of the result type, or off by the least term.
+
+        Those of a variance need a correction of two less than the count.
+        """
         p = self.result_bits
-        if self.function == "vector_norm":  # squares that sum to (1 + 2^-p)^2
+        if self.function in ("vector_norm", "std"):  # squares that sum to (1 + 2^-p)^2
             terms = [1, 2.0**-p] + [2.0 ** -(p // 2)] * (2 - p % 2)
+        elif self.function == "var":  # and to 1 + 2^-p
+            terms = [1] + [2.0 ** (-p // 2)] * (1 + p % 2)
         else:
             count = shape[1] if self.function == "mean" else 1
             powers = [2.0**k for k in range(count.bit_length()) if count >> k & 1]
@@ -176,6 +238,7 @@ class Data:
             terms = [term for power in powers for term in (power, power * halves * 2.0**-p)]
         scale = self.pick.choice([1, -1]) * 2.0 ** self.pick.randint(-3, 3)
         terms = [term * scale for term in terms]
+        terms += [-term for term in terms] * is_variance(self.function)
         terms.append(self.pick.choice([0, 0, 1, -1]) * 2.0**self.bottom)
         return self.hidden(self.pick.choice([self.normal, self.wide])(shape), terms)
 
@@ -192,7 +255,7 @@ class Data:
         return raw > 127 if self.dtype == torch.bool else raw.view(self.dtype)
 
     def rows(self, kind, shape):
-        """`kind` is one of KINDS, or "mixed" for hard rows among easy ones."""
+        """`kind` is one of the kinds above, or "mixed" for hard rows among easy ones."""
         if not math.prod(shape):
             return torch.zeros(shape).to(self.dtype)
         if not self.dtype.is_floating_point or (self.dtype.itemsize == 1 and kind == "wide"):

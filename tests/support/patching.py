@@ -9,7 +9,7 @@ REPLACEMENTS = {
     **{
         f"{owner}.{name}": getattr(vsum, name)
         for owner in ("torch", "torch.Tensor")
-        for name in ("sum", "mean", "dot")
+        for name in ("sum", "mean", "dot", "var", "std", "nansum", "nanmean")
     },
     **dict.fromkeys(
         ["torch.linalg.vector_norm", "torch.linalg.norm", "torch.norm", "torch.Tensor.norm"],

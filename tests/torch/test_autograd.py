@@ -1,5 +1,8 @@
 """Derivatives in every mode, and none dropped silently."""
 
+import math
+from functools import partial
+
 import pytest
 import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
@@ -7,7 +10,20 @@ from torch.func import grad, hessian, jacfwd, jacrev, jvp
 
 import vsum
 from bench.oracle import bits, expected_bits
-from tests.support.functions import FUNCTIONS, assert_same_bits, check, name_of, operands
+from tests.support.functions import (
+    CHIEF_VARIANTS,
+    EVERY_CALL,
+    FUNCTIONS,
+    MASKED,
+    VARIANTS,
+    assert_same_bits,
+    check,
+    is_variance,
+    name_of,
+    operands,
+    ours,
+    takes_complex,
+)
 from tests.support.tensors import INPUT_TYPES, RESULT_TYPES, noise
 
 CANCELLING = [2.0**60, 1.0, -(2.0**60)]
@@ -18,7 +34,19 @@ THEIRS = {
     "mean": torch.mean,
     "vector_norm": torch.linalg.vector_norm,
     "dot": lambda x, y, **options: torch.sum(x * y, **options),
+    "var": torch.var,
+    "std": torch.std,
+    "norm_1": partial(torch.linalg.vector_norm, ord=1),
+    "nansum": torch.nansum,
+    "nanmean": torch.nanmean,
 }
+
+
+def theirs(function, *inputs, dim):
+    """A mask here is of a matrix's columns."""
+    if function in MASKED:
+        function, inputs = function.removeprefix("masked "), [inputs[0][:, inputs[1]]]
+    return THEIRS[function](*inputs, dim=dim)
 
 
 def values(*shape, dtype=torch.float64, device="cpu", seed=0):
@@ -85,6 +113,87 @@ def test_gradcheck_in_both_modes_and_twice(device, function, dtype, shape, dim, 
     assert gradgradcheck(call, inputs, check_fwd_over_rev=True)
 
 
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [(f, torch.float64) for f in VARIANTS]
+    + [(f, torch.complex128) for f in [*CHIEF_VARIANTS, "masked vector_norm"] if takes_complex(f)],
+    ids=name_of,
+)
+def test_gradcheck_of_variants(device, function, dtype):
+    """What is left out is NaN, and some outputs have no elements."""
+
+    def call(x, dim, keepdim):
+        where = mask if function in MASKED else None
+        if is_variance(function):
+            pair = getattr(vsum, f"{function[-3:]}_mean")
+            results = pair(x, dim, None, keepdim, correction=-1, where=where)
+        else:
+            results = [ours(function, *operands(function, x, mask), dim=dim, keepdim=keepdim)]
+        return tuple(result.where(result == result, 0) for result in results)
+
+    for mask, shape, dim, keepdim in [
+        ([True, False, True], (2, 3), None, False),
+        ([[True, True, True], [False, False, False], [True, False, True]], (3, 3), -1, False),
+        ([[[True]], [[False]], [[True]]], (3, 1, 2), (1, 0), True),
+        (True, (), 0, False),
+    ]:
+        mask, x = torch.tensor(mask, device=device), values(*shape, dtype=dtype, device=device)
+        if function.startswith(("masked", "nan")):
+            x = x.where(mask, math.nan)
+        each = partial(call, dim=dim, keepdim=keepdim)
+        assert gradcheck(each, x.requires_grad_(), check_forward_ad=True)
+        assert gradgradcheck(each, x, check_fwd_over_rev=True)
+
+
+@pytest.mark.parametrize("function", [*MASKED, "nansum", "nanmean"])
+def test_an_element_left_out_has_no_gradient_and_its_tangent_does_no_harm(tensor, function):
+    def reduce(x):
+        return ours(function, *operands(function, x, mask), dim=1)
+
+    nan = math.nan
+    x = tensor([[1, nan, 4], [nan, nan, nan], [math.inf, nan, 2], [nan, 3, nan]])
+    mask, weights = x == x, tensor([1, nan, 1, math.inf])
+    (gradient,) = torch.autograd.grad(reduce(x.requires_grad_()), x, weights)
+    assert gradient[~mask].tolist() == [0] * 7
+    assert gradient[0].isfinite().all()
+    x = x.detach()
+    assert_same_bits(*(jvp(reduce, (x,), (t,))[1][0] for t in (x, x.nan_to_num())))
+
+
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+@pytest.mark.parametrize("function", ["var", "std", "var_mean", "std_mean"])
+def test_the_derivatives_of_a_constant_and_of_one_element_are_torchs(tensor, function):
+    def results(module, x):
+        found = getattr(module, function)(x, 1)
+        return torch.stack(found) if function.endswith("mean") else found
+
+    x = tensor([[3, 3, 3], [1, 2, 6]])
+    for each in (x, x[:, :1]):
+        gradients = [jacrev(partial(results, module))(each) for module in (vsum, torch)]
+        torch.testing.assert_close(*gradients, equal_nan=True)
+    torch.testing.assert_close(*(jacfwd(partial(results, m))(x) for m in (vsum, torch)))
+
+
+def test_either_of_two_results_has_a_gradient_alone(tensor):
+    x = tensor([1, 3, math.nan]).requires_grad_()
+    gradients = [
+        torch.autograd.grad(result, x, retain_graph=True)[0].tolist()
+        for result in vsum.var_mean(x, where=x == x)
+    ]
+    assert gradients == [[-2, 2, 0], [0.5, 0.5, 0]]
+
+
+def test_gradients_of_statistics_beyond_the_types_range(device):
+    x = torch.tensor([6e4, -6e4], dtype=torch.float16, device=device).repeat(2**16).requires_grad_()
+    mask = torch.ones((), dtype=torch.bool, device=device)
+    for result, right in [
+        (vsum.mean(x, dtype=torch.float16, where=mask), [2**-17, 2**-17]),
+        (vsum.std(x, correction=0, dtype=torch.float16), [2**-17, -(2**-17)]),
+        (vsum.var(x, correction=0, dtype=torch.float16), [6e4 / 2**16, -6e4 / 2**16]),
+    ]:
+        assert torch.autograd.grad(result, x)[0][:2].tolist() == right
+
+
 def test_a_dot_of_factors_that_both_broadcast(device):
     x, y = (values(*shape, device=device).requires_grad_() for shape in [(3, 1, 2), (4, 1)])
     for dim in (None, 0, 1):
@@ -96,8 +205,7 @@ def test_a_dot_of_factors_that_both_broadcast(device):
     [grad, jacfwd, jacrev, hessian, lambda f: jacfwd(jacfwd(f)), lambda f: jacrev(grad(f))],
 )
 def test_torch_func_agrees_with_torch_sum(x, transform):
-    ours, theirs = (transform(lambda x, f=f: f(x * x) ** 2)(x) for f in (vsum.sum, torch.sum))
-    assert torch.equal(ours, theirs)
+    assert torch.equal(*(transform(lambda x, f=f: f(x * x) ** 2)(x) for f in (vsum.sum, torch.sum)))
 
 
 @pytest.mark.parametrize(
@@ -111,23 +219,27 @@ def test_torch_func_agrees_with_torch_sum(x, transform):
         lambda f: jacrev(grad(f)),
     ],
 )
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", EVERY_CALL)
 def test_torch_func_agrees_with_torch(device, function, transform):
     def loss(reduce):
-        return lambda x: (reduce(*operands(function, x * x, x[0]), dim=1) ** 3).sum()
+        def of(x):
+            inputs = operands(function, x * x, mask if function in MASKED else x[0])
+            return (reduce(function, *inputs, dim=1) ** 3).sum()
 
-    x = values(2, 3, device=device)
-    results = [transform(loss(reduce))(x) for reduce in (getattr(vsum, function), THEIRS[function])]
-    torch.testing.assert_close(*results)
+        return of
+
+    x, mask = values(2, 4, device=device), torch.tensor([True, False, True, True], device=device)
+    torch.testing.assert_close(*(transform(loss(reduce))(x) for reduce in (ours, theirs)))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float8_e4m3fn], ids=name_of)
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", EVERY_CALL)
 def test_gradients_of_narrow_types(device, function, dtype):
-    x = torch.tensor([[3.0, 4], [-8, 6]]).to(dtype).to(device).requires_grad_()
-    mask, wide = torch.tensor([True, False], device=device), x.detach().float().requires_grad_()
-    for reduce, each in [(getattr(vsum, function), x), (THEIRS[function], wide)]:
-        reduce(*operands(function, each, mask), dim=1).sum().backward()
+    x = torch.tensor([[3.0, 4, 0], [-8, 6, 2]]).to(dtype).to(device).requires_grad_()
+    mask = torch.tensor([True, False, True], device=device)
+    wide = x.detach().float().requires_grad_()
+    for reduce, each in [(ours, x), (theirs, wide)]:
+        reduce(function, *operands(function, each, mask), dim=1).sum().backward()
     assert_same_bits(x.grad, wide.grad.to(dtype))
 
 
@@ -137,20 +249,33 @@ def test_the_gradient_of_a_norm_beyond_the_inputs_range(device):
     assert x.grad.tolist() == [0.5] * 4
 
 
-def test_the_derivative_of_a_norm_at_zero_is_zero(device):
+@pytest.mark.parametrize("function", ["vector_norm", "norm_1", *MASKED[2:4]])
+def test_the_derivative_of_a_norm_at_zero_is_zero(device, function):
     def norms(x):
-        return vsum.vector_norm(x, dim=1)
+        return ours(function, *operands(function, x, x + 1), dim=1)
 
     x = torch.tensor([[0.0, 0], [0, 2]], device=device)
     assert grad(lambda x: norms(x).sum())(x).tolist() == [[0, 0], [0, 1]]
     assert jvp(norms, (x,), (torch.ones_like(x),))[1].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("function", ["vector_norm", "dot"])
+@pytest.mark.parametrize("function", ["vector_norm", "dot", "var", "nansum", "masked std"])
 def test_changing_a_saved_input_is_noticed(function):
     x = 2 * torch.ones(3, requires_grad=True)
-    result = getattr(vsum, function)(*operands(function, x, x[:1]))
+    result = ours(function, *operands(function, x, x[:1]))
     x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.backward()
+
+
+def test_a_masked_mean_saves_its_mask_and_not_its_input():
+    leaf, mask = torch.ones(3, requires_grad=True), torch.tensor([True, False, True])
+    x = 2 * leaf
+    result = vsum.mean(x, where=mask)
+    x.add_(1)
+    result.backward(retain_graph=True)
+    assert leaf.grad.tolist() == [1, 0, 1]
+    mask.fill_(True)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         result.backward()
 
@@ -206,7 +331,7 @@ def test_inference_mode(x):
     assert accumulator.result().item() == 7
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", EVERY_CALL)
 def test_autocast_and_inference_mode_change_nothing(device, function):
     x = noise(1000, device=device).view(10, 100)
     for mode in (torch.autocast(device, torch.bfloat16), torch.inference_mode()):

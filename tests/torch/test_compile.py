@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch._dynamo import compiled_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 from torch._subclasses import FakeTensorMode
@@ -48,12 +49,17 @@ def test_opcheck_of_reductions(device):
     x, y = matrix(6, 10, device)[:, ::2], noise(5, torch.float64, device)
     leaf = x.clone().requires_grad_()
     totals = _ops.reduce(x, _ops.SUM, _ops.TOTALS, [0], False, None)
+    moments = _ops.select(x.cfloat(), _ops.VAR, _ops.MOMENTS, [0], False, None, False)
     for op, arguments in [
         (_ops.reduce, (leaf, _ops.SUM, 0, [1], True, None)),
         (_ops.reduce, (leaf, _ops.MEAN, 2, None, False, None)),
         (_ops.reduce, (leaf, _ops.NORM, 0, [-2], False, None)),
         (_ops.reduce, (leaf, _ops.DOT, 0, [1], False, y.requires_grad_())),
         (_ops.reduce, (x.cfloat(), _ops.SUM, _ops.TOTALS, [0], False, None)),
+        (_ops.select, (leaf, _ops.MEAN, 0, [1], False, y > 0, True)),
+        (_ops.variance, (leaf, _ops.STD, 0, [0], False, None, 1, False)),
+        (_ops.variance, (x.cfloat(), _ops.VAR, 0, [1], True, y > 0, 0, True)),
+        (_ops.finish_moments, (moments, _ops.STD, 0, 1, True)),
         (_ops.finish, (totals, _ops.MEAN, 1, 6)),
         (_ops.total_norm, ([x, y.detach()], 0)),
     ]:
@@ -122,6 +128,7 @@ def test_one_compilation_serves_every_shape(device):
 def test_a_lazily_negated_input_compiles(device):
     x = torch._neg_view(torch.tensor([1.0, 2.0, 4.0], device=device))
     assert torch.compile(vsum.sum, fullgraph=True)(x).item() == -7
+    assert torch.compile(vsum.nansum, fullgraph=True, backend="aot_eager")(x).item() == -7
 
 
 def test_a_parameter_and_vmap_compile(device):
@@ -132,6 +139,8 @@ def test_a_parameter_and_vmap_compile(device):
 
 def test_symbolic_tracing():
     assert torch.fx.symbolic_trace(lambda x: vsum.sum(x))(torch.ones(3)).item() == 3
+    traced = torch.fx.symbolic_trace(lambda x: vsum.var(x, where=x > 0))
+    assert traced(torch.arange(4.0)).item() == 1
 
 
 def test_reduce_overhead(device):
@@ -190,6 +199,19 @@ def test_compiled_gradients(device):
     for shape in [(3, 5), (4, 7)]:
         x = noise(shape[0] * shape[1], device=device).view(shape).requires_grad_()
         torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compiled, loss)))
+
+
+def test_compiled_autograd(device):
+    def gradient(x):
+        results = *vsum.std_mean(x, 1, where=x[0] != 0), vsum.var(x), vsum.mean(x, where=x > 0)
+        return torch.autograd.grad(sum(result.sum() for result in results), x)
+
+    for shape in [(3, 5), (4, 7)]:
+        x = noise(shape[0] * shape[1], device=device).view(shape).requires_grad_()
+        with compiled_autograd._enable(torch.compile(backend="aot_eager", fullgraph=True)):
+            compiled = gradient(x)
+        torch.testing.assert_close(compiled, gradient(x))
+    assert counters["compiled_autograd"]["captures"]
 
 
 def test_compiled_clipping(device):

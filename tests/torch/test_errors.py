@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import vsum
-from tests.support.functions import FUNCTIONS, operands
+from tests.support.functions import FUNCTIONS, operands, ours
 from tests.support.tensors import op_sum
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(nested tensors|Sparse CSR|Sparse invariant)")
@@ -30,7 +30,14 @@ def test_bad_input(device, kind):
     accumulator = vsum.Accumulator(device)
     with pytest.raises(RuntimeError, match=f"vsum: data .*{message}"):
         torch.ops.vsum.sum(bad, out)
-    for call in (vsum.sum, vsum.mean, vsum.vector_norm, lambda x: vsum.dot(x, good)):
+    for call in (
+        vsum.sum,
+        vsum.mean,
+        vsum.vector_norm,
+        vsum.var,
+        vsum.nansum,
+        lambda x: vsum.dot(x, good),
+    ):
         with pytest.raises(RuntimeError, match=f"vsum: x .*{message}"):
             call(bad)
     with pytest.raises(RuntimeError, match=f"vsum: y .*{message}"):
@@ -77,6 +84,8 @@ def test_bad_result_type(dtype):
         lambda: vsum.sum(torch.ones(3), dtype=dtype),
         lambda: vsum.mean(torch.ones(3, dtype=torch.int32), 0, dtype=dtype),
         lambda: vsum.vector_norm(torch.ones(3, dtype=torch.complex64), dtype=dtype),
+        lambda: vsum.var_mean(torch.ones(3, dtype=torch.int32), dtype=dtype),
+        lambda: vsum.nansum(torch.ones(3), dtype=dtype),
         lambda: vsum.Accumulator().result(dtype),
     ):
         with pytest.raises(
@@ -118,7 +127,7 @@ def greatest(x, **options):
     return vsum.vector_norm(x, math.inf, **options)
 
 
-@pytest.mark.parametrize("function", [*FUNCTIONS, "greatest"])
+@pytest.mark.parametrize("function", [*FUNCTIONS, "greatest", "var", "masked mean"])
 @pytest.mark.parametrize(
     ("shape", "dim", "message"),
     [
@@ -136,7 +145,9 @@ def greatest(x, **options):
 )
 def test_a_bad_dim_raises_torchs_kind_of_error(function, shape, dim, message):
     def call(x):
-        return getattr(vsum, function, greatest)(*operands(function, x, x), dim=dim)
+        if function == "greatest":
+            return greatest(x, dim=dim)
+        return ours(function, *operands(function, x, x), dim=dim)
 
     x = torch.ones(shape)
     with pytest.raises((IndexError, RuntimeError, TypeError)) as theirs:
@@ -146,12 +157,42 @@ def test_a_bad_dim_raises_torchs_kind_of_error(function, shape, dim, message):
             attempt()
 
 
+@pytest.mark.parametrize("call", [vsum.sum, vsum.mean, vsum.vector_norm, greatest, vsum.std_mean])
+def test_a_bad_mask(device, call):
+    x = torch.ones(2, 3, device=device)
+    mask, freed = x > 0, x > 0
+    freed.untyped_storage().resize_(0)
+    for where, error, message in [
+        (True, TypeError, "is a bool; pass a tensor"),
+        (x, RuntimeError, r"has dtype float32, .*use where\.bool"),
+        (mask.byte(), RuntimeError, r"has dtype uint8, .*use where\.bool"),
+        (mask.to("meta"), RuntimeError, r"is on device meta .*use where\.to\(x\.device\)"),
+        (mask[:, 0], RuntimeError, r"has shape \[2\], which does not broadcast to x's, \[2, 3\]"),
+        (mask[None], RuntimeError, r"has shape \[1, 2, 3\], .*no more dimensions than x"),
+        (mask[:0], RuntimeError, r"has shape \[0, 3\], which does not broadcast"),
+        (mask.to_sparse(), RuntimeError, "has layout Sparse.*to_dense"),
+        (torch.nested.nested_tensor([mask]), RuntimeError, "is a nested tensor"),
+        (freed, RuntimeError, "needs 6 bytes of storage"),
+    ]:
+        with pytest.raises(error, match=f"vsum: where {message}"):
+            call(x, where=where)
+
+
 def test_other_bad_arguments(device):
     x = torch.ones(2, 3, device=device)
     pair, out = x.cfloat(), x[0, :1].clone()
     for call, error, message in [
         (lambda: vsum.sum(x, 0, 1), TypeError, "keepdim is 1; use True or False"),
-        (lambda: vsum.vector_norm(x, 1), ValueError, "ord is 1; use 2 or inf, or else torch"),
+        (lambda: vsum.vector_norm(x, 3), ValueError, "ord is 3; use 1, 2 or inf, or else torch"),
+        (lambda: vsum.vector_norm(pair, 1), RuntimeError, r"x is complex.*pass x\.abs\(\)"),
+        (lambda: vsum.var(x, False), TypeError, "dim is False; .* as unbiased=False"),
+        (lambda: vsum.var(x, 0, 1), TypeError, "unbiased is 1; use True or False"),
+        (lambda: vsum.std(x, 0, True, correction=1), TypeError, "unbiased and correction are both"),
+        (lambda: vsum.var(x, correction=1.5), ValueError, "correction is 1.5; use a whole number"),
+        (lambda: vsum.var(x, correction=math.nan), ValueError, "correction is nan; use a whole"),
+        (lambda: vsum.var(x, correction=2**70), ValueError, r"correction is \d+; use .*2\^61"),
+        (lambda: vsum.var(x, correction="1"), TypeError, "correction is '1'; use a whole number"),
+        (lambda: vsum.var_mean(pair, dtype=torch.bfloat16), RuntimeError, "dtype is .*complex64"),
         (lambda: vsum.vector_norm(x, "fro"), TypeError, "ord is 'fro'; pass a number"),
         (lambda: vsum.vector_norm(x, x[0]), TypeError, "ord is tensor.*; pass a number"),
         (lambda: vsum.get_total_norm(x, numpy.ones(2)), TypeError, "norm_type is .*pass a number"),

@@ -15,6 +15,7 @@ def every_call(x):
     x = x.detach().requires_grad_()
     results = [vsum.sum(x), vsum.mean(x, 1), vsum.dot(x, x, dim=0)]
     results += [vsum.vector_norm(x, order, 1) for order in (2, math.inf)]
+    results += [vsum.std(x, 0), vsum.nanmean(x), vsum.var(x, where=x > 0)]
     torch.autograd.backward(results, [torch.ones_like(result) for result in results])
     results.append(torch.vmap(lambda row: vsum.vector_norm(row, math.inf))(x))
     results.append(torch.vmap(vsum.get_total_norm)(x))

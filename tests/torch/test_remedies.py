@@ -97,6 +97,26 @@ def test_a_masked_tensor(device, name):
         assert call(follow(pattern, advice(call, masked), **{name: masked})).item() == right
 
 
+@pytest.mark.parametrize("where", [[True, False], numpy.array([True, False]), torch.tensor([2, 0])])
+def test_a_mask_that_is_not_a_bool_tensor(where):
+    def total(where):
+        return vsum.sum(torch.tensor([3.0, 4.0]), where=where)
+
+    mended = follow(r"torch\.as_tensor.*|where\..*", advice(total, where), where=where)
+    assert total(mended).item() == 3
+
+
+def test_the_1_norm_of_complex_numbers():
+    x = torch.tensor([3 + 4j, -1j])
+    assert vsum.vector_norm(follow(r"x\..*", advice(vsum.vector_norm, x, 1), x=x), 1).item() == 6
+
+
+def test_unbiased_in_the_place_of_dim():
+    x = torch.tensor([1.0, 3.0])
+    options = eval(f"dict({advice(vsum.var, x, False).split()[-1]})")
+    assert vsum.var(x, **options).item() == torch.var(x, False).item()
+
+
 def greatest(x, dim=None):
     return vsum.vector_norm(x, math.inf, dim)
 

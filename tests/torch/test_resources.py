@@ -1,6 +1,7 @@
 """What a reduction may use: no copy of its input, little memory, and few launches."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,12 @@ def large_calls(device):
         lambda: vsum.vector_norm(pairs.conj()),
         lambda: vsum.vector_norm(x, dim=0),
         lambda: vsum.dot(x, mask),
+        lambda: vsum.mean(x, where=mask),
+        lambda: vsum.var_mean(x.T, 1, where=mask[:, None]),
+        lambda: vsum.std(views[3]),
+        lambda: vsum.nanmean(views[3], 0),
+        lambda: vsum.vector_norm(x, 1, where=mask),
+        lambda: vsum.sum(pairs.conj(), 1, where=mask[:, None]),
         lambda: vsum.get_total_norm([x.T, views[5], pairs.conj()]),
     ]
 
@@ -121,8 +128,9 @@ def launches(work):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int16], ids=name_of)
 def test_at_most_two_launches(dtype):
     for x, dim in shapes_of(noise(2**21, dtype, "cuda")):
-        for function in ("mean", "dot"):
+        for function in ("mean", "dot", "var", "nanmean"):
             assert 1 <= launches(lambda f=function, x=x, dim=dim: call(f, x, dim)) <= 2
+        assert 1 <= launches(partial(vsum.std_mean, x, dim, where=x > 0)) <= 2
 
 
 @pytest.mark.gpu

@@ -6,7 +6,7 @@ from torch.func import grad, vmap
 
 import vsum
 from bench.oracle import bits, expected, expected_bits
-from tests.support.functions import FUNCTIONS, assert_same_bits, operands
+from tests.support.functions import EVERY_CALL, assert_same_bits, operands, ours
 from tests.support.tensors import noise
 
 
@@ -32,14 +32,14 @@ def test_vmap_of_the_out_form(tensor):
         vmap(torch.ops.vsum.sum, (0, None))(batch, outs[0])
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", EVERY_CALL)
 def test_vmap_gives_each_member_its_own_bits(device, function):
     x = noise(4 * 5 * 60, device=device, binades=60).view(4, 5, 60)
     y = noise(60, torch.bfloat16, device)
     for dim, keepdim in [(None, False), (0, True), (-1, False), ((), True)]:
 
         def call(x, y, dim=dim, keepdim=keepdim):
-            return getattr(vsum, function)(*operands(function, x, y), dim=dim, keepdim=keepdim)
+            return ours(function, *operands(function, x, y), dim=dim, keepdim=keepdim)
 
         for batch_dim in (0, 1):
             right = torch.stack([call(member, y) for member in x.unbind(batch_dim)])
@@ -56,6 +56,16 @@ def test_vmap_of_one_factor(device):
     rows = vmap(lambda y: vsum.dot(x, y, dim=1), 1)(y)
     assert_same_bits(rows, expected("dot", x.cpu(), y.T[:, None].cpu(), dim=2))
     assert_same_bits(vmap(vmap(vsum.dot, (0, None)), (None, 1))(x, y), rows)
+
+
+def test_vmap_of_a_mask_alone_and_of_two_results(device):
+    x, masks = noise(15, device=device).view(5, 3), noise(12, device=device, seed=1).view(3, 4) > 0
+    results = vmap(lambda mask: vsum.std_mean(x, 1, where=mask), 1)(masks)
+    for name, result in zip(("std", "mean"), results, strict=True):
+        assert_same_bits(result, expected(name, x.expand(4, 5, 3), dim=2, where=masks.T[:, None]))
+    assert_same_bits(vmap(vmap(lambda x: vsum.var(x, correction=0)))(x), torch.zeros(5, 3))
+    with pytest.raises(RuntimeError, match=r"vsum: where has shape \[3\], .* x's, \[1\]"):
+        vmap(lambda mask: vsum.sum(x[0, :1], where=mask), 1)(masks)
 
 
 def test_vmap_is_one_call_for_any_batch():
