@@ -1,14 +1,16 @@
 """The switch that brings torch's own reductions to vsum. Its kernels are in csrc/torch/switch."""
 
+import contextlib
 import threading
 import warnings
 
 import torch
 
-from . import _loader
+from . import _compiled_caches, _compiled_ops, _loader, _torch_clipping
 
 _lock = threading.RLock()
 _enabled = False
+_installed = contextlib.ExitStack()  # closing it undoes all that the switch has done
 
 
 class _Restorer:
@@ -49,14 +51,24 @@ def operators() -> list[str]:
 def _set(mode: bool) -> bool:
     """Returns the earlier setting."""
     global _enabled
+    if torch.compiler.is_dynamo_compiling():  # the graph must end here, as its setting does
+        return bool(torch.compiler.disable(_set, reason="vsum's switch is being set")(mode))
     with _lock:
-        earlier = _enabled
-        if mode and not earlier:
-            _install()
-        elif earlier and not mode:
-            _remove()
-        _enabled = mode
-    return earlier
+        if mode == _enabled:
+            return mode
+        try:
+            with _compiled_caches.setting_may_change(are_exact_reductions_enabled):
+                if mode:
+                    _install()
+                else:
+                    _installed.close()
+                _enabled = mode
+        except (AttributeError, TypeError) as error:
+            raise RuntimeError(
+                f"vsum: the switch cannot change, because torch {torch.__version__} lacks what it "
+                f"needs ({error}); upgrade vsum, or call its own functions, such as vsum.sum"
+            ) from error
+    return not mode
 
 
 def _install() -> None:
@@ -67,8 +79,10 @@ def _install() -> None:
             "CUDA; install it again where nvcc is on PATH",
             stacklevel=4,
         )
-    torch.ops.vsum._set_switch(True, on_cuda)
-
-
-def _remove() -> None:
-    torch.ops.vsum._set_switch(False, False)
+    with contextlib.ExitStack() as steps:  # if one fails, those before it are undone
+        steps.enter_context(_compiled_ops.traced_as_twins(operators()))
+        steps.enter_context(_compiled_caches.keys_tagged())
+        steps.enter_context(_torch_clipping.exact_norm_in_clipping())
+        torch.ops.vsum._set_switch(True, on_cuda)
+        steps.callback(torch.ops.vsum._set_switch, False, False)
+        _installed.enter_context(steps.pop_all())

@@ -211,7 +211,22 @@ def check_a_refusal_on_one_rank(plane):
             assert_every_rank_refuses(parameters, *(message, error) * is_last, group=group)
 
 
+def check_torchs_clipping_under_the_switch(line):
+    for dtype, order in [(torch.float32, 2), (torch.bfloat16, 2), (torch.bfloat16, 1)]:
+        wholes = [noise(36, dtype, seed=i).view(12, 3) for i in range(2)]
+        cuts = [Shard(0)], [Replicate()]
+        ours = [spread(whole, line, cut) for whole, cut in zip(wholes, cuts, strict=True)]
+        for each in ours + wholes:
+            each.grad = each.clone()
+        with vsum.use_exact_reductions():
+            norms = [torch.nn.utils.clip_grad_norm_(each, 0.5, order) for each in (ours, wholes)]
+        assert_same_bits(norms[0].full_tensor(), norms[1])
+        for tensor, whole in zip(ours, wholes, strict=True):
+            torch.testing.assert_close(tensor.grad.full_tensor().cpu(), whole.grad)
+
+
 def check_all(line, plane):
+    check_torchs_clipping_under_the_switch(line)
     check_list_norms(line, plane)
     with torch_pointed_to_vsum():
         check_pipeline_stages(plane)
