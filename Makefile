@@ -14,7 +14,7 @@ ARGS :=
 # Only .venv is sure to have pytest-xdist, and the tests of streams need a GPU to themselves.
 WORKERS := $(if $(SETUP),$(if $(wildcard /dev/nvidiactl /dev/dxg),,-n 2))
 
-.PHONY: all demo test packaging lint submission race family count sweep stress mutants fuzz installs clean
+.PHONY: all demo test packaging lint submission race family models count sweep stress mutants fuzz installs clean
 
 all: $(SETUP)
 	@echo "vsum: [1/2] the C library; with CUDA, a few minutes the first time"
@@ -52,6 +52,9 @@ race: all
 
 family: all
 	$(RUN) -m bench.family $(ARGS)
+
+models: all
+	$(RUN) -m bench.models $(ARGS)
 
 count: all
 	$(RUN) -m bench.count $(ARGS)

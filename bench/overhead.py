@@ -22,7 +22,7 @@ def _repeat(call: Callable[[], object]) -> None:
         call()
 
 
-def _time_on_the_host(calls: Calls, device: torch.device) -> dict[str, float]:
+def time_on_the_host(calls: Calls, device: torch.device) -> dict[str, float]:
     repeated = {name: partial(_repeat, call) for name, call in calls.items()}
     times = Stopwatch(device, "host").medians(repeated, RUNS)
     return {name: us / REPEATS for name, us in times.items()}
@@ -37,7 +37,7 @@ def _host_time(size: int, field: Field) -> dict[str, float]:
     }
     if SUBMISSION in field.entries:
         calls[SUBMISSION] = partial(field.entries[SUBMISSION], (x, out))
-    return _time_on_the_host(calls, x.device)
+    return time_on_the_host(calls, x.device)
 
 
 def _host_time_of_the_family() -> dict[str, float]:
@@ -51,7 +51,7 @@ def _host_time_of_the_family() -> dict[str, float]:
         "vsum.dot": lambda: vsum.dot(row, row),
         "torch.dot": lambda: torch.dot(row, row),
     }
-    return _time_on_the_host(calls, x.device)
+    return time_on_the_host(calls, x.device)
 
 
 def _small_tensors() -> dict[str, float]:

@@ -1,0 +1,151 @@
+"""Time training steps with the switch off, on, and in torch's deterministic mode.
+
+The models are those of the packages torch-geometric and transformers, which it needs.
+"""
+
+import argparse
+import contextlib
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+
+import torch
+
+import vsum
+from vsum._timing import Stopwatch, best_device, device_name
+
+from . import explain
+from .networks import NETWORKS, Training
+from .overhead import Calls, time_on_the_host
+
+STEPS = 3  # that must repeat, and that are timed in each round
+ROUNDS = 4
+TOP_KERNELS = 10
+
+
+@contextlib.contextmanager
+def _deterministic() -> Iterator[None]:
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+SETTINGS: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
+    "off": contextlib.nullcontext,
+    "on": vsum.use_exact_reductions,
+    "deterministic": _deterministic,
+}
+
+
+@contextlib.contextmanager
+def _reported(name: str, failures: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        print(f"{name}: {error}; run `pip install torch-geometric transformers`")
+        failures.append(name)
+    except Exception as error:
+        print(f"{name} failed: {type(error).__name__}: {str(error)[:300]}")
+        failures.append(name)
+    sys.stdout.flush()
+
+
+def _time_tiny_calls(device: torch.device) -> None:
+    x, index = torch.randn(32, 32, device=device), torch.arange(32, device=device) // 2
+    calls: Calls = {
+        "x.sum()": lambda: x.sum(),
+        "x.mean(1)": lambda: x.mean(1),
+        "x.index_add(0, i, x)": lambda: x.index_add(0, index, x),
+    }
+    times = []
+    for setting in ("off", "on") * 2:
+        with SETTINGS[setting]():
+            times.append(time_on_the_host(calls, device))
+    print(f"{'host µs, 32 × 32':22}{'off':>7}{'on':>7}{'more':>7}")
+    for name in calls:
+        off, on = (min(each[name] for each in times[first::2]) for first in (0, 1))
+        print(f"{name:22}{off:7.1f}{on:7.1f}{on - off:+7.1f}")
+
+
+def _repeats(training: Training, device: torch.device) -> bool:
+    """Whether three runs of a few steps end with the same weights and gradients."""
+    ends = set()
+    for _ in range(3):
+        training.restart()
+        for _ in range(STEPS):
+            training.step()
+        gradients = [each.grad for each in training.parameters if each.grad is not None]
+        ends.add(explain.fingerprint(training.parameters + gradients, device).item())
+    return len(ends) == 1
+
+
+def _time_steps(name: str, training: Training, device: torch.device, failures: list[str]) -> None:
+    repeats = {}
+    for setting, enter in SETTINGS.items():  # this also warms each setting up
+        with _reported(f"{name}, {setting}", failures), enter():
+            repeats[setting] = _repeats(training, device)
+    stopwatch = Stopwatch(device, "wall")
+    times: dict[str, list[float]] = {setting: [] for setting in repeats}
+    for _ in range(ROUNDS):  # the settings take turns, so that drift falls on all alike
+        for setting, each in times.items():
+            training.restart()
+            with SETTINGS[setting]():
+                training.step()
+                each += [stopwatch(training.step)[0] / 1000 for _ in range(STEPS)]
+    ms = {setting: statistics.median(each) for setting, each in times.items()}
+    cells = [
+        f"{ms[each]:9.2f}{ms[each] / ms['off']:6.2f}×{'yes' if repeats[each] else 'no':>8}"
+        if each in ms
+        else f"{'failed':>24}"
+        for each in SETTINGS
+    ]
+    print(f"{name:10}{''.join(cells)}")
+
+
+def _explain(name: str, training: Training, device: torch.device) -> None:
+    for setting in ("off", "on"):
+        with SETTINGS[setting]():
+            culprits = explain.unrepeatable(training, device)
+            rows = explain.kernels(training, device)
+        print(f"\n{name}, {setting}: {sum(ms for *_, ms in rows):.2f} ms in kernels", end="; ")
+        print(f"not repeating: {', '.join(culprits) or 'none'}")
+        for kernel, calls, ms in rows[:TOP_KERNELS]:
+            print(f"{ms:8.2f} {calls:4}× {kernel}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
+    add = parser.add_argument
+    add("models", nargs="*", help=f"any of {', '.join(NETWORKS)} (default: all)")
+    add("--small", action="store_true", help="tiny models, for a try on the CPU")
+    add("--explain", action="store_true", help="list top kernels, and operators that do not repeat")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.models) - NETWORKS.keys():
+        parser.error(f"no model is named {min(unknown)}; use {', '.join(NETWORKS)}")
+
+    device = best_device()
+    failures: list[str] = []
+    print(f"torch {torch.__version__} on {device_name(device)}\n")
+    with _reported("tiny calls", failures):
+        _time_tiny_calls(device)
+    print(f"\n{'':10}{''.join(f'{each:>24}' for each in SETTINGS)}")
+    print(f"{'a step':10}{'       ms  ratio repeats' * len(SETTINGS)}")
+    trainings = {}
+    for name in options.models or NETWORKS:
+        with _reported(name, failures):
+            torch.manual_seed(0)
+            with device:
+                trainings[name] = NETWORKS[name](options.small)
+            _time_steps(name, trainings[name], device, failures)
+    if options.explain:  # last, because launches stay slower once the profiler has run
+        for name, training in trainings.items():
+            with _reported(name, failures):
+                _explain(name, training, device)
+    if failures:
+        sys.exit(f"vsum: these failed: {'; '.join(failures)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Other libraries' models, unedited and with random weights, and a training step for each."""
+
+import importlib
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+
+class Training:
+    """AdamW with clipping, on one batch."""
+
+    def __init__(self, model: torch.nn.Module, loss: Callable[[], Tensor]) -> None:
+        self.parameters, self._loss = list(model.parameters()), loss
+        self._initial = [each.detach().clone() for each in self.parameters]
+        self._optimizer = torch.optim.AdamW(self.parameters, fused=True)
+
+    def restart(self) -> None:
+        torch.manual_seed(0)
+        self._optimizer.state.clear()
+        with torch.no_grad():
+            torch._foreach_copy_(self.parameters, self._initial)
+
+    def step(self) -> None:
+        self._optimizer.zero_grad()
+        self._loss().backward()
+        torch.nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        self._optimizer.step()
+
+
+def _graph_network(name: str, small: bool, **options: int) -> Training:
+    """Classifies nodes. A hundredth of them has a fifth of the edges' ends."""
+    nodes, edges, width = (200, 2000, 16) if small else (100_000, 1_000_000, 128)
+    kind = getattr(importlib.import_module("torch_geometric.nn.models"), name)
+    model = kind(width, width, num_layers=3, out_channels=40, **options)
+    ends = torch.randperm(nodes)[(torch.rand(2, edges) ** 3 * nodes).long().clamp(max=nodes - 1)]
+    x, labels = torch.randn(nodes, width), torch.randint(40, (nodes,))
+    return Training(model, lambda: torch.nn.functional.cross_entropy(model(x, ends), labels))
+
+
+def _language_model(name: str, small: bool, **options: int) -> Training:
+    """In bf16, on tokens that are skewed as words are."""
+    words, width, layers, length = (256, 32, 1, 16) if small else (32_000, 1024, 6, 1024)
+    transformers = importlib.import_module("transformers")
+    config = getattr(transformers, f"{name}Config")(
+        vocab_size=words,
+        hidden_size=width,
+        intermediate_size=2 * width,
+        num_hidden_layers=layers,
+        num_attention_heads=8,
+        num_key_value_heads=4,
+        use_cache=False,
+        **options,
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).train()
+    tokens = (words ** torch.rand(8, length)).long() - 1
+    return Training(model, lambda: model(input_ids=tokens, labels=tokens).loss)
+
+
+# Each builds on the default device, and is told whether to be small.
+NETWORKS: dict[str, Callable[[bool], Training]] = {
+    "GCN": partial(_graph_network, "GCN"),
+    "GraphSAGE": partial(_graph_network, "GraphSAGE"),
+    "GAT": partial(_graph_network, "GAT", heads=4),
+    "Llama": partial(_language_model, "Llama"),
+    "Mixtral": partial(_language_model, "Mixtral", num_local_experts=8, num_experts_per_tok=2),
+}
