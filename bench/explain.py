@@ -37,7 +37,8 @@ def kernels(training: Training, device: torch.device) -> list[tuple[str, int, fl
     calls: Counter[str] = Counter()
     times: dict[str, float] = {}
     for event in trace.key_averages():
-        if us := event.self_device_time_total if on_cuda else event.self_cpu_time_total:
+        if event.device_type.name == activity.name:
+            us = event.self_device_time_total if on_cuda else event.self_cpu_time_total
             name = re.sub(_NOISE, "", event.key)[:90]
             calls[name] += event.count
             times[name] = times.get(name, 0) + us / 1000

@@ -63,8 +63,7 @@ def setting_may_change(enabled: Callable[[], bool]) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def keys_tagged() -> Iterator[None]:
+def tag_keys(undo: contextlib.ExitStack) -> None:
     """Adds vsum's version to the keys of AOTAutograd's and Inductor's caches on disk.
 
     An assignment to `cache_key_tag` would be lost at the user's next one, and newer versions of
@@ -76,7 +75,4 @@ def keys_tagged() -> Iterator[None]:
     read = config.__getattr__
     read("cache_key_tag")  # raises if this torch has none
     type(config).cache_key_tag = property(lambda _: f"{read('cache_key_tag')}+vsum-{__version__}")
-    try:
-        yield
-    finally:
-        del type(config).cache_key_tag
+    undo.callback(delattr, type(config), "cache_key_tag")

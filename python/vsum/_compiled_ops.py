@@ -12,7 +12,7 @@ import functools
 import math
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -131,15 +131,11 @@ def _call_twin(
     return written[0] if len(written) == 1 else tuple(written)
 
 
-@contextlib.contextmanager
-def traced_as_twins(names: Iterable[str]) -> Iterator[None]:
+def trace_as_twins(names: Iterable[str], undo: contextlib.ExitStack) -> None:
     """`names` are those of the switch's table."""
     rules = torch.library.Library("aten", "IMPL")
-    try:
-        for name in (*names, *_COMPOSED):
-            for op, twin in _twins_for(name).items():
-                rule = functools.partial(_call_twin, twin)
-                torch.library.register_torch_dispatch(op, FunctionalTensorMode, rule, lib=rules)
-        yield
-    finally:
-        rules._destroy()
+    undo.callback(rules._destroy)
+    for name in (*names, *_COMPOSED):
+        for op, twin in _twins_for(name).items():
+            rule = functools.partial(_call_twin, twin)
+            torch.library.register_torch_dispatch(op, FunctionalTensorMode, rule, lib=rules)

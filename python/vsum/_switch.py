@@ -79,10 +79,10 @@ def _install() -> None:
             "CUDA; install it again where nvcc is on PATH",
             stacklevel=4,
         )
-    with contextlib.ExitStack() as steps:  # if one fails, those before it are undone
-        steps.enter_context(_compiled_ops.traced_as_twins(operators()))
-        steps.enter_context(_compiled_caches.keys_tagged())
-        steps.enter_context(_torch_clipping.exact_norm_in_clipping())
+    with contextlib.ExitStack() as undo:  # if a step fails, those before it are undone
+        _compiled_ops.trace_as_twins(operators(), undo)
+        _compiled_caches.tag_keys(undo)
+        _torch_clipping.replace_norm(undo)
         torch.ops.vsum._set_switch(True, on_cuda)
-        steps.callback(torch.ops.vsum._set_switch, False, False)
-        _installed.enter_context(steps.pop_all())
+        undo.callback(torch.ops.vsum._set_switch, False, False)
+        _installed.push(undo.pop_all())

@@ -7,7 +7,7 @@ reaches every import of it. The scaling stays torch's.
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -83,11 +83,7 @@ def _total_norm(
     return norm
 
 
-@contextlib.contextmanager
-def exact_norm_in_clipping() -> Iterator[None]:
+def replace_norm(undo: contextlib.ExitStack) -> None:
     torchs = clip_grad._get_total_norm
     clip_grad._get_total_norm = functools.partial(_total_norm, torchs)
-    try:
-        yield
-    finally:
-        clip_grad._get_total_norm = torchs
+    undo.callback(setattr, clip_grad, "_get_total_norm", torchs)
