@@ -139,6 +139,61 @@ def test_long_integers_wrap_at_once(dim):
     assert_trace(engine="estimates", adding="wrapping")
 
 
+KINDS_OF_DATA = {
+    "noise": lambda x: x,
+    "far from zero": lambda x: x + 1000,
+    "constant": lambda x: torch.full_like(x, 0.7),
+    "padded": lambda x: x * (torch.arange(x.shape[1]) < 5),
+    "small integers": lambda x: (x * 40).round(),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("data", KINDS_OF_DATA)
+def test_a_variance_is_estimated_once(dtype, data):
+    """With 64 terms and no correction, the variances of small integers often tie."""
+    x = KINDS_OF_DATA[data](noise(64, 64, dtype=torch.float64)).to(dtype)
+    for dim in [None, 0, 1]:
+        for function in [vsum.var, vsum.std_mean]:
+            function(x, dim, correction=0)
+            assert_trace(engine="estimates", term="moments")
+    check("var", x[:16], dim=1, correction=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=name_of)
+@pytest.mark.parametrize("dim", [None, 0, 1])
+def test_a_selection_is_estimated_once(dtype, dim):
+    """Some outputs have no terms, and some one. The first elements are far from the others."""
+    x = noise(20, 70, dtype=dtype) + 1000
+    where = noise(20, 70) > 0
+    where[:2] = where[:, :2] = False
+    where[1, 5] = True
+    x[0] = x[:, 0] = 1e30
+    x[1, 1] = torch.inf
+    for function in ["sum", "mean", "vector_norm", "var"]:
+        check(function, x, dim=dim, where=where)
+        assert_trace(engine="estimates")
+    for function in ["nansum", "nanmean"]:
+        check(function, x.where(where, torch.nan), dim=dim)
+        assert_trace(engine="estimates")
+
+
+def test_only_the_variances_in_doubt_are_redone():
+    x = noise(16, 2000, dtype=torch.float64)
+    x[3] *= 1e-200
+    x[5, 7] = torch.nan
+    check("std", x[:6], dim=1)
+    assert_trace(engine="estimates", redone=1)
+
+
+def test_kept_moments_are_exact():
+    statistics = vsum.Statistics(8, "cpu")
+    statistics.add(noise(100, 8))
+    assert_trace(engine="exact", term="moments", lines="columns")
+    statistics.var()
+    assert_trace(engine="stored")
+
+
 def test_a_total_is_only_finished():
     vsum.Accumulator("cpu").result()
     assert_trace(engine="stored")
