@@ -48,6 +48,14 @@ def tensor(device):
     return lambda values, dtype=torch.float32: torch.tensor(values, dtype=dtype).to(device)
 
 
+@pytest.fixture(scope="session")
+def op_db():
+    # Slow, so not at collection. It freezes the flags of torch.backends, which this thaws again.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
+    return op_db
+
+
 # name: (loads, whether fp64 is taken to be fast or slow)
 CUDA_ENGINES = {"cuda-2-loads": (2, 1), "cuda-4-loads": (4, 1), "cuda-slow-fp64": (4, -1)}
 

@@ -14,14 +14,6 @@ THEIRS = {name: name for name in ("sum", "mean", "dot", "nansum", "nanmean", "va
 THEIRS |= {"var_mean": "var_mean", "std_mean": "std_mean", "vector_norm": "linalg.vector_norm"}
 
 
-@pytest.fixture(scope="module")
-def op_db():
-    # Slow, so not at collection. It freezes the flags of torch.backends, which this thaws again.
-    with torch.backends.__allow_nonbracketed_mutation():
-        from torch.testing._internal.common_methods_invocations import op_db
-    return op_db
-
-
 def check_sample(function, arguments):
     """Returns vsum's result, or None if it does not take these arguments."""
     inputs = [arguments.pop(name) for name in ("x", "y") if name in arguments]

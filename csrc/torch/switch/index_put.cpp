@@ -3,6 +3,9 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/native/IndexingUtils.h>
 #include <ATen/ops/arange.h>
+#include <c10/util/accumulate.h>
+
+#include <algorithm>
 
 #include "kernels.h"
 #include "scatters.h"
@@ -12,32 +15,41 @@ namespace {
 
 using Indices = c10::List<std::optional<at::Tensor>>;
 
-bool add_slices(const at::Tensor &x, int64_t dim, const at::Tensor &index,
-                const at::Tensor &source) {
-  const std::optional<Scatter> scatter = checked_scatter(Names::kSlices, x, dim, index, source);
-  return scatter && try_to_write(*scatter, x, x);
+// A view takes as long as a tiny sum, so these make none that would change nothing.
+at::Tensor expanded(const at::Tensor &x, at::IntArrayRef sizes) {
+  return x.sizes() == sizes ? x : x.expand(sizes);
 }
 
-// On the CPU the library refuses a negative index before it writes, so one vector of indices can be
-// tried as it stands.
-bool add_slices_on_cpu(const at::Tensor &x, const std::vector<at::Tensor> &indices,
-                       const at::Tensor &values) {
-  const auto dim = static_cast<int64_t>(indices.size()) - 1;
-  if (!x.is_cpu() || dim < 0 || !indices[dim].defined() || indices[dim].dim() != 1) return false;
-  for (int64_t d = 0; d < dim; ++d) {
-    if (indices[d].defined()) return false;
-  }
-  bool fits = values.dim() == x.dim();
-  for (int64_t d = 0; d < x.dim() && fits; ++d) {
-    fits = values.size(d) == (d == dim ? indices[dim].numel() : x.size(d));
-  }
-  return fits && add_slices(x, dim, indices[dim], values);
+at::Tensor reshaped(const at::Tensor &x, at::IntArrayRef sizes) {
+  return x.sizes() == sizes ? x : x.reshape(sizes);
 }
 
-// For each place that the indices name, its number among the places of `dims`, in row-major order.
-// torch's own indexing does the look-up, so it wraps negative indices and checks their range.
-at::Tensor numbers_of_places(const at::Tensor &x, at::IntArrayRef dims,
-                             const std::vector<at::Tensor> &indices) {
+// The next two give each place that the indices name its number among the places of `dims`, in
+// row-major order. `places` is the indices' shape once broadcast. Negative indices wrap.
+
+// Undefined if an index is out of range.
+at::Tensor number_places_on_cpu(const at::Tensor &x, at::IntArrayRef dims,
+                                const std::vector<at::Tensor> &indices, at::IntArrayRef places) {
+  const int64_t count = c10::multiply_integers(places);
+  at::Tensor result = cpu::kBackend.empty(count, at::kLong);
+  auto *numbers = result.mutable_data_ptr<int64_t>();
+  std::fill_n(numbers, count, 0);
+  for (const int64_t d : dims) {
+    check_storage(indices[d], "an index");
+    const at::Tensor wide = indices[d].dtype() == at::kLong ? indices[d] : indices[d].to(at::kLong);
+    const at::Tensor dense = expanded(wide.resolve_neg(), places).contiguous();
+    const auto *index = dense.const_data_ptr<int64_t>();
+    for (int64_t i = 0, size = x.size(d); i < count; ++i) {
+      if (index[i] < -size || index[i] >= size) return {};
+      numbers[i] = numbers[i] * size + (index[i] < 0 ? index[i] + size : index[i]);
+    }
+  }
+  return result;
+}
+
+// torch's own indexing does the look-up, so an index out of range fails its assertion.
+at::Tensor number_places_on_cuda(const at::Tensor &x, at::IntArrayRef dims,
+                                 const std::vector<at::Tensor> &indices) {
   at::Tensor numbers;
   int64_t step = 1;
   for (auto d = dims.rbegin(); d != dims.rend(); ++d) {
@@ -47,7 +59,7 @@ at::Tensor numbers_of_places(const at::Tensor &x, at::IntArrayRef dims,
     numbers = numbers.defined() ? numbers.add(part) : part;
     step = end;
   }
-  return numbers;
+  return reshaped(numbers, numbers.numel());
 }
 
 // `indices` has no masks, and an undefined tensor for a dimension that is taken whole. Returns
@@ -55,7 +67,6 @@ at::Tensor numbers_of_places(const at::Tensor &x, at::IntArrayRef dims,
 bool accumulate_into(const at::Tensor &x, std::vector<at::Tensor> indices,
                      const at::Tensor &values) {
   if (static_cast<int64_t>(indices.size()) > x.dim()) return false;
-  if (add_slices_on_cpu(x, indices, values)) return true;
   indices.resize(x.dim());
   c10::DimVector indexed, whole, slice;
   for (int64_t d = 0; d < x.dim(); ++d) {
@@ -70,26 +81,28 @@ bool accumulate_into(const at::Tensor &x, std::vector<at::Tensor> indices,
 
   // In `values`, the places stand where the indexed dimensions did if those are neighbours, and
   // otherwise first. `dim` is that position.
-  const auto count = static_cast<int64_t>(indexed.size());
-  const int64_t dim = indexed.back() - indexed.front() == count - 1 ? indexed.front() : 0;
+  const bool neighbours = indexed.back() - indexed.front() < static_cast<int64_t>(indexed.size());
+  const int64_t dim = neighbours ? indexed.front() : 0;
   const auto slice_with = [&](at::IntArrayRef middle) {
     c10::DimVector sizes = slice;
     sizes.insert(sizes.begin() + dim, middle.begin(), middle.end());
     return sizes;
   };
   if (!at::is_expandable_to(values.sizes(), slice_with(places))) return false;
-  at::Tensor index;
-  try {
-    index = numbers_of_places(x, indexed, indices).reshape(-1);
-  } catch (const c10::IndexError &) {
-    return false;
-  }
-  if (!index.numel()) return true;
-  const at::Tensor source = values.expand(slice_with(places)).reshape(slice_with(index.numel()));
+  const at::Tensor index = x.is_cpu() ? number_places_on_cpu(x, indexed, indices, places)
+                                      : number_places_on_cuda(x, indexed, indices);
+  if (!index.defined() || !index.numel()) return index.defined();
+  const at::Tensor source =
+      reshaped(expanded(values, slice_with(places)), slice_with(index.numel()));
 
-  whole.insert(whole.begin() + dim, indexed.begin(), indexed.end());
-  const at::Tensor ordered = x.permute(whole), joined = ordered.reshape(slice_with(-1));
-  if (!add_slices(joined, dim, index, source)) return false;
+  c10::DimVector order = whole;
+  order.insert(order.begin() + dim, indexed.begin(), indexed.end());
+  const at::Tensor ordered = neighbours ? x : x.permute(order);
+  const at::Tensor joined =
+      reshaped(ordered, slice_with(x.numel() / c10::multiply_integers(slice)));
+  const std::optional<Scatter> scatter =
+      checked_scatter(Names::kSlices, joined, dim, index, source);
+  if (!scatter || !try_to_write(*scatter, joined, joined)) return false;
   if (!joined.is_alias_of(x)) ordered.copy_(joined.view(ordered.sizes()));
   return true;
 }
@@ -110,9 +123,9 @@ at::Tensor index_put(const TensorCall &call, const at::Tensor &x, const Indices 
   if (!plain) return call.refuse(Refusal::kArguments);
   // These two are the first steps of torch's kernels, with their errors and warnings.
   at::native::checkIndexTensorTypes(indices, /*allow_int=*/true);
-  std::vector<at::Tensor> expanded = at::native::expandTensors(x, indices);
+  std::vector<at::Tensor> unmasked = at::native::expandTensors(x, indices);
   const at::Tensor nearby = values.device() == x.device() ? values : values.to(x.device());
-  return accumulate_into(x, std::move(expanded), nearby) ? x : call.refuse(Refusal::kArguments);
+  return accumulate_into(x, std::move(unmasked), nearby) ? x : call.refuse(Refusal::kArguments);
 }
 
 }  // namespace vsum::aten

@@ -3,7 +3,7 @@
 // A *plain* call is one that torch takes on every device, with no warning and no names. It goes
 // straight to vsum. Any other runs torch's kernel first, which settles errors, warnings and the
 // result's form, and vsum then overwrites the values.
-#include <ATen/core/ivalue.h>
+#include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/cat.h>
@@ -36,7 +36,8 @@ bool has_names(const Tensor &, ...) {
 // The same elements without names, which most views refuse.
 at::Tensor unnamed(const at::Tensor &x) {
   if (!has_names(x, 0)) return x;
-  return x.new_empty(0).set_(x.storage(), x.storage_offset(), x.sizes(), x.strides());
+  const at::Tensor alias = On(x)->empty(0, x.scalar_type());
+  return alias.set_(x.storage(), x.storage_offset(), x.sizes(), x.strides());
 }
 
 bool is_readable(const at::Tensor &x) {
@@ -118,7 +119,8 @@ at::Tensor overwrite(const TensorCall &call, const Reduction &reduction, const a
   at::Tensor result = call.torchs();
   const at::ScalarType type = result.scalar_type();
   if (is_exact_already(type)) return result;
-  if (is_readable(x) && (is_usual(type) || type == at::kComplexHalf)) {
+  if (is_readable(x) && (is_usual(type) || type == at::kComplexHalf) &&
+      at::has_internal_overlap(result) != at::MemOverlap::Yes) {
     unnamed(result).copy_(reduction.of(unnamed(input), type));
   } else {
     warn_once(call.op, Refusal::kArguments);
@@ -273,7 +275,8 @@ std::vector<at::Tensor> norm_of_each(const Call<std::vector<at::Tensor>> &call,
 
 at::Tensor dot(const TensorCall &call, const at::Tensor &x, const at::Tensor &y) {
   const at::ScalarType type = x.scalar_type();
-  if (is_exact_already(type)) return call.torchs();
+  // Forward-mode autograd passes a missing tangent as a zero tensor, which has no memory.
+  if (is_exact_already(type) || x._is_zerotensor() || y._is_zerotensor()) return call.torchs();
   if (x.is_complex()) return call.refuse(Refusal::kComplexDot);
   if (!is_rounded(type) || y.scalar_type() != type || x.dim() != 1 || x.sizes() != y.sizes() ||
       x.device() != y.device() || !is_readable(x)) {
