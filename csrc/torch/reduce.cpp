@@ -118,7 +118,7 @@ at::Tensor mask_of(const Request &request) {
 void finish_into(const at::Tensor &out, const at::Tensor &totals, vsum_dtype total, int64_t parts,
                  vsum_function function, int64_t divisor, int64_t correction) {
   const int64_t sizes[] = {out.numel(), parts};
-  const vsum_tensor input = {totals.const_data_ptr(), total, 0, parts, sizes, nullptr};
+  const vsum_tensor input = {totals.const_data_ptr(), total, 0, parts > 1 ? 2 : 1, sizes, nullptr};
   vsum_reduction reduction = describe(function, input, out, dtype_of(out.scalar_type()));
   reduction.kept = out.numel() != 1;
   reduction.divisor = divisor;
