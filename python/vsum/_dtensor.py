@@ -14,16 +14,16 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from . import _meshes, _ops
 
 
-def _local(x: Any) -> Any:
+def local(x: Any) -> Any:
     return None if x is None else x.to_local()
 
 
-def _cuts(x: DTensor, dims: Sequence[int]) -> list[int]:
+def cuts_of(x: DTensor, dims: Sequence[int]) -> list[int]:
     """The dimensions of the mesh that shard one of these of `x`."""
     return [i for i, placement in enumerate(x.placements) if _meshes.cut_dim(placement) in dims]
 
 
-def _result_spec(x: DTensor, dims: list[int], keepdim: bool, whole: Tensor) -> DTensorSpec:
+def result_spec(x: DTensor, dims: list[int], keepdim: bool, whole: Tensor) -> DTensorSpec:
     """For a reduction of `x`, of the shape of `whole`. It is sharded where a kept dimension was."""
     placements: list[Placement] = []
     for placement in x.placements:
@@ -35,11 +35,11 @@ def _result_spec(x: DTensor, dims: list[int], keepdim: bool, whole: Tensor) -> D
     return _meshes.spec_like(x._spec, placements, whole)
 
 
-def _result(x: DTensor, dims: list[int], keepdim: bool, shard: Tensor, whole: Tensor) -> DTensor:
-    return _meshes.assembled(shard, _result_spec(x, dims, keepdim, whole))
+def result_of(x: DTensor, dims: list[int], keepdim: bool, shard: Tensor, whole: Tensor) -> DTensor:
+    return _meshes.assembled(shard, result_spec(x, dims, keepdim, whole))
 
 
-def _refuse_partial(x: DTensor, name: str) -> None:
+def refuse_partial(x: DTensor, name: str) -> None:
     if any(placement.is_partial() for placement in x.placements):
         raise RuntimeError(
             f"vsum: {name} has a Partial placement, so its elements are not yet known; "
@@ -49,7 +49,7 @@ def _refuse_partial(x: DTensor, name: str) -> None:
 
 def own_elements(x: DTensor, name: str) -> Tensor:
     """The elements that this rank counts, so that over all ranks each is counted once."""
-    _refuse_partial(x, name)
+    refuse_partial(x, name)
     shard = x.to_local()
     # An empty view keeps the type and the need for a gradient, so every rank refuses alike.
     return shard if _meshes.is_first_replica(x.device_mesh, x.placements) else shard[None][:0]
@@ -60,7 +60,7 @@ def _broadcast(x: DTensor, shape: torch.Size) -> Any:
         return x
     # torch cannot expand a dimension that is cut, nor in every version a strided shard.
     ones = [d for d, size in enumerate(x.shape) if size == 1]
-    if _cuts(x, ones) or _meshes.is_strided(x.placements):
+    if cuts_of(x, ones) or _meshes.is_strided(x.placements):
         x = _meshes.placed(x, x._spec, [Replicate()] * x.device_mesh.ndim)
     return x.expand(shape)
 
@@ -72,7 +72,7 @@ def _check_pair(x: Any, y: Any, second: str) -> None:
                 f"vsum: {name} is a plain tensor and {other} a DTensor; use "
                 f"distribute_tensor({name}, {other}.device_mesh)"
             )
-        _refuse_partial(tensor, name)
+        refuse_partial(tensor, name)
     if x.device_mesh != y.device_mesh:
         raise RuntimeError(
             f"vsum: x and {second} are on different meshes; distribute both over one"
@@ -112,7 +112,7 @@ def mesh_mask(where: Any, x: Any) -> Tensor:
     return _meshes.assembled(shard, _meshes.spec_like(x._spec, x.placements, whole))
 
 
-def _finished(words: Tensor, function: int, whole: Tensor, count: int | None) -> Tensor:
+def finished(words: Tensor, function: int, whole: Tensor, count: int | None) -> Tensor:
     """A sum, mean, norm or dot of the type of `whole`, from totals, or with no count moments."""
     code = abs(_ops.result_code(whole.dtype))
     if count is None:
@@ -136,12 +136,12 @@ def _reduce_shards(
     whole = op(_ops.meta(x), function, code, dim, keepdim, _ops.meta(other), *options)
     if other is not None:
         x, other = _aligned(x, other) if op is _ops.reduce else (x, mesh_mask(other, x))
-    _refuse_partial(x, "x")
+    refuse_partial(x, "x")
     mesh, dims = x.device_mesh, _ops.reduced_dims(dim, x.ndim)
-    cuts = _cuts(x, dims)
+    cuts = cuts_of(x, dims)
 
     def joined(function: int, code: int) -> Tensor:
-        own = op(x.to_local(), function, code, dim, keepdim, _local(other), *options)
+        own = op(x.to_local(), function, code, dim, keepdim, local(other), *options)
         return _meshes.all_reduced(own, "sum", mesh, cuts)
 
     if mesh.get_coordinate() is None:  # as in torch, a rank outside the mesh takes no part
@@ -149,74 +149,14 @@ def _reduce_shards(
     elif not cuts or whole.dtype == torch.int64:
         shard = joined(function, code)
     elif op is _ops.select and function == _ops.MEAN:  # only moments count what was kept
-        shard = _finished(joined(_ops.VAR, _ops.MOMENTS), function, whole, None)
+        shard = finished(joined(_ops.VAR, _ops.MOMENTS), function, whole, None)
     else:
         count = math.prod([x.shape[d] for d in dims])
-        shard = _finished(joined(function, _ops.TOTALS), function, whole, count)
-    return _result(x, dims, keepdim, shard, whole)
+        shard = finished(joined(function, _ops.TOTALS), function, whole, count)
+    return result_of(x, dims, keepdim, shard, whole)
 
 
-def _variance_of_shards(
-    x: DTensor,
-    function: int,
-    code: int,
-    dim: _ops.Dims,
-    keepdim: bool,
-    where: Any,
-    correction: int,
-    with_mean: bool,
-) -> tuple[DTensor, DTensor]:
-    """`_ops.variance`. One all-reduce serves the mean too."""
-    shaping, options = (function, code, dim, keepdim), (correction, with_mean)
-    whole, whole_mean = _ops.variance(_ops.meta(x), *shaping, _ops.meta(where), *options)
-    mask = None if where is None else _local(mesh_mask(where, x))
-    _refuse_partial(x, "x")
-    own, mesh, dims = x.to_local(), x.device_mesh, _ops.reduced_dims(dim, x.ndim)
-    cuts, mean = _cuts(x, dims), own.new_zeros(0, dtype=whole_mean.dtype)
-    if mesh.get_coordinate() is None:
-        shard = own.new_zeros(0, dtype=whole.dtype)
-    elif not cuts:
-        shard, mean = _ops.variance(own, *shaping, mask, *options)
-    else:
-        moments = _ops.select(own, _ops.VAR, _ops.MOMENTS, dim, keepdim, mask, False)
-        moments = _meshes.all_reduced(moments, "sum", mesh, cuts)
-        code = _ops.result_code(whole.dtype)
-        shard = _ops.finish_moments(moments, function, code, correction, x.is_complex())
-        if with_mean:
-            mean = _finished(moments, _ops.MEAN, whole_mean, None)
-    result = _result(x, dims, keepdim, shard, whole)
-    if with_mean:
-        return result, _result(x, dims, keepdim, mean, whole_mean)
-    return result, _meshes.replicated(mean, x._spec)
-
-
-def add_own_moments(state: Tensor, x: Any, dim: _ops.Dims, where: Any) -> None:
-    """`_ops.add_moments` of the elements that this rank counts."""
-    mask = None if where is None else _local(mesh_mask(where, x))
-    _refuse_partial(x, "x")
-    # Every rank refuses alike, even one that has nothing to add.
-    outline = _ops.meta(x).requires_grad_(x.requires_grad)
-    _ops.add_moments(_ops.meta(state), outline, dim, None)
-    if not _meshes.is_first_replica(x.device_mesh, x.placements):
-        return
-    leading = list(range(x.ndim - state.ndim + 1))
-    dims = leading if dim is None else _ops.reduced_dims(dim, x.ndim)
-    own, shape = x.to_local(), state.shape[:-1]
-    if _cuts(x, dims) == _cuts(x, range(x.ndim)):
-        _ops.add_moments(state, own, dim, mask)
-        return
-    # This rank holds only some of the places. Their numbers are sharded likewise, to find which.
-    numbers = torch.arange(shape.numel(), device=own.device).view(shape)
-    spec = _result_spec(x, dims, False, numbers)
-    places = _meshes.placed(_meshes.replicated(numbers, x._spec), spec, spec.placements).to_local()
-    part = places.new_zeros(*places.shape, state.shape[-1])
-    _ops.add_moments(part, own, dim, mask)
-    moments = places.new_zeros(state.shape)
-    moments.flatten(0, -2).index_copy_(0, places.flatten(), part.flatten(0, -2))
-    _ops.merge(state, moments)
-
-
-class _Sum(NamedTuple):
+class Sum(NamedTuple):
     """What the derivatives of a sum or mean need to know of it."""
 
     function: int
@@ -237,19 +177,19 @@ class _MeshSum(torch.autograd.Function):
         result: Any = _ops.reduce(x, function, code, dim, keepdim, None)
         dims = _ops.reduced_dims(dim, x.ndim)
         dense = _meshes.spec_like(x._spec, x.placements, x)
-        ctx.sum = _Sum(function, dims, keepdim, x.to_local().shape, dense, result._spec)
+        ctx.sum = Sum(function, dims, keepdim, x.to_local().shape, dense, result._spec)
         return result
 
     @staticmethod
     def backward(ctx: Any, grad: DTensor) -> tuple[DTensor, None, None, None, None]:
-        return _spread(grad, ctx.sum), None, None, None, None
+        return spread(grad, ctx.sum), None, None, None, None
 
 
 class _Spread(torch.autograd.Function):
     """Gives each term of a sum or mean its output's gradient. Its own gradient is that sum."""
 
     @staticmethod
-    def forward(ctx: Any, grad: DTensor, of: _Sum) -> DTensor:
+    def forward(ctx: Any, grad: DTensor, of: Sum) -> DTensor:
         ctx.sum, ctx.code = of, _ops.result_code(grad.dtype)
         assert of.input.tensor_meta is not None
         shape, _, dtype = of.input.tensor_meta
@@ -269,7 +209,7 @@ class _Spread(torch.autograd.Function):
         return mesh_reduce(_meshes.settled(grad), of.function, ctx.code, of.dims, of.keepdim), None
 
 
-def _spread(grad: Any, of: _Sum) -> Any:
+def spread(grad: Any, of: Sum) -> Any:
     return _Spread.apply(_meshes.placed(grad, of.result, of.result.placements), of)  # type: ignore[no-untyped-call]
 
 
@@ -287,7 +227,7 @@ def mesh_reduce(
     return _ops.reduce(x, function, code, dim, keepdim, y)
 
 
-def _register(name: str, of_shards: Callable[..., Any]) -> None:
+def register(name: str, of_shards: Callable[..., Any]) -> None:
     """Says what an operator does with DTensors, below autograd."""
 
     def rule(_kind: type, _op: Any, _types: Any, args: tuple[Any, ...], _kwargs: Any) -> Any:
@@ -296,9 +236,8 @@ def _register(name: str, of_shards: Callable[..., Any]) -> None:
     torch.library.register_torch_dispatch(name, DTensor, rule)
 
 
-_register("vsum::_reduce", partial(_reduce_shards, _ops.reduce))
-_register("vsum::_select", partial(_reduce_shards, _ops.select))
-_register("vsum::_variance", _variance_of_shards)
+register("vsum::_reduce", partial(_reduce_shards, _ops.reduce))
+register("vsum::_select", partial(_reduce_shards, _ops.select))
 
 
 class _MeshGreatest(torch.autograd.Function):
@@ -315,12 +254,12 @@ class _MeshGreatest(torch.autograd.Function):
             bits = _ops.ordered_bits(
                 _ops.greatest(own if own.numel() else own.new_zeros(sizes), dim)
             )
-            bits = _meshes.all_reduced(bits, "max", mesh, _cuts(x, dims))
+            bits = _meshes.all_reduced(bits, "max", mesh, cuts_of(x, dims))
             shard = bits.view(torch.float64).to(whole.dtype)
-        result = _result(x, dims, True, shard, whole)
+        result = result_of(x, dims, True, shard, whole)
         magnitudes = torch.empty(x.shape, dtype=whole.dtype, device="meta")
         spec = _meshes.spec_like(x._spec, x.placements, magnitudes)
-        ctx.sum = _Sum(_ops.SUM, dims, True, own.shape, spec, result._spec)
+        ctx.sum = Sum(_ops.SUM, dims, True, own.shape, spec, result._spec)
         ctx.save_for_backward(x, result)
         return result
 
@@ -328,10 +267,10 @@ class _MeshGreatest(torch.autograd.Function):
     def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None]:
         """As in torch, the elements that tie for the greatest share its gradient."""
         x, result = (each.detach() for each in ctx.saved_tensors)
-        ties = (x.abs() == _spread(result, ctx.sum)) | x.isnan()
+        ties = (x.abs() == spread(result, ctx.sum)) | x.isnan()
         count = mesh_reduce(ties, _ops.SUM, 0, ctx.sum.dims, True)
         grad = _meshes.placed(grad, ctx.sum.result, ctx.sum.result.placements)
-        return _spread(grad / count, ctx.sum) * (x.sgn() * ties), None
+        return spread(grad / count, ctx.sum) * (x.sgn() * ties), None
 
 
 def mesh_greatest(x: Any, dim: _ops.Dims) -> Tensor:
@@ -340,4 +279,4 @@ def mesh_greatest(x: Any, dim: _ops.Dims) -> Tensor:
 
 
 # Dynamo cannot follow a spec, but the tracers after it can.
-torch.compiler.allow_in_graph([mesh_reduce, mesh_greatest, mesh_mask, add_own_moments])
+torch.compiler.allow_in_graph([mesh_reduce, mesh_greatest, mesh_mask])

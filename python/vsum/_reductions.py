@@ -34,8 +34,8 @@ def _reduce(
         from ._dtensor import mesh_reduce
 
         return mesh_reduce(x, function, code, dims, keepdim, y)
-    if _are_functorch_transforms_active() and _checks.dtensors_exist():
-        from . import _dtensor  # noqa: F401 (x may wrap a DTensor, and this registers its rule)
+    if _are_functorch_transforms_active():
+        _register_dtensor_rules()
     if function == _ops.SUM and dims is None and not keepdim:
         return _ops.sum_as(x, code)
     return _ops.reduce(x, function, code, dims, keepdim, y)
@@ -49,15 +49,10 @@ def is_sharded(x: Tensor, where: Tensor | None) -> bool:
     return sharded
 
 
-def _mask(x: Tensor, where: Tensor | None) -> Tensor | None:
-    """`where` as the operators take it. Importing _dtensor also registers their rules."""
-    if is_sharded(x, where):
-        from ._dtensor import mesh_mask
-
-        return None if where is None else mesh_mask(where, x)
-    if _are_functorch_transforms_active() and _checks.dtensors_exist():
-        from . import _dtensor  # noqa: F401 (x may wrap a DTensor)
-    return where
+def _register_dtensor_rules() -> None:
+    """Under torch.func a tensor may wrap a DTensor. Importing this registers every rule for one."""
+    if _checks.dtensors_exist():
+        from . import _mesh_moments  # noqa: F401
 
 
 def _select(
@@ -69,9 +64,15 @@ def _select(
     where: Tensor | None,
     skip_nan: bool,
 ) -> Tensor:
-    where = _mask(x, where)
+    sharded = is_sharded(x, where)
     dims = _dims(dim, keepdim, x, None)
     code = 0 if dtype is None else _ops.result_code(dtype)
+    if sharded:
+        from ._mesh_moments import mesh_select
+
+        return mesh_select(x, function, code, dims, keepdim, where, skip_nan)
+    if _are_functorch_transforms_active():
+        _register_dtensor_rules()
     return _ops.select(x, function, code, dims, keepdim, where, skip_nan)
 
 
@@ -86,12 +87,18 @@ def _variance(
     where: Tensor | None,
     with_mean: bool,
 ) -> tuple[Tensor, Tensor]:
-    where = _mask(x, where)
+    sharded = is_sharded(x, where)
     if type(dim) is bool:  # torch takes `unbiased` in this place too
         raise TypeError(f"vsum: dim is {dim}; pass it by name, as unbiased={dim}")
     dims = _dims(dim, keepdim, x, None)
     code = 0 if dtype is None else _ops.result_code(dtype)
     correction = _checks.correction(correction, unbiased)
+    if sharded:
+        from ._mesh_moments import mesh_variance
+
+        return mesh_variance(x, function, code, dims, keepdim, where, correction, with_mean)
+    if _are_functorch_transforms_active():
+        _register_dtensor_rules()
     return _ops.variance(x, function, code, dims, keepdim, where, correction, with_mean)
 
 
@@ -238,7 +245,11 @@ def vector_norm(
 def _greatest(
     x: Tensor, dim: Dim, keepdim: bool, dtype: torch.dtype | None, where: Tensor | None
 ) -> Tensor:
-    sharded, where = is_sharded(x, where), _mask(x, where)
+    sharded = is_sharded(x, where)
+    if sharded and where is not None:
+        from ._dtensor import mesh_mask
+
+        where = mesh_mask(where, x)
     dims = _dims(dim, keepdim, x, None)
     if isinstance(x, Tensor):  # and not torch.fx's proxy, of which nothing is known
         _checks.check_for_greatest(x, "x")

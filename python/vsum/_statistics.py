@@ -52,7 +52,7 @@ class Statistics(Running):
         sharded = is_sharded(x, where)
         dims = None if dim is None else _checks.dims(dim, x)
         if sharded:
-            from ._dtensor import add_own_moments
+            from ._mesh_moments import add_own_moments
 
             add_own_moments(self._state, x, dims, where)
         else:

@@ -53,7 +53,9 @@ def check_gradient(function, shards, wholes, options):
     def gradient(x, where, moved):
         x = x.detach().requires_grad_()
         results = results_of(function, x, where, options)
-        weights = [moved(noise(each.numel(), seed=2).view(each.shape)) for each in results]
+        weights = [
+            moved(noise(each.numel(), each.dtype, seed=2).view(each.shape)) for each in results
+        ]
         return torch.autograd.grad(results, x, weights)[0]
 
     mesh, about = shards[0].device_mesh, f"{function} {shards[0].placements} {options}"
@@ -97,7 +99,7 @@ def check_drawn(plane):
 
 
 def check_traffic(line):
-    """Shards are uneven or empty. One all-reduce of integers serves any function."""
+    """Shards are uneven or empty. One all-reduce of integers serves a function and its backward."""
     x = noise(21, torch.float64).view(3, 7) + 2**30
     wholes = x, x[:1] > 2**30 - 1
     shards = spread(x, line, [Shard(0)]), spread(wholes[1], line, [Replicate()])
@@ -107,6 +109,11 @@ def check_traffic(line):
                 results_of(function, *shards, options | {"dim": dim})
             assert traffic.collectives == (dim == 0)
         check_values(function, shards, wholes, options)
+        leaf = shards[0].detach().requires_grad_()
+        results = results_of(function, leaf, shards[1], options | {"dim": 0})
+        with OnlyIntegersTravel() as traffic:
+            torch.autograd.grad(results, leaf, [torch.ones_like(each) for each in results])
+        assert traffic.collectives == 0
     with OnlyIntegersTravel() as traffic:
         vsum.Statistics(3, line.device_type, dtype=x.dtype).add(shards[0], 1, where=shards[1])
     assert traffic.collectives == 0
@@ -120,6 +127,8 @@ def check_other_types(line):
         for function in "sum", "nanmean", "std_mean":
             for dtype in None, torch.float64:
                 check_values(function, shards, wholes, {"dim": 0, "dtype": dtype})
+            if x.dtype != torch.int64:
+                check_gradient(function, shards, wholes, {"dim": 0})
 
 
 def check_transforms(line):
@@ -160,6 +169,9 @@ def check_a_sub_mesh(device):
     shards = [spread(each, mesh, [Shard(0)]) for each in (x, x > 0)]
     variance, mean = vsum.var_mean(shards[0], 0, where=shards[1])
     assert variance.shape == mean.shape == vsum.nanmean(shards[0], 0).shape == (3,)
+    leaf = shards[0].detach().requires_grad_()
+    vsum.std(leaf, where=shards[1]).backward()
+    assert leaf.grad.shape == x.shape
     if mesh.get_coordinate() is not None:
         assert_same_bits(variance.to_local(), expected("var", x, dim=0, where=x > 0))
     check_statistics_of(shards, (x, x > 0), 0)
