@@ -121,6 +121,8 @@ def every_function(x):
     """Every function of a matrix, and every kind of argument."""
     total = vsum.Accumulator(x.device, dtype=torch.float64)
     total.add([x.detach(), x.detach().double()])
+    statistics = vsum.Statistics((), x.device)
+    statistics.add(x.detach(), where=x[0] > 0)
     return (
         vsum.sum(x, 1),
         vsum.sum(x, (), True, dtype=torch.bfloat16),
@@ -139,6 +141,7 @@ def every_function(x):
         vsum.vector_norm(x, where=x[:, :1] > 0),
         vsum.get_total_norm([x, x[0]]),
         total.result(),
+        statistics.std(),
     )
 
 

@@ -61,7 +61,8 @@ def test_opcheck_of_reductions(device):
         (_ops.variance, (x.cfloat(), _ops.VAR, 0, [1], True, y > 0, 0, True)),
         (_ops.finish_moments, (moments, _ops.STD, 0, 1, True)),
         (_ops.finish, (totals, _ops.MEAN, 1, 6)),
-        (_ops.total_norm, ([x, y.detach()], 0)),
+        (_ops.list_norm, ([x, y.detach()], _ops.NORM_1, 0)),
+        (_ops.add_moments, (vsum.Statistics((), device)._state, x.detach(), None, x > 0)),
     ]:
         assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
 
