@@ -17,12 +17,12 @@ WORKERS := $(if $(SETUP),$(if $(wildcard /dev/nvidiactl /dev/dxg),,-n 2))
 .PHONY: all demo test packaging lint submission race family models count sweep stress mutants fuzz installs clean
 
 all: $(SETUP)
-	@echo "vsum: [1/2] the C library; with CUDA, a few minutes the first time"
+	@echo "vsum: [1/2] the C library; for every GPU, about 20 minutes on 2 cores the first time"
 	$(MAKE) --no-print-directory -C csrc CMAKE="$(CMAKE)"
 	@mkdir -p $(LIB)
 	@cmp -s build/lib/libvsum.so.1 $(LIB)/libvsum.so.1 || install build/lib/libvsum.so.1 $(LIB)
 	@ln -sf libvsum.so.1 $(LIB)/libvsum.so
-	@echo "vsum: [2/2] the binding to torch; about a minute the first time"
+	@echo "vsum: [2/2] the binding to torch; a minute or two the first time"
 	$(PYTHON) python/vsum/_binding.py csrc $(LIB)/libvsum.so.1 $(LIB)
 
 $(VENV)/installed: pyproject.toml

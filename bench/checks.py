@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 import vsum
+from vsum import _oracle as oracle
 from vsum._timing import best_device
 
-from . import oracle, scatters
+from . import scatters
 from .case import STREAM, Case
 from .values import LEADERBOARD
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 import vsum
+from vsum import _oracle as oracle
 
-from . import oracle
 from .case import Case, Targets
 
 Call = Callable[[], Tensor]

@@ -22,6 +22,8 @@ import torch, vsum
 x = torch.tensor([2.0**60, 1, -2.0**60], requires_grad=True)
 assert torch.ops.vsum.sum(x.detach(), torch.empty(1)) == 1
 assert torch.autograd.grad(3 * vsum.sum(x), x)[0].tolist() == [3, 3, 3]
+vsum.use_exact_reductions()
+assert x.sum() == 1
 assert vsum._loader.has_cuda() is $3" 2>log || { cat log; exit 1; }
   test "$(grep -c 'compiling the binding' log)" = "$2"
   env/bin/python -m vsum.submission --check -o "$root/submission.py"

@@ -1,4 +1,4 @@
-"""Show vsum beside torch: a sum, the sums of rows in batches, and gradient clipping."""
+"""Show vsum beside torch: a sum, rows in batches, gradient clipping, and the switch."""
 
 import argparse
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from torch import Tensor
 import vsum
 
 from ._loader import has_cuda
+from ._oracle import expected
 from ._timing import (
     RANKED_SIZE,
     Stopwatch,
@@ -42,7 +43,7 @@ def _a_sum(device: torch.device) -> None:
         "x.double().sum()": lambda: x.double().sum(),
     }
     values = {name: call().item() for name, call in calls.items()}
-    truth = vsum.sum(x, dtype=torch.float64).item()
+    truth = expected("sum", x, dtype=torch.float64).item()
     _print_table(values, truth, Stopwatch(device).medians(calls, _RUNS, _SECONDS))
 
 
@@ -76,12 +77,29 @@ def _clipping(device: torch.device) -> None:
         "torch.nn.utils.clip_grad_norm_": torch.nn.utils.clip_grad_norm_,
     }
     parameters = parameters_with(gradients)
-    norms = torch.stack([vsum.vector_norm(each, dtype=torch.float64) for each in gradients])
-    truth = vsum.vector_norm(norms).item()
+    whole = torch.cat([each.flatten() for each in gradients])
+    truth = expected("vector_norm", whole, dtype=torch.float64).item()
     # The norm is within the limit, as on most steps, which leaves both with the same gradients.
     calls = {name: partial(f, parameters, 2 * truth) for name, f in functions.items()}
     values = {name: call().item() for name, call in calls.items()}
     _print_table(values, truth, Stopwatch(device, "wall").medians(calls, _RUNS, _SECONDS))
+
+
+def _the_switch(device: torch.device) -> None:
+    edges, width = 1_000_000 if device.type == "cuda" else 100_000, 128
+    nodes = edges // 10
+    print(f"\n4. torch's own index_add of {edges:,} messages of {width}, in two orders")
+    generator = torch.Generator(device).manual_seed(0)
+    targets = torch.randint(nodes, (edges,), generator=generator, device=device)
+    order = torch.randperm(edges, generator=generator, device=device)
+    messages, zeros = _noise(device, edges, width), torch.zeros(nodes, width, device=device)
+    gather = partial(zeros.index_add, 0, targets, messages)
+    print(f"  {'':<32}{'outputs that changed':>28}{'time (µs)':>12}")
+    for name, mode in ("vsum.use_exact_reductions()", True), ("without it", False):
+        with vsum.use_exact_reductions(mode):
+            changed = gather() != zeros.index_add(0, targets[order], messages[order])
+            time = Stopwatch(device).medians({name: gather}, _RUNS, _SECONDS)[name]
+        print(f"  {name:<32}{int(changed.sum()):>28,}{time:>12,.0f}")
 
 
 def _main() -> None:
@@ -90,8 +108,8 @@ def _main() -> None:
         print("This install is CPU-only: nvcc was not found when it was built.")
     device = best_device()
     print(f"vsum {vsum.__version__} on {device_name(device)}.")
-    print("Error is the distance from the true value. No fp32 value is nearer than vsum's.")
-    for show in _a_sum, _rows_in_batches, _clipping:
+    print("Error is the distance from the true value, which is found in Python's integers.")
+    for show in _a_sum, _rows_in_batches, _clipping, _the_switch:
         show(device)
 
 

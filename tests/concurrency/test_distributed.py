@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from bench.oracle import expected
 from tests.support.commands import ROOT, python, torchrun
+from vsum._oracle import expected
 
 
 @pytest.mark.parametrize(

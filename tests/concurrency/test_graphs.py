@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, expected, expected_bits
 from tests.concurrency.test_streams import SIZE, constants
 from tests.support.commands import python
 from tests.support.functions import (
@@ -22,6 +21,7 @@ from tests.support.functions import (
     shapes_of,
 )
 from tests.support.tensors import held, mixed_tensors, noise
+from vsum._oracle import bits, expected, expected_bits
 
 
 @pytest.mark.gpu

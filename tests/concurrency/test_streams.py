@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, expected_bits
 from tests.support.commands import need, python, run
 from tests.support.tensors import assert_holds, held, noise, op_sum
+from vsum._oracle import bits, expected_bits
 
 SIZE = 2**22
 

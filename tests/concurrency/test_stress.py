@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, exact_total, expected, expected_bits, round_total
 from tests.support.c_programs import CSRC, build_cuda_test
 from tests.support.commands import need, run
 from tests.support.functions import FUNCTIONS, Data, assert_same_bits, name_of, operands
@@ -21,6 +20,7 @@ from tests.support.tensors import (
     op_sum,
     workers,
 )
+from vsum._oracle import bits, exact_total, expected, expected_bits, round_total
 
 pytestmark = [pytest.mark.stress, pytest.mark.gpu]
 

@@ -49,7 +49,11 @@ CPU = {
     "sign of a zero": ("cpu/loops/certify.h", "(reach < size)", "(reach < INFINITY)"),
     "long integers": ("cpu/loops/widen.h", "(values < 0x1p53)", "(values < 0x1p54)"),
     "tiny products": ("cpu/loops/peel.h", "< 0x1p-960", "< 0x1p-1000"),
-    "centres of joined lines": ("cpu/engines/estimate.c", "i < work->joined * strip->count", "i < 0"),
+    "centres of joined lines": (
+        "cpu/engines/estimate.c",
+        "i < work->joined * strip->count",
+        "i < 0",
+    ),
     "doubts of means": ("cpu/engines/estimate.c", "if (!more) return count;", "return count;"),
     "sign of a counted mean": ("cpu/engines/estimate.c", "to.times < 0 ? -1 : 1", "1"),
     "padded distances": ("cpu/engines/patches.c", " || (padded && p->sums.squares)", ""),

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits
 from tests.support.tensors import assert_holds, hidden_under_giants, mixed_tensors, noise
+from vsum._oracle import bits
 
 
 def test_empty_and_reset(device):

@@ -11,10 +11,10 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, expected
 from tests.support.commands import ROOT
 from tests.support.functions import FLOATS, REAL_TYPES, Data, assert_same_bits
 from tests.support.tensors import noise
+from vsum._oracle import bits, expected
 
 
 def wide(device, *batches):

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, expected_bits
 from tests.support.functions import (
     CHIEF_VARIANTS,
     EVERY_CALL,
@@ -19,6 +18,7 @@ from tests.support.functions import (
     takes_complex,
 )
 from tests.support.tensors import INPUT_TYPES, assert_exact, noise
+from vsum._oracle import bits, expected_bits
 
 LAYOUTS = {
     "0-d": lambda x: x[7],

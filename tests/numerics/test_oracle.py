@@ -11,8 +11,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.oracle import FORMATS, UNIT, bits, exact_total, expected, expected_bits, round_total
 from tests.support.tensors import from_bits
+from vsum._oracle import FORMATS, UNIT, bits, exact_total, expected, expected_bits, round_total
 
 
 @given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False)))

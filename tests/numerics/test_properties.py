@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vsum
-from bench.oracle import bits, expected, round_total
 from tests.support.cases import KINDS, draw_shape, kinds_for, run_case
 from tests.support.functions import (
     CHIEF_VARIANTS,
@@ -32,6 +31,7 @@ from tests.support.tensors import (
     from_bits,
     workers,
 )
+from vsum._oracle import bits, expected, round_total
 
 FRACTION_BITS = {torch.float32: 23, torch.bfloat16: 7, torch.float16: 10}
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vsum
-from bench.oracle import bits, round_total
 from tests.support.commands import ROOT
 from tests.support.tensors import assert_holds, noise
+from vsum._oracle import bits, round_total
 
 
 def signed(words):

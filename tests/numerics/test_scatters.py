@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import expected
 from bench.scatters import SPREADS
 from tests.support.functions import (
     COMPLEX_TYPES,
@@ -19,6 +18,7 @@ from tests.support.functions import (
 )
 from tests.support.scatters import SCATTERS, arguments, check_scatter, expected_scatter, index_for
 from tests.support.tensors import from_bits, noise, workers
+from vsum._oracle import expected
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf")
 both = pytest.mark.parametrize("function", SCATTERS)

@@ -6,7 +6,6 @@ import math
 import pytest
 import torch
 
-from bench.oracle import bits, exact_total, round_total
 from tests.support.tensors import (
     INPUT_TYPES,
     assert_exact,
@@ -16,6 +15,7 @@ from tests.support.tensors import (
     op_sum,
     workers,
 )
+from vsum._oracle import bits, exact_total, round_total
 
 RAGGED = [
     *range(70),

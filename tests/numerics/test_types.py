@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import FORMATS, expected
 from tests.support.functions import (
     COMPLEX_TYPES,
     FLOATS,
@@ -23,6 +22,7 @@ from tests.support.tensors import (
     noise,
     op_sum,
 )
+from vsum._oracle import FORMATS, expected
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf")
 

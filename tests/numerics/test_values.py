@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits
 from tests.support.functions import (
     FLOATS,
     assert_same_bits,
@@ -23,6 +22,7 @@ from tests.support.tensors import (
     noise,
     op_sum,
 )
+from vsum._oracle import bits
 from vsum._timing import leaderboard_input
 
 INF, NAN = math.inf, math.nan

@@ -10,10 +10,10 @@ from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
 
 import vsum
-from bench.oracle import expected
 from tests.programs.sharded import call, spread
 from tests.support.functions import FUNCTIONS, assert_same_bits, norm_of_list, operands
 from tests.support.tensors import noise
+from vsum._oracle import expected
 
 DRAWS = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 12
 

@@ -11,12 +11,12 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 import vsum
-from bench.oracle import expected
 from tests.programs.drawn import DRAWS, draw
 from tests.programs.sharded import OnlyIntegersTravel, spread
 from tests.support.functions import assert_same_bits
 from tests.support.statistics import assert_describes
 from tests.support.tensors import noise
+from vsum._oracle import expected
 
 CALLS = [
     ("sum", {}),

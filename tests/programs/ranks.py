@@ -17,9 +17,9 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.debug import CommDebugMode
 
 import vsum
-from bench.oracle import bits, expected_bits
 from tests.programs import drawn, lists, moments, sharded
 from tests.support.tensors import assert_holds, hidden_under_giants, noise
+from vsum._oracle import bits, expected_bits
 
 backend, device, folder, *sizes = sys.argv[1:]
 rank = world = None  # each fork sets its own

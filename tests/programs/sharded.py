@@ -8,10 +8,10 @@ from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tenso
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import vsum
-from bench.oracle import expected
 from tests.support.functions import FUNCTIONS, assert_same_bits, operands
 from tests.support.patching import torch_pointed_to_vsum
 from tests.support.tensors import hidden_under_giants, noise
+from vsum._oracle import expected
 
 
 class OnlyIntegersTravel(TorchDispatchMode):

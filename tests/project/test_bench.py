@@ -9,10 +9,11 @@ import pytest
 import torch
 
 import vsum
-from bench import count, counted, inputs, moments, oracle, report, sections
+from bench import count, counted, inputs, moments, report, sections
 from bench.family import main as family
 from bench.row import BARE, EARLIER, SLOW_FP64, Row
 from tests.support.commands import ROOT, python, run
+from vsum import _oracle as oracle
 from vsum._paths import LIBRARY
 
 ENTRIES = {
@@ -290,7 +291,7 @@ def test_hard_data_cancels_in_every_output(values, function, dim):
 
 
 def test_the_demo():
-    _, a_sum, rows, clipping = python("-m", "vsum").stdout.split("\n\n")
+    _, a_sum, rows, clipping, switch = python("-m", "vsum").stdout.split("\n\n")
 
     def table(text):
         cells = [line.split() for line in text.splitlines()[2:]]
@@ -306,4 +307,7 @@ def test_the_demo():
     (norm, error), (_, torchs_error) = table(clipping).values()
     count = int(re.search(r"148 gradients, (\S+) values", clipping)[1].replace(",", ""))
     assert norm == pytest.approx(count**0.5, rel=1e-2)
-    assert error <= torchs_error
+    assert error <= min(torchs_error, norm * 2**-24)
+
+    on, off = (line.split()[-2] for line in switch.splitlines()[2:])
+    assert on == "0" != off

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from bench.oracle import bits, expected_bits
 from tests.support.c_programs import build, linked_to
 from tests.support.commands import ROOT, run, torchrun
+from vsum._oracle import bits, expected_bits
 from vsum._paths import LIBRARY
 
 PAGES = [

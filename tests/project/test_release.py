@@ -8,11 +8,11 @@ import torch
 from torch.export.passes import move_to_device_pass
 
 import vsum
-from bench.oracle import bits, expected, expected_bits
 from tests.support.c_programs import linked_to
 from tests.support.commands import ROOT, need, python, run
 from tests.support.functions import assert_same_bits, norm_of_list
 from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
+from vsum._oracle import bits, expected, expected_bits
 from vsum._paths import LIBRARY
 
 FIXTURES = ROOT / "tests/fixtures"

@@ -115,10 +115,10 @@ print(submission.exact_sum(0, None, 0, None).decode())
 
 @pytest.mark.gpu
 def test_alone_in_an_empty_folder_then_beside_vsum(tmp_path):
-    for file in ("submission.py", "bench/oracle.py"):
+    for file in ("submission.py", "python/vsum/_oracle.py"):
         shutil.copy(ROOT / file, tmp_path)
     program = """
-import sys, time, pytest, torch, oracle
+import sys, time, pytest, torch, _oracle as oracle
 began = time.perf_counter()
 from submission import custom_kernel
 print(f"imported in {time.perf_counter() - began:.1f} s")

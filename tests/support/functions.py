@@ -5,8 +5,8 @@ import math
 import torch
 
 import vsum
-from bench.oracle import FORMATS, expected
 from tests.support.tensors import INTEGERS, noise
+from vsum._oracle import FORMATS, expected
 
 FUNCTIONS = ["sum", "mean", "vector_norm", "dot"]
 # Calls with other terms, or that leave elements out. `ours` and `oracle` take these names too.

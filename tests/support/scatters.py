@@ -3,9 +3,9 @@
 import torch
 
 import vsum
-from bench.oracle import expected
 from tests.support.functions import assert_same_bits
 from tests.support.tensors import noise
+from vsum._oracle import expected
 
 SCATTERS = ["index_add", "scatter_add"]
 

@@ -2,8 +2,8 @@
 
 import torch
 
-from bench.oracle import expected
 from tests.support.functions import assert_same_bits
+from vsum._oracle import expected
 
 
 def assert_describes(statistics, x, dim=0, where=None, dtype=None):

@@ -8,9 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import vsum
-from bench.oracle import expected
 from tests.support.functions import assert_same_bits
 from tests.support.scatters import expected_scatter
+from vsum._oracle import expected
 from vsum._switch import operators
 
 OPERATORS = operators()

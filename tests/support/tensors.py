@@ -5,8 +5,8 @@ import contextlib
 import torch
 
 import vsum
-from bench.oracle import bits, exact_total, round_total
 from vsum._loader import library
+from vsum._oracle import bits, exact_total, round_total
 
 INPUT_TYPES = [torch.float32, torch.bfloat16, torch.float16]
 RESULT_TYPES = [torch.float32, torch.float64]

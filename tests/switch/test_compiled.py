@@ -16,11 +16,11 @@ from torch._inductor.utils import fresh_cache
 from torch.nn import functional
 
 import vsum
-from bench.oracle import expected
 from tests.support.commands import python
 from tests.support.functions import assert_same_bits
 from tests.support.switch import every_warning
 from tests.support.tensors import hidden_under_giants, noise
+from vsum._oracle import expected
 
 
 @pytest.fixture(autouse=True)

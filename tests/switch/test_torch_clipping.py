@@ -8,10 +8,10 @@ import torch
 from torch.nn.utils import clip_grad, clip_grad_norm_
 
 import vsum
-from bench.oracle import expected
 from tests.support.functions import FLOATS, assert_same_bits, name_of
 from tests.support.switch import every_warning
 from tests.support.tensors import noise
+from vsum._oracle import expected
 from vsum._timing import parameters_with
 
 

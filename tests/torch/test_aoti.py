@@ -4,9 +4,9 @@ import torch
 from torch._inductor import aoti_compile_and_package, aoti_load_package
 
 import vsum
-from bench.oracle import bits, expected_bits
 from tests.support.functions import assert_all_the_same, every_function, matrix
 from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
+from vsum._oracle import bits, expected_bits
 
 # The wrapper only calls the operators, and one compilation does not repay a precompiled header.
 QUICKLY = {"aot_inductor.compile_wrapper_opt_level": "O0", "aot_inductor.precompile_headers": False}

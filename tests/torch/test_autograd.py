@@ -9,7 +9,6 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.func import grad, hessian, jacfwd, jacrev, jvp
 
 import vsum
-from bench.oracle import bits, expected_bits
 from tests.support.functions import (
     CHIEF_VARIANTS,
     EVERY_CALL,
@@ -25,6 +24,7 @@ from tests.support.functions import (
     takes_complex,
 )
 from tests.support.tensors import INPUT_TYPES, RESULT_TYPES, noise
+from vsum._oracle import bits, expected_bits
 
 CANCELLING = [2.0**60, 1.0, -(2.0**60)]
 REFUSAL = r"vsum: (data|out|batch) requires grad or has a tangent.*detach"

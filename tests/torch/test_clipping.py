@@ -9,9 +9,9 @@ import torch
 from torch.autograd import forward_ad
 
 import vsum
-from bench.oracle import bits
 from tests.support.functions import assert_same_bits, norm_of_list
 from tests.support.tensors import INPUT_TYPES, noise
+from vsum._oracle import bits
 
 VIEWS = [lambda x: x, lambda x: x[1:], torch._neg_view, lambda x: x[::3], lambda x: x[:0]]
 

@@ -8,7 +8,6 @@ from torch._dynamo.utils import counters
 from torch._subclasses import FakeTensorMode
 
 import vsum
-from bench.oracle import bits, expected_bits
 from tests.support.functions import (
     assert_all_the_same,
     assert_same_bits,
@@ -18,6 +17,7 @@ from tests.support.functions import (
 )
 from tests.support.tensors import INPUT_TYPES, assert_holds, hidden_under_giants, noise
 from vsum import _ops
+from vsum._oracle import bits, expected_bits
 
 
 @pytest.fixture(autouse=True)

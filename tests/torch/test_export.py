@@ -5,9 +5,9 @@ import io
 import pytest
 import torch
 
-from bench.oracle import bits, expected_bits
 from tests.support.functions import assert_all_the_same, both_forms, every_function, matrix
 from tests.support.tensors import hidden_under_giants, noise
+from vsum._oracle import bits, expected_bits
 
 
 @pytest.mark.parametrize("strict", [False, True])

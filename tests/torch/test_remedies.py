@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import bits, expected_bits
 from tests.support.tensors import assert_holds, noise
+from vsum._oracle import bits, expected_bits
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(nested tensors|Sparse CSR|Sparse invariant|quantized tensor|MaskedTensors)"

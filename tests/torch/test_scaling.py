@@ -12,10 +12,10 @@ from torch._subclasses import FakeTensorMode
 from torch.testing._internal.two_tensor import TwoTensor
 
 import vsum
-from bench.oracle import expected
 from tests.support.functions import assert_same_bits, name_of, norm_of_list
 from tests.support.tensors import from_bits, noise, workers
 from vsum import _ops
+from vsum._oracle import expected
 
 HALVES = [torch.bfloat16, torch.float16]
 TYPES = [*HALVES, torch.float32, torch.float64]

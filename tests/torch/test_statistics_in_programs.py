@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import vsum
-from bench.oracle import expected
 from tests.concurrency.test_threads import meanwhile
 from tests.support.functions import assert_same_bits, matrix
 from tests.support.statistics import assert_describes
 from tests.support.tensors import held
 from tests.torch.test_resources import launches
+from vsum._oracle import expected
 
 
 def test_add_compiles(device):

@@ -5,9 +5,9 @@ import torch
 from torch.func import grad, vmap
 
 import vsum
-from bench.oracle import bits, expected, expected_bits
 from tests.support.functions import EVERY_CALL, assert_same_bits, operands, ours
 from tests.support.tensors import noise
+from vsum._oracle import bits, expected, expected_bits
 
 
 @pytest.mark.parametrize("dim", [0, 1, 2])

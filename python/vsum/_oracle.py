@@ -1,7 +1,8 @@
 """True sums, means, variances, norms and dots as fractions of Python's integers.
 
-It shares no code with vsum. Tensors may be on any device. The time goes with the number of outputs,
-a few microseconds each, and with the number of elements in rows too short to gather by exponent.
+The demo, the benchmark and the tests judge results by it, so it shares no code with the rest of
+vsum. Tensors may be on any device. The time goes with the number of outputs, a few microseconds
+each, and with the number of elements in rows too short to gather by exponent.
 """
 
 import math
