@@ -68,8 +68,8 @@ static bool is_right(job j) {
   vsum_tensor x[2] = {{host, j.dtype, 0, 2, sizes, strides}};
   x[1] = x[0];
   x[1].strides = closer;
-  const vsum_reduction r = {sizeof r,    j.function, x, j.function == VSUM_DOT ? 2 : 1, 1, right,
-                            j.out_dtype, NULL,       0};
+  const vsum_reduction r =
+      reduction_of(j.function, x, j.function == VSUM_DOT ? 2 : 1, 1, right, j.out_dtype);
   oracle_reduce(&r);
   void *memory = upload(host, (size_t)(j.rows * strides[0] * facts[j.dtype].size));
   x[0].data = x[1].data = memory;
@@ -144,7 +144,7 @@ static void test_full_windows(void) {
   char *host = encoded(VSUM_BF16, count, 1);
   int64_t once[WORDS] = {0}, right[WORDS] = {0};
   vsum_tensor x[MEMBERS] = {{host, VSUM_BF16, 0, 1, &count, NULL}};
-  vsum_reduction r = {sizeof r, VSUM_NORM, x, 1, 0, once, VSUM_TOTAL_F32_PRODUCTS, NULL, 0};
+  vsum_reduction r = reduction_of(VSUM_NORM, x, 1, 0, once, VSUM_TOTAL_F32_PRODUCTS);
   oracle_reduce(&r);
   void *memory = upload(host, 2 * (size_t)count);
   for (int i = 0; i < MEMBERS; ++i) {
@@ -191,7 +191,7 @@ static void test_a_doubt_after_the_list_is_full(void) {
   void *memory = upload(terms, sizeof terms);
   const int64_t sizes[] = {ROWS, 3};
   const vsum_tensor x = {memory, VSUM_F32, 0, 2, sizes, NULL};
-  const vsum_reduction r = {sizeof r, VSUM_SUM, &x, 1, 1, NULL, VSUM_F32, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_SUM, &x, 1, 1, NULL, VSUM_F32);
   CHECK(gives(r, right, sizeof right));
   release(memory);
 }
@@ -202,7 +202,7 @@ static void test_a_doubtful_output_that_is_an_input(void) {
   const int64_t count = 3, stride = 2;
   double *data = upload(terms, sizeof terms), sum = 0;
   const vsum_tensor x = {data, VSUM_F64, 0, 1, &count, &stride};
-  const vsum_reduction r = {sizeof r, VSUM_SUM, &x, 1, 0, data, VSUM_F64, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_SUM, &x, 1, 0, data, VSUM_F64);
   CHECK(reduce(&r) == VSUM_OK);
   download(&sum, data, sizeof sum);
   CHECK(sum == 1 + 0x1p-52);
@@ -256,7 +256,7 @@ static void test_repeats_in_rows(void) {
   const int64_t strides[] = {5, 1, 0};
   double right[2] = {0};
   vsum_tensor x = {terms, VSUM_F64, 1, 3, sizes, strides};
-  const vsum_reduction r = {sizeof r, VSUM_SUM, &x, 1, 1, right, VSUM_F64, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_SUM, &x, 1, 1, right, VSUM_F64);
   oracle_reduce(&r);
   sizes[2] <<= 27;
   for (int i = 0; i < 2; ++i) right[i] *= 0x1p27;
@@ -305,7 +305,7 @@ static void test_means_of_nothing(void) {
   const int64_t sizes[] = {2, 0};
   const uint32_t nans[] = {0x7fc00000, 0x7fc00000};
   const vsum_tensor x = {NULL, VSUM_F32, 0, 2, sizes, NULL};
-  const vsum_reduction r = {sizeof r, VSUM_MEAN, &x, 1, 1, NULL, VSUM_F32, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_MEAN, &x, 1, 1, NULL, VSUM_F32);
   CHECK(gives(r, nans, sizeof nans));
 }
 
@@ -316,7 +316,7 @@ static void test_the_most_repeats(void) {
   const int64_t count = VSUM_MAX_ELEMENTS, stride = 0;
   void *memory = upload(&value, sizeof value);
   const vsum_tensor x = {memory, VSUM_F32, 0, 1, &count, &stride};
-  const vsum_reduction r = {sizeof r, VSUM_SUM, &x, 1, 0, NULL, VSUM_F64, NULL, 0};
+  const vsum_reduction r = reduction_of(VSUM_SUM, &x, 1, 0, NULL, VSUM_F64);
   CHECK(gives(r, &right, sizeof right));
   release(memory);
 }

@@ -21,8 +21,8 @@ static int compare(double *x, double *y, int64_t count, double bound) {
   const int64_t size = count + 1;
   const vsum_tensor inputs[] = {{x, VSUM_F64, 0, 1, &size, NULL}, {y, VSUM_F64, 0, 1, &size, NULL}};
   double difference = 0;
-  oracle_reduce(&(vsum_reduction){sizeof(vsum_reduction), VSUM_DOT, inputs, 2, 0, &difference,
-                                  VSUM_F64, NULL, 0});
+  const vsum_reduction r = reduction_of(VSUM_DOT, inputs, 2, 0, &difference, VSUM_F64);
+  oracle_reduce(&r);
   for (int64_t i = 0; i < count; ++i) y[i] *= 0x1p-400;
   return (difference > 0) - (difference < 0);
 }

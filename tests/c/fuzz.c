@@ -264,6 +264,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   vsum_tensor inputs[INPUTS + 1] = {0}; /* a mask follows them */
   char *buffers[INPUTS + 1] = {0};
   verdict expected = VALID;
+  if (!count) tame(h.inputs, h.inputs); /* a mask or the output may copy its type and sizes */
   for (int i = 0; i < count + masked; ++i) {
     raw_tensor *raw = i < count ? &h.inputs[i] : &h.where;
     tame(raw, h.inputs);

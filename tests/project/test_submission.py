@@ -47,7 +47,7 @@ def test_the_rules(gpu):
 
 def test_the_device_code_is_the_librarys_own_and_only_for_fp32():
     source = cuda_source()
-    for name in ("cuda/f32/kernel.cuh", "cuda/f32/bins.cuh", "core/split.h", "core/round.h"):
+    for name in ("cuda/f32/kernel.cuh", "cuda/f32/bins.cuh", "core/fixed.h", "core/round.h"):
         assert (CSRC / name).read_text().rpartition('"\n')[2].strip() in source
     assert not [word for word in ("BF16", "vsum_merge", '#include "') if word in source]
     assert re.findall(r"\b(\w+_kernel)\(", source) == ["sum_kernel", "fill_kernel"]

@@ -24,7 +24,7 @@ def test_add_compiles(device):
         return statistics.std(), statistics.count()
 
     x = matrix(12, 5, device)
-    step(x[:3])
+    step(x[:3].clone())  # a view would bring guards on its base
     with torch.compiler.set_stance("fail_on_recompile"):
         deviation, count = step(x[3:].clone())
     assert_describes(statistics, x.repeat(2, 1), where=torch.cat([x == x, x > 0]))
