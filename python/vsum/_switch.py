@@ -82,7 +82,7 @@ def _install() -> None:
     with contextlib.ExitStack() as undo:  # if a step fails, those before it are undone
         _compiled_ops.trace_as_twins(operators(), undo)
         _compiled_caches.tag_keys(undo)
-        _torch_clipping.replace_norm(undo)
+        _torch_clipping.replace_norm(are_exact_reductions_enabled, undo)
         torch.ops.vsum._set_switch(True, on_cuda)
         undo.callback(torch.ops.vsum._set_switch, False, False)
         _installed.push(undo.pop_all())

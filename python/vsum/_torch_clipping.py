@@ -1,7 +1,7 @@
-"""Gives `torch.nn.utils.clip_grad_norm_` vsum's norm of the whole list, while the switch is on.
+"""Gives torch's `clip_grad_norm_` and `get_total_norm` the whole list's norm, under the switch.
 
-That function looks up `_get_total_norm` in its module at each call, so replacing that one name
-reaches every import of it. The scaling stays torch's.
+The first looks up `_get_total_norm` in its module at each call, so replacing that one name reaches
+every import of it. The scaling stays torch's.
 """
 
 import contextlib
@@ -59,11 +59,16 @@ def _exact_norm(tensors: list[Tensor], order: float) -> Tensor | None:
 
 def _total_norm(
     torchs: Callable[..., Tensor],
+    is_on: Callable[[], bool],
     tensors: Tensor | Iterable[Tensor],
     norm_type: float = 2.0,
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
+    *more: Any,
+    **options: Any,
 ) -> Tensor:
+    if more or options or not is_on():  # an import of this function may outlast the switch
+        return torchs(tensors, norm_type, error_if_nonfinite, foreach, *more, **options)
     tensors, order = as_list(tensors, "tensors"), float(norm_type)
     is_vsums = order == 2 or (order == 1 and not any(each.is_complex() for each in tensors))
     if not (is_vsums and tensors):  # where such a norm rounds, the switch's kernels warn
@@ -74,7 +79,7 @@ def _total_norm(
         norm = torchs(tensors, order, error_if_nonfinite, foreach)
         if not norm.is_meta:
             warnings.warn(
-                "vsum: clip_grad_norm_ takes torch's norm, because the gradients are neither all "
+                "vsum: the total norm is torch's, because the gradients are neither all "
                 "plain dense tensors on the CPU or CUDA, nor all DTensors on one mesh",
                 stacklevel=1,  # so that Python shows it once
             )
@@ -83,7 +88,10 @@ def _total_norm(
     return norm
 
 
-def replace_norm(undo: contextlib.ExitStack) -> None:
+def replace_norm(is_on: Callable[[], bool], undo: contextlib.ExitStack) -> None:
     torchs = clip_grad._get_total_norm
-    clip_grad._get_total_norm = functools.partial(_total_norm, torchs)
-    undo.callback(setattr, clip_grad, "_get_total_norm", torchs)
+    exact = functools.partial(_total_norm, torchs, is_on)
+    for module, name in (clip_grad, "_get_total_norm"), (torch.nn.utils, "get_total_norm"):
+        if getattr(module, name) is torchs:  # a program's own choice of function stays
+            setattr(module, name, exact)
+            undo.callback(setattr, module, name, torchs)

@@ -68,6 +68,19 @@ def test_off_restores_torchs_norm():
     assert clip_grad_norm_(parameters, 1.0) == math.inf
 
 
+def test_get_total_norm_follows_the_switch(monkeypatch):
+    torchs, gradients = torch.nn.utils.get_total_norm, torch.tensor([[256], [1], [1e-9]]).bfloat16()
+    gradients = [gradients[:2], gradients[2]]  # the first's norm alone rounds down
+    with vsum.use_exact_reductions():
+        imported = torch.nn.utils.get_total_norm
+        assert imported(tensors=gradients, norm_type=1).item() == 258
+    assert torch.nn.utils.get_total_norm is torchs
+    assert imported(gradients, 1).item() == torchs(gradients, 1).item() == 256
+    monkeypatch.setattr(torch.nn.utils, "get_total_norm", vsum.get_total_norm)
+    with vsum.use_exact_reductions():
+        assert torch.nn.utils.get_total_norm is vsum.get_total_norm
+
+
 def with_a_sparse_gradient():
     parameter = torch.ones(2)
     parameter.grad = torch.ones(2).to_sparse()
@@ -116,7 +129,7 @@ def test_a_subclass_warns():
 
     parameter = torch.ones(4)
     parameter.grad = torch.ones(4).as_subclass(Marked)
-    with vsum.use_exact_reductions(), pytest.warns(UserWarning, match="vsum: clip_grad_norm_"):
+    with vsum.use_exact_reductions(), pytest.warns(UserWarning, match="vsum: the total norm"):
         assert clip_grad_norm_(parameter, 9.0) == 2
 
 
