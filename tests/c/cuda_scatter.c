@@ -51,7 +51,8 @@ static void check_plan(shape s, const char *words) {
 static void test_plans(void) {
   check_plan((shape){VSUM_F32, 25600, 409600, 128}, "kernel=gather reads=vectors");
   check_plan((shape){VSUM_F32, 25600, 409600, 101}, "kernel=gather reads=elements");
-  check_plan((shape){VSUM_F32, 100, 100, 128}, "launches=5\n");
+  check_plan((shape){VSUM_F32, 100, 100, 128}, "launches=2\n");
+  check_plan((shape){VSUM_F32, 100, 5000, 128}, "launches=6\n");
   check_plan((shape){VSUM_F32, 100, 0, 128}, "launches=0\n");
   check_plan((shape){VSUM_F32, 1000, 1 << 26, 1}, "method=cells");
   check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 1}, "method=bounds");

@@ -94,6 +94,14 @@ struct Grouping {
   }
 };
 
+constexpr int kEntriesEach = 2 * kGroupingAtOnce, kEntries = kEntriesEach * kThreads;
+
+// In shared memory.
+struct TileCounts {
+  Count entries[kEntries];  // the winning key, and later its first place
+  unsigned counts[kEntries];
+};
+
 // Adds 1 to `ends` for each row, and if kPlacing, lists the row at the place that this returns.
 //
 // Atomic additions to one address wait for each other, and real keys are sorted or skewed. So a
@@ -101,14 +109,10 @@ struct Grouping {
 // and its rows share one addition. A frequent key is the likely winner. The losers' rows add for
 // themselves.
 template <bool kPlacing>
-__global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
-    count_kernel(const __grid_constant__ Grouping grouping,
-                 const __grid_constant__ Sources sources) {
-  constexpr int kEntriesEach = 2 * kGroupingAtOnce, kEntries = kEntriesEach * kThreads;
-  __shared__ Count entries[kEntries];  // the winning key, and later its first place
-  __shared__ unsigned counts[kEntries];
-  wait_for_last_kernel();
-  if (grouping.is_idle()) return;
+__device__ __forceinline__ void count_rows(const Grouping &grouping, const Sources &sources,
+                                           TileCounts *table) {
+  Count *const entries = table->entries;
+  unsigned *const counts = table->counts;
   for (uint64_t tile = blockIdx.x; tile < sources.tiles(kGroupingAtOnce); tile += gridDim.x) {
     uint64_t keys[kGroupingAtOnce], offsets[kGroupingAtOnce];
     sources.read(tile, keys, offsets, [](int64_t offset) { return offset; });
@@ -164,11 +168,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
 
 // Turns each key's count into its start, and notes the long groups. Thread 7 of tile 2 has keys
 // 2,076 to 2,079.
-__global__ void __launch_bounds__(kThreads)
-    claim_kernel(const __grid_constant__ Grouping grouping) {
+__device__ __forceinline__ void claim_places(const Grouping &grouping) {
   __shared__ uint64_t warp_starts[kWarps];
-  wait_for_last_kernel();
-  if (grouping.is_idle()) return;
   const unsigned lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
   for (uint64_t tile = blockIdx.x; tile * kKeysInTile < grouping.keys; tile += gridDim.x) {
     const uint64_t first = tile * kKeysInTile + uint64_t{threadIdx.x} * kGroupingAtOnce;
@@ -209,6 +210,36 @@ __global__ void __launch_bounds__(kThreads)
     }
     __syncthreads();
   }
+}
+
+template <bool kPlacing>
+__global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
+    count_kernel(const __grid_constant__ Grouping grouping,
+                 const __grid_constant__ Sources sources) {
+  __shared__ TileCounts table;
+  wait_for_last_kernel();
+  if (!grouping.is_idle()) count_rows<kPlacing>(grouping, sources, &table);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    claim_kernel(const __grid_constant__ Grouping grouping) {
+  wait_for_last_kernel();
+  if (!grouping.is_idle()) claim_places(grouping);
+}
+
+// All four steps in one block, for so few rows and keys that launches would be most of the time.
+__global__ void __launch_bounds__(kThreads)
+    group_kernel(const __grid_constant__ Clear clear, const __grid_constant__ Grouping grouping,
+                 const __grid_constant__ Sources sources) {
+  __shared__ TileCounts table;
+  wait_for_last_kernel();
+  if (grouping.is_idle()) return;
+  clear.run();
+  __syncthreads();
+  count_rows<false>(grouping, sources, &table);
+  __syncthreads();
+  claim_places(grouping);  // which ends with a barrier
+  count_rows<true>(grouping, sources, &table);
 }
 
 }  // namespace vsum::scatter

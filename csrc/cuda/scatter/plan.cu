@@ -6,7 +6,8 @@
 //   bounds   scalars, to many keys      clear, add, finish; then those of rows, for keys in doubt
 //
 // A narrow row counts as scalars, with a key for each element. A method for scalars is taken only
-// if its scratch is no larger than the inputs and the result.
+// if its scratch is no larger than the inputs and the result. For few rows and keys, one launch
+// clears, counts, claims and places.
 #include "cuda/scatter/plan.cuh"
 
 #include <cstdio>
@@ -23,7 +24,8 @@ constexpr int kMostNarrowRow = 4;  // elements
 constexpr int kMostSlices = 6;     // of keys in cells; each slice reads all the terms
 constexpr int kLeastPieceBits = 4, kUsualPieceBits = 6;  // a piece has 2^this rows
 constexpr int kFewRowsPerKey = 4;
-constexpr int kMostBlocksInWave = 8;  // for each SM
+constexpr int kMostBlocksInWave = 8;     // for each SM
+constexpr int kMostTilesInOneBlock = 6;  // that are counted, claimed and placed
 
 enum class Method { kRows, kCells, kBounds };
 
@@ -138,14 +140,16 @@ class Plan {
     const size_t before = used_;
     grouping_.counters = take<Counters>(1);
     grouping_.ends = take_numbers(keys, rows);
-    plan_clear<&Plan::clear_counts_>(
-        {reinterpret_cast<uint64_t *>(grouping_.counters), (used_ - before) / 8, 0});
+    clear_counts_ = {reinterpret_cast<uint64_t *>(grouping_.counters), (used_ - before) / 8, 0};
     grouping_.list = take_numbers(rows, sources_.last_offset);
     grouping_.tile_starts = take<uint64_t>(key_tiles);
     grouping_.long_groups = take<LongGroup>(most_long_groups());
     grouping_.joint_words = columns * Joint::words_for(outputs);
     grouping_.joints = take<uint64_t>(most_long_groups() * grouping_.joint_words);
     const auto tiles = static_cast<int64_t>(sources_.tiles(kGroupingAtOnce));
+    if (2 * tiles + key_tiles <= kMostTilesInOneBlock && !context_.forced_blocks)
+      return add<group_kernel, &Plan::clear_counts_, &Plan::grouping_, &Plan::sources_>("group", 1);
+    plan_clear<&Plan::clear_counts_>(clear_counts_);
     add<count_kernel<false>, &Plan::grouping_, &Plan::sources_>(
         "count", one_wave(count_kernel<false>, tiles));
     add<claim_kernel, &Plan::grouping_>("claim", one_wave(claim_kernel, key_tiles));
