@@ -92,13 +92,18 @@ VSUM_INLINE bool vsum_subtract_square(vsum_total from, vsum_total sum) {
   VSUM_ROLLED
   while (low < top && !*vsum_word(wide, low)) ++low;
   VSUM_ROLLED
-  for (int i = low; i <= top; ++i) {
+  for (int k = 2 * low; k <= 2 * top; ++k) { /* limbs i and k - i meet twice, unless they are one */
+    uint64_t lows = 0, highs = 0;
     VSUM_ROLLED
-    for (int j = low; j <= top; ++j) {
-      const uint64_t product = (uint64_t)*vsum_word(wide, i) * (uint64_t)*vsum_word(wide, j);
-      *vsum_word(from, i + j) -= (uint32_t)product;
-      *vsum_word(from, i + j + 1) -= (int64_t)(product >> VSUM_LIMB_BITS);
+    for (int i = k - top > low ? k - top : low; 2 * i <= k; ++i) {
+      const uint64_t product =
+          (uint64_t)(uint32_t)*vsum_word(wide, i) * (uint32_t)*vsum_word(wide, k - i);
+      const uint32_t times = 2 * i < k ? 2 : 1;
+      lows += (uint64_t)(uint32_t)product * times;
+      highs += (product >> VSUM_LIMB_BITS) * times;
     }
+    *vsum_word(from, k) -= (int64_t)lows;
+    *vsum_word(from, k + 1) -= (int64_t)highs;
   }
   return true;
 }

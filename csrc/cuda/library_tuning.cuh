@@ -45,8 +45,8 @@ constexpr int kShortRowVectors = 24;
 constexpr int kMostTurnsUnsplit = 16;  // for rows that fill the card without splits
 // Adding in fp32 leaves few instructions for anything else, so its threads take more slots.
 constexpr int kFp32RowSlotsPerThread = 4, kFp32ColumnSlotsPerThread = 16;
-// Moments are long to join, so their teams are smaller too.
-constexpr int kMomentsRowSlotsPerThread = 2;
+// Counted sums are long to join, so their teams are smaller too. 16-bit rows take twice this.
+constexpr int kCountedRowSlotsPerThread = 4;
 
 // Other teams.
 constexpr int kEndsPerThread = 4;         // the most elements of a row's ragged ends

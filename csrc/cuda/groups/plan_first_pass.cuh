@@ -228,9 +228,9 @@ class FirstPass {
 
   // Makes the first dimension count vectors, and returns how many a thread loads at once.
   //
-  // Short blocks read memory in order and end together, so a member takes one slot. Only adding in
-  // fp32 has too few instructions to spare for that. Teams are powers of two, so a row of 600
-  // vectors gets a team of 128, whose members make 5 loads or 4.
+  // Short blocks read memory in order and end together, so a member takes one slot. Adding in
+  // fp32, and counting, have too few instructions to spare for that. Teams are powers of two, so a
+  // row of 600 vectors gets a team of 128, whose members make 5 loads or 4.
   int plan_vectors(vsum_dims *reduced, Wants *wants) const {
     vsum_dim &row = reduced->dims[0];
     const int64_t vectors = (row.size - certify_.ends.count) >> bits_for(per_vector_);
@@ -246,9 +246,8 @@ class FirstPass {
       return plenty && !(gentle && size_ <= 4) ? kernel_.steps
                                                : std::min(kernel_.steps, kFewRowLoads);
     if (plenty && in_fp32_) wants->slots_per_thread = kFp32RowSlotsPerThread;
-    if (plenty && has_moments()) wants->slots_per_thread = kMomentsRowSlotsPerThread;
-    if (context_.forced_loads && task_.is_counted())
-      wants->slots_per_thread = context_.forced_loads;  // TEMPORARY
+    if (plenty && task_.is_counted())
+      wants->slots_per_thread = kCountedRowSlotsPerThread * (size_ <= 2 ? 2 : 1);
     // Splits would need a second launch, so rows that fill the card anyway may run longer.
     const bool whole = 2 * layout_.kept.count >= 3 * wants->wave &&
                        vectors <= int64_t{kMostTurnsUnsplit} * kThreads * kernel_.steps;
