@@ -1,5 +1,6 @@
 """Checks what the contenders return on one case."""
 
+from collections.abc import Callable
 from functools import partial
 from random import Random
 from typing import Any
@@ -49,7 +50,7 @@ def expected(case: Case, tensors: list[Tensor], seed: int) -> Expected:
     rows = [torch.stack([each[i] for i in indices]).flatten(1).to(device) for each in tensors]
     where = rows.pop() if case.mask else None
     options: dict[str, Any] = {"where": where, "ord": case.order, "correction": case.correction}
-    true = partial(oracle.expected, dim=1, dtype=case.result, **options)
+    true: Callable[..., Tensor] = partial(oracle.expected, dim=1, dtype=case.result, **options)
     if function not in ("var_mean", "std_mean", STREAM):
         return dict(zip(indices, true(function, *rows), strict=True))
     spreads = true("std" if function == "std_mean" else "var", *rows)

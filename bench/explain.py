@@ -49,7 +49,7 @@ class _Recorder(TorchDispatchMode):
     """Keeps each operator's name, and the fingerprints of its floating inputs and results."""
 
     def __init__(self, device: torch.device) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.device = device
         self.calls: list[tuple[str, Tensor]] = []
 

@@ -12,7 +12,8 @@ class Training:
     """AdamW with clipping, on one batch."""
 
     def __init__(self, model: torch.nn.Module, loss: Callable[[], Tensor]) -> None:
-        self.parameters, self._loss = list(model.parameters()), loss
+        self.parameters: list[Tensor] = list(model.parameters())
+        self._loss = loss
         self._initial = [each.detach().clone() for each in self.parameters]
         self._optimizer = torch.optim.AdamW(self.parameters, fused=True)
 

@@ -108,7 +108,7 @@ void reduce_pairs(const On &on, const at::Tensor &x, vsum_reduction reduction, s
 
 // The mask of a request. A complex number is NaN if either part is, which the library cannot see.
 at::Tensor mask_of(const Request &request) {
-  const at::Tensor where = request.where ? *request.where : at::Tensor();
+  at::Tensor where = request.where ? *request.where : at::Tensor();
   if (!request.skip_nan || !request.x.is_complex()) return where;
   const at::Tensor numbers = parts_of(request.x).isnan().any(-1).logical_not_();
   return request.where ? numbers.logical_and_(where) : numbers;

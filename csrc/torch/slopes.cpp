@@ -256,7 +256,8 @@ struct SlopesBackward : torch::autograd::Node {
 void differentiate(const Options &options, int64_t dtype, const at::Tensor &x,
                    const std::optional<at::Tensor> &where, const at::Tensor &result,
                    const at::Tensor &mean) {
-  const at::Tensor mask = given(where) ? where->expand_symint(x.sym_sizes()) : at::Tensor();
+  at::Tensor mask = where.value_or(at::Tensor());
+  if (mask.defined()) mask = mask.expand_symint(x.sym_sizes());
   if (compute_requires_grad(x)) {
     const auto node = make_node<SlopesBackward>();
     node->set_next_edges(torch::autograd::collect_next_edges(x));

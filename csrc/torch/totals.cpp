@@ -228,7 +228,7 @@ void add_moments(const at::Tensor &state, const at::Tensor &x, at::OptionalIntAr
               "vsum: x has dtype float64, which a float32 Statistics cannot hold; use "
               "vsum.Statistics(",
               places_of(state), ", dtype=torch.float64)");
-  const at::Tensor mask = given(where) ? *where : at::Tensor();
+  const at::Tensor mask = where.value_or(at::Tensor());
   if (mask.defined()) check_mask(mask, x);
   const uint64_t kept = kept_for(state, x, dim);
   if (state.is_meta()) return;

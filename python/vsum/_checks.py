@@ -217,9 +217,9 @@ def correction(value: Any, unbiased: Any = None) -> int:
         return 1
     whole = value if type(value) is int else _index(value)
     if whole is None and isinstance(value, Real) and float(value).is_integer():
-        whole = math.floor(value)
+        whole = int(math.floor(value))  # noqa: RUF046
     if whole is None or not -(2**61) <= whole <= 2**61:
-        error = ValueError if isinstance(value, Real) and type(value) is not bool else TypeError
+        error = ValueError if type(value) is not bool and isinstance(value, Real) else TypeError
         raise error(
             f"vsum: correction is {value!r}; use a whole number no further than 2^61 from zero, "
             "such as 1 for a sample or 0 for a population"

@@ -113,7 +113,7 @@ def _call_twin(
     schema = op._schema.arguments
     arguments = {each.name: kwargs.get(each.name, each.default_value) for each in schema}
     arguments.update(zip(arguments, args, strict=False))
-    written = [arguments[each.name] for each in schema if each.is_write]
+    written: list[Any] = [arguments[each.name] for each in schema if each.is_write]
     options = {name: kwargs[name] for name, _ in _inputs(op) if name in kwargs}
     if written and op._opname in ("sum", "nansum", "mean"):  # `out` has the type that they add in
         arguments["dtype"] = options["dtype"] = written[0].dtype

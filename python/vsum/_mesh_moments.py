@@ -139,7 +139,7 @@ class _FromMoments(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> tuple[Any, None, None]:
         (x, kept, count, *centre_and_root), of, call = ctx.saved_tensors, ctx.sum, ctx.call
         x = None if x is None else x.to(ctx.working_type)
-        kept = x == x if call.skip_nan else kept
+        kept = torch.eq(x, x) if call.skip_nan and x is not None else kept
 
         def masked(values: Any) -> Any:
             return values if kept is None else torch.where(kept, values, 0)

@@ -174,6 +174,7 @@ def expected(
 
     rows, counts = as_rows(x), [count] * outputs
     parts = list(torch.view_as_real(rows).unbind(2)) if x.is_complex() else [rows]
+    mask: Tensor | None
     if function.startswith("nan"):
         function = function.removeprefix("nan")
         mask = ~(parts[0].double().isnan() | parts[-1].double().isnan())

@@ -179,9 +179,11 @@ static inline void write_total(exact *sum, void *out, vsum_dtype dtype) {
   const int first = facts[dtype].first_limb - LOWEST_LIMB, limbs = limbs_of(dtype);
   const bool nan = sum->nan, infinite = sum->infinity[0] || sum->infinity[1];
   int64_t *words = (int64_t *)out;
+  /* NOLINTBEGIN(clang-analyzer-security.ArrayBound): it cannot see that `out` is a total */
   for (int i = 0; i < limbs; ++i) words[i] = nan || infinite ? 0 : (int64_t)sum->digits[first + i];
   words[limbs] = nan;
   for (int i = 0; i < 2; ++i) words[limbs + 1 + i] = !nan && sum->infinity[i];
+  /* NOLINTEND(clang-analyzer-security.ArrayBound) */
 }
 
 /* Rounds sum / divisor, or its square root, for a carried sum that is not negative. Both are worked

@@ -487,7 +487,7 @@ void test_a_reduction_of_the_released_size(void) {
   const vsum_tensor x = {data, VSUM_F32, 0, 1, (int64_t[]){3}, NULL};
   vsum_reduction r = reduction_of(VSUM_MEAN, &x, 1, 0, data, VSUM_F32);
   r.size = offsetof(vsum_reduction, where);
-  memset(&r.where, 0x7f, sizeof r - r.size);
+  memset((char *)&r + r.size, 0x7f, sizeof r - r.size);
   CHECK(reduce(&r) == VSUM_OK);
   download(&mean, data, sizeof mean);
   CHECK(mean == 3);

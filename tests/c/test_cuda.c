@@ -35,7 +35,7 @@ static void *upload_garbage(size_t size) {
 }
 
 static void *lend(void *owner, size_t size) {
-  void **lent = owner;
+  void **lent = (void **)owner;
   CHECK(*lent == NULL);
   CHECK(size <= 4 << 20);
   return *lent = upload_garbage(size);

@@ -125,7 +125,7 @@ static void add_patch(const patch *p) {
   const vsum_layout *layout = p->layout;
   vsum_lines lines = {p->term, p->dtype, p->across.size, .length = p->along.end - p->along.begin};
   bool in_place = p->along.ndim == 1 && lines.length >= VSUM_WIDEST && !vsum_selects(layout);
-  for (int a = 0; a < 2 && a < layout->operands; ++a) {
+  for (int a = 0; a < (layout->operands == 2 ? 2 : 1); ++a) {
     in_place &= layout->dtypes[a] == p->dtype && p->along.dims->strides[a] == 1;
     lines.data[a] = vsum_element(layout, p->along.origin, a);
     lines.pitch[a] = p->across.strides[a] * vsum_format_of(layout->dtypes[a]).size;

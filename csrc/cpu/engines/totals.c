@@ -49,14 +49,14 @@ static __attribute__((noinline)) int64_t count_terms(const vsum_plan *plan,
 static void add_to_tally(vsum_plan *plan, const vsum_layout *layout, vsum_indices terms,
                          vsum_moments tally) {
   vsum_total_terms(plan, layout, vsum_first_term(layout->term), terms, tally.sum);
-  if (tally.squares.words) vsum_total_terms(plan, layout, VSUM_TERM_SQUARE, terms, tally.squares);
+  if (tally.squares.limbs) vsum_total_terms(plan, layout, VSUM_TERM_SQUARE, terms, tally.squares);
   *tally.count +=
       vsum_counts_terms(plan) ? count_terms(plan, layout, terms) : terms.end - terms.begin;
 }
 
 static void scale_tally(vsum_moments tally, int64_t times) {
   if (times == 1) return;
-  if (tally.squares.words) {
+  if (tally.squares.limbs) {
     vsum_scale_moments(tally, times);
   } else {
     vsum_scale(tally.sum, times);
@@ -66,7 +66,7 @@ static void scale_tally(vsum_moments tally, int64_t times) {
 
 static void merge_tally(vsum_moments tally, vsum_moments other) {
   vsum_merge(tally.sum, other.sum);
-  if (tally.squares.words) vsum_merge(tally.squares, other.squares);
+  if (tally.squares.limbs) vsum_merge(tally.squares, other.squares);
   *tally.count += *other.count;
 }
 
@@ -76,7 +76,7 @@ static void finish_tally(const listing *bundle, int64_t i, int parts) {
   const vsum_job *job = plan->job;
   const vsum_moments tallies[] = {tally_of(bundle, i), tally_of(bundle, i + parts - 1)};
   char *out = vsum_output(plan, place_of(bundle, i));
-  if (tallies->squares.words) {
+  if (tallies->squares.limbs) {
     vsum_finish_moments(tallies, parts, job->term, job->result, job->variance, out);
   } else {
     vsum_result result = job->result;

@@ -5,6 +5,7 @@
 #include "cpu/loops/vector.h"
 
 /* A NaN's bits, less the sign, are above `most`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define DEFINE_SELECT(name, type)                                                              \
   VECTOR void name(type *restrict values, const char *restrict mask, type most,                \
                    type *restrict marked, uint16_t *restrict ones) {                           \
@@ -18,6 +19,7 @@
     if (ones)                                                                                  \
       for (int i = 0; i < VSUM_SELECT_UNIT; ++i) ones[i] = (uint16_t)keeps[i] & 0x3c00;        \
   }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_SELECT(select_16, uint16_t)
 DEFINE_SELECT(select_32, uint32_t)

@@ -189,6 +189,7 @@ void batch_small_norms(vsum_function function, at::TensorList tensors, OptionalT
   for (const auto &[kind, all] : places_by_kind) {
     for (c10::ArrayRef<size_t> places = all; places.size() >= kFewestRows;) {
       const at::Tensor &first = tensors[places.front()];
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the caller has checked each member
       const at::ScalarType type = *plain_type_of_norm(first, dtype);
       const On on(first);
       std::vector<at::Tensor> rows, results;
@@ -268,6 +269,7 @@ std::vector<at::Tensor> norm_of_each(const Call<std::vector<at::Tensor>> &call,
   batch_small_norms(reduction.function, tensors, dtype, norms);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const at::Tensor &x = tensors[i];
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it was checked above
     if (!norms[i].defined()) norms[i] = reduction.of(x, *plain_type_of_norm(x, dtype));
   }
   return norms;

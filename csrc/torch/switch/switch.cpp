@@ -55,14 +55,15 @@ std::vector<c10::RegistrationHandleRAII> register_table(bool on_cuda) {
   const c10::WarningUtils::WarningHandlerGuard quiet(&no_warnings);
   std::vector<c10::RegistrationHandleRAII> handles;
   for (const Row &row : table()) {
-    if (!row.displaced) continue;
+    if (!row.displaced || !row.kernel) continue;
+    const c10::KernelFunction kernel = *row.kernel;
     const c10::OperatorHandle op = operator_of(row);
     const std::string registrations = op.dumpState();
     for (int cuda = 0; cuda <= on_cuda; ++cuda) {
       const c10::DispatchKey key = cuda ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU;
       record_kernel(op, registrations, key, row.displaced[cuda]);
       handles.push_back(c10::Dispatcher::singleton().registerImpl(
-          op.operator_name(), key, row.kernel.value(), row.signature, nullptr,
+          op.operator_name(), key, kernel, row.signature, nullptr,
           "registered by vsum.use_exact_reductions"));
     }
   }

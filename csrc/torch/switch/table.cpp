@@ -1,4 +1,5 @@
 // The operators that the switch makes exact. Its tests and the list in its docs follow this table.
+#include <ATen/core/Tensor.h>  // which the operators' headers rely on
 #include <ATen/ops/_foreach_norm_ops.h>
 #include <ATen/ops/_index_put_impl_ops.h>
 #include <ATen/ops/dot_ops.h>
