@@ -94,7 +94,10 @@ def with_a_sparse_gradient():
         (parameters_with([torch.tensor([6e4, 6e4]).half()]), 1.0, 2, True),
         (parameters_with([torch.ones(2)]), 1.0, "two"),
         (parameters_with([torch.ones(2).long()]), 1.0),
-        (with_a_sparse_gradient(), 1.0),
+        pytest.param(
+            (with_a_sparse_gradient(), 1.0),
+            marks=pytest.mark.skipif(torch.__version__ >= "2.12", reason="torch may take it"),
+        ),
     ],
 )
 def test_errors_are_torchs(arguments):
@@ -141,8 +144,9 @@ def test_compiled(device, dtype):
     for parameter, gradient in zip(parameters, gradients, strict=True):
         parameter.grad = gradient
     torch.compiler.reset()
+    whole = torch.__version__ >= "2.11"  # before that, torch's own scaling breaks the graph
     clip = torch.compile(
-        lambda: clip_grad_norm_(parameters, 1), backend="aot_eager", fullgraph=True
+        lambda: clip_grad_norm_(parameters, 1), backend="aot_eager", fullgraph=whole
     )
     with vsum.use_exact_reductions():
         assert_same_bits(clip(), right)

@@ -293,7 +293,8 @@ def test_functionalized_and_traced(device):
         return parameter.grad
 
     x = noise(9, torch.float16, device)
-    for function in (torch.func.functionalize(clip), torch.jit.trace(clip, torch.ones_like(x))):
+    traced = [torch.jit.trace(clip, torch.ones_like(x))] if hasattr(torch.jit, "trace") else []
+    for function in (torch.func.functionalize(clip), *traced):
         assert_same_values(function(x), product(x, torchs_factor(norm_of_list([x]), 0.3)))
 
 

@@ -214,7 +214,10 @@ def test_older_tracers(device):
     def call(x, index, source):
         return vsum.index_add_(x.clone(), 0, index, source)
 
-    for traced in torch.jit.trace(call, (0 * x, 0 * index, source)), torch.fx.symbolic_trace(call):
+    programs = [torch.fx.symbolic_trace(call)]
+    if hasattr(torch.jit, "trace"):
+        programs.append(torch.jit.trace(call, (0 * x, 0 * index, source)))
+    for traced in programs:
         assert_same_bits(
             traced(x, index, source), expected_scatter("index_add", x, 0, index, source)
         )
