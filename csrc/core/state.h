@@ -40,6 +40,7 @@ VSUM_INLINE int64_t *vsum_word(vsum_total total, int i) {
 }
 
 VSUM_INLINE int vsum_flag_of(vsum_total total) {
+  /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it cannot see the table of widths */
   return vsum_joint_flag(*vsum_word(total, total.limbs + VSUM_NAN_FLAG),
                          *vsum_word(total, total.limbs + VSUM_PLUS_INF_FLAG),
                          *vsum_word(total, total.limbs + VSUM_MINUS_INF_FLAG));

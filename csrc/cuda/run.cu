@@ -7,7 +7,7 @@
 namespace vsum {
 namespace {
 
-thread_local Outline last_plan;
+thread_local Outline last_plan;  // NOLINT(bugprone-throwing-static-initialization): dim3 cannot
 thread_local int call_launches;
 
 }  // namespace

@@ -156,7 +156,7 @@ struct Fold {
 
 // The innermost dimension that folds well into this many parts, or else the one that folds best.
 inline Fold best_fold(const vsum_dims &dims, int parts) {
-  Fold best = {0, parts, 0, 0, -1};
+  Fold best = {0, parts, 1, 1, -1};
   int64_t inner = 1;  // the elements for each index of the dimension
   for (int d = 0; d < dims.ndim && dims.count && best.fill < kWellFilled;
        inner *= dims.dims[d++].size) {
