@@ -100,6 +100,8 @@ def test_a_row_with_each_type(name, device):
     x = noise(ROWS * COLUMNS, binades=4).abs().view(ROWS, COLUMNS)
     others = [torch.int64, torch.bool, torch.float8_e4m3fn, torch.complex32]
     for dtype in FLOATS + COMPLEX_TYPES + others:
+        if (dtype, device) == (torch.complex32, "cuda") and "foreach_norm" in name:
+            continue  # torch 2.11's result, the reference here, is the norm of just one part
         refusal = "real dots" if dtype.is_complex and "dot" in name else None
         if dtype in others[2:]:
             refusal = ""

@@ -93,7 +93,8 @@ def test_extra_memory_on_cuda():
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         result = each()
-        assert torch.cuda.max_memory_allocated() - before <= 4 * MIB + result.nbytes + 8192
+        size = sum(part.nbytes for part in (result if isinstance(result, tuple) else [result]))
+        assert torch.cuda.max_memory_allocated() - before <= 4 * MIB + size + 8192
         del result
 
 
