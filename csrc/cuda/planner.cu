@@ -20,7 +20,7 @@ void order_repeated_outputs(vsum_dims *kept) {
 }
 
 // The wide engine reads dense operands of one type, whose vectors line up. The group engine rounds
-// a few terms sooner, and magnitudes come to it only in lists, which saves their kernels.
+// a few terms sooner.
 bool suits_wide(const Task &task) {
   const vsum_layout &layout = task.layout;
   const auto gap = reinterpret_cast<uintptr_t>(layout.data[VSUM_X]) -
@@ -28,8 +28,8 @@ bool suits_wide(const Task &task) {
   const int few = layout.dtypes[VSUM_X] != VSUM_F64 ? kFewNarrowTerms
                   : layout.operands == 1            ? kFewDoubles
                                                     : kFewDoubles / 2;
-  return layout.term != VSUM_TERM_MAGNITUDE && vsum_is_dense(&layout) &&
-         layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] && gap % sizeof(uint4) == 0 &&
+  return vsum_is_dense(&layout) && layout.dtypes[VSUM_X] == layout.dtypes[VSUM_Y] &&
+         gap % sizeof(uint4) == 0 &&
          (vsum_is_total(task.result.dtype) || layout.reduced.count > few);
 }
 

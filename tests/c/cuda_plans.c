@@ -170,6 +170,7 @@ static const call calls[] = {
     {VSUM_MEAN, VSUM_BF16, 0, 64, 0, "engine=f32 launches=1 reads=gathered", {.step = 2}},
     {VSUM_SUM, VSUM_F64, 0, 64, 0, "engine=wide launches=1 reads=dense", {0}},
     {VSUM_NORM, VSUM_F16, 8, 1000, 0, "engine=wide launches=1 term=square", {0}},
+    {VSUM_NORM_1, VSUM_F32, 8, 1000, 0, "engine=wide launches=1 term=magnitude", {0}},
     {VSUM_DOT, VSUM_F32, 8, 1000, 0, "engine=wide launches=1 reads=paired", {0}},
     {VSUM_NORM, VSUM_F32, 1, 200, 0, "engine=groups launches=1", {0}},
     {VSUM_SUM, VSUM_F32, 32, 32, 1, "launches=1 kernel=small", {0}},

@@ -80,6 +80,7 @@ void plan_wide(const Context &context, const Task &task, Plan *plan) {
     };
     if (layout.term == VSUM_TERM_PRODUCT) return wide.add<VSUM_TERM_PRODUCT, Type, 2>(paired);
     if (layout.term == VSUM_TERM_SQUARE) return wide.add<VSUM_TERM_SQUARE, Type, 2>(dense);
+    if (layout.term == VSUM_TERM_MAGNITUDE) return wide.add<VSUM_TERM_MAGNITUDE, Type, 2>(dense);
     // planner.cu sends no other term here, and no values of fp32.
     if constexpr (!std::is_same_v<Type, F32>) wide.add<VSUM_TERM_VALUE, Type, 2>(dense);
   });
