@@ -190,7 +190,7 @@ static const call calls[] = {
     {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1 kernel=exact", {.out_dtype = VSUM_TOTAL_F32}},
     {VSUM_MEAN, VSUM_F32, 0, 1024, 0, "reads=rows adds_in=interval", {.skips_nan = true}},
     {VSUM_MEAN, VSUM_BF16, 0, 1001, 1, "reads=rows adds_in=interval", {.mask = FULL_MASK}},
-    {VSUM_MEAN, VSUM_F32, 0, 1001, 1, "reads=rows", {.mask = MASK_OF_ROWS}},
+    {VSUM_MEAN, VSUM_F32, 0, 1001, 1, "launches=1 reads=rows", {.mask = MASK_OF_ROWS}},
     {VSUM_SUM, VSUM_F64, 0, 256, 2, "reads=columns adds_in=bounds", {.mask = MASK_OF_ROWS}},
     {VSUM_NORM, VSUM_F16, 0, 256, 2, "reads=columns", {.mask = MASK_OF_COLUMNS}},
     {VSUM_VAR, VSUM_F64, 0, 1024, 0, "term=moments reads=rows adds_in=bounds", {0}},
@@ -234,6 +234,7 @@ void test_cuda_plans(void) {
   }
 
   const call sums[] = {{VSUM_SUM, VSUM_F32, 0, 1024, 1, "reads=rows launches=1", {0}},
+                       {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1", {.skips_nan = true}},
                        {VSUM_SUM, VSUM_F32, 0, 256, 2, "reads=columns adds_in=cells", {0}},
                        {VSUM_SUM, VSUM_BF16, 4, 0, 2, "reads=short_columns adds_in=spans", {0}}};
   for (size_t i = 0; i < sizeof sums / sizeof *sums; ++i) {

@@ -151,14 +151,14 @@ class ExactGroup {
 
 // For a block of the first pass that has no splits. The whole block calls this, and `in_doubt` is
 // true in the first member of each team whose output needs it.
-template <int kOperands, class Known>
+template <int kOperands, class Known, bool kCounted = false>
 __device__ __forceinline__ void redo_own_group(const Groups &groups, const Exact &exact,
                                                ExactMemory *memory, bool in_doubt) {
   __shared__ bool wanted[kThreads];  // at each place
   if (__builtin_expect(!__syncthreads_or(in_doubt), 1)) return;
   if (groups.teams.member() == 0) wanted[groups.teams.place()] = in_doubt;
   __syncthreads();
-  ExactGroup<kOperands, Known>(groups, exact, memory->cells)
+  ExactGroup<kOperands, Known, kCounted>(groups, exact, memory->cells)
       .reduce(blockIdx.x, wanted[groups.teams.place()]);
 }
 

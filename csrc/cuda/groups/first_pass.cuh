@@ -93,9 +93,11 @@ __device__ __forceinline__ void finish_outputs(const Groups &groups, const vsum_
 
 // A second launch costs 2 µs even if it has nothing to do, so the kernels for rows hold the exact
 // pass too. Where fp64 is slow, memory is mostly slow as well, and the time to compile that is
-// saved.
-template <class Read>
-constexpr bool kCanRedo = Read::kRows && !Read::kLong;
+// saved. So it is for selections of fp64, which are rare. Moments leave no shared memory for it.
+template <class Read, class Adder>
+constexpr bool kCanRedo =
+    Read::kRows &&
+    (Read::kSelects ? !Read::Elements::kDoubles && !kAddsMoments<Adder> : !Read::kLong);
 
 // The compiler must leave registers for this many blocks on an SM.
 template <class Read>
@@ -122,7 +124,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kFirstBlocksPerSm<Rea
   if (first < groups.outputs()) Read::template read<Adder>(groups, certify.ends, first, sums);
   bool whole = true, in_doubt = false;
   if constexpr (!Read::kAlone) whole = join_all(groups, sums);
-  const bool redoes = kCanRedo<Read> && certify.redoes;
+  const bool redoes = kCanRedo<Read, Adder> && certify.redoes;
   if (whole) {
     finish_outputs<Read::kColumns>(groups, certify.exact.test, sums, first, Read::kOutputGap,
                                    [&](uint64_t output) {
@@ -130,11 +132,12 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kFirstBlocksPerSm<Rea
                                      if (!redoes) put_in_doubt(groups, output);
                                    });
   }
-  if constexpr (kCanRedo<Read>) {
+  if constexpr (kCanRedo<Read, Adder>) {
     __shared__ ExactMemory memory;
+    using Known = std::conditional_t<Read::kSelects, void, typename Read::Elements::Known>;
     if (redoes)
-      redo_own_group<Read::kOperands, typename Read::Elements::Known>(groups, certify.exact,
-                                                                      &memory, in_doubt);
+      redo_own_group<Read::kOperands, Known, Read::kSelects>(groups, certify.exact, &memory,
+                                                             in_doubt);
   }
 }
 

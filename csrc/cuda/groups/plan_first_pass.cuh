@@ -22,6 +22,7 @@ class FirstPass {
     if (task.is_counted()) {
       choose_counted_kernel();
       plan_teams();
+      if (mode_ == Mode::kRows && size_ < 8 && !has_moments()) plan_own_redo();
       return;
     }
     choose_kernel();
