@@ -1,7 +1,9 @@
 """Long runs on a GPU: `make stress`."""
 
+import itertools
 import math
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from tests.support.c_programs import CSRC, build_cuda_test
 from tests.support.commands import need, run
 from tests.support.functions import FUNCTIONS, Data, assert_same_bits, name_of, operands
 from tests.support.raw_streams import raw_streams
+from tests.support.scatters import expected_scatter
 from tests.support.tensors import (
     INPUT_TYPES,
     INTEGERS,
@@ -161,6 +164,23 @@ def test_more_than_2_to_the_32_elements_in_each_engine(function, dtype):
         assert_same_bits(vsum.get_total_norm([x[:5], x[5:]]), scaled(whole, 2**28))
 
 
+def test_statistics_of_more_than_2_to_the_32_elements():
+    """Copies of 17 values have those values' mean, and with no correction their variance."""
+    motif = noise(17, torch.bfloat16)
+    x, kept = motif.cuda().repeat(2**28), motif > 0
+    variance = expected("var", motif, correction=0)
+    assert_same_bits(vsum.var(x, correction=0), variance)
+    assert_same_bits(vsum.var(x.view(4, -1), 1, correction=0), variance.expand(4))
+    assert_same_bits(vsum.var(x.view(-1, 17), 0), torch.zeros(17))
+    assert_same_bits(vsum.nanmean(x), expected("mean", motif))
+    mean = vsum.mean(x.view(-1, 17), where=kept.cuda())
+    assert_same_bits(mean, expected("mean", motif, where=kept))
+    statistics = vsum.Statistics((), "cuda")
+    statistics.add(x)
+    assert statistics.count() == x.numel()
+    assert_same_bits(statistics.var(0), variance)
+
+
 @pytest.mark.parametrize(
     ("function", "dtype", "result_type"),
     [
@@ -194,6 +214,15 @@ def test_the_family_on_16_streams_beside_graph_replays():
                 rights.append(oracle(function, x, dim=dim).cuda())
         calls.append(lambda rows=rows: vsum.get_total_norm(rows.flatten().split(5000)))
         rights.append(oracle("vector_norm", rows).cuda())
+        for name, dim in itertools.product(["var", "nanmean"], [None, 0, 1]):
+            calls.append(partial(getattr(vsum, name), rows.view(256, -1), dim))
+            rights.append(expected(name, rows.view(256, -1), dim=dim).cuda())
+        for width in 1, 64:  # each takes other kernels
+            source = noise(2**16, dtype).view(-1, width)
+            index = torch.arange(len(source)) ** 2 % 7
+            rights.append(expected_scatter("index_add", source[:7], 0, index, source).cuda())
+            source = source.cuda()
+            calls.append(partial(vsum.index_add, source[:7], 0, index.cuda(), source))
     graphs = [torch.cuda.CUDAGraph() for _ in range(2)]
     replayed = []
     for graph in graphs:
