@@ -606,7 +606,7 @@ struct Dense {
     last_vectors = static_cast<int>(vectors % Loaded::kTileVectors);
   }
 
-  unsigned tiles() const {
+  __host__ __device__ unsigned tiles() const {
     return full_tiles + (last_vectors || tail || !full_tiles);
   }
 

@@ -2,6 +2,7 @@
 // change a result. groups/groups.cuh explains teams, splits and slots.
 #pragma once
 
+#include "cuda/card.cuh"
 #include "cuda/tuning.cuh"
 
 namespace vsum {
@@ -86,6 +87,10 @@ constexpr int kLeastBoundedHalves = 1 << 24;
 // tuning.cuh, rounded down to whole blocks, or a fixed amount if it adds in fp32.
 constexpr int kBoundedLoads = 4, kBoundedPercentOfKib = 150;
 constexpr int kFp32BoundedLoads = 8, kFp32BoundedKibPerSm = 64;
+
+inline int bounded_kib_per_sm(const Card &card) {
+  return card.kib_per_sm * kBoundedPercentOfKib / 1600 * 16;
+}
 
 // One block of the wide kernel takes this many tiles sooner than several can join their totals.
 constexpr unsigned kMostTilesForOneBlock = 2;

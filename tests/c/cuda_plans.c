@@ -246,6 +246,10 @@ void test_cuda_plans(void) {
   vsum_private_cuda_force_shape(5, 0);
   check_ordinary_data(
       (call){VSUM_NORM, VSUM_BF16, 0, 64, 0, "kernel=bounded adds_in=interval", {0}});
+  const call whole = {VSUM_VAR, VSUM_F32, 0, 67, 0, "term=moments reads=tiles", {0}};
+  check_ordinary_data(whole);
+  check_call(whole, large_mean, 0);
+  check_call(whole, constant, 0);
   vsum_private_cuda_force_fp64(-1);
   check_ordinary_data((call){VSUM_DOT, VSUM_F32, 0, 64, 0, "kernel=bounded adds_in=fp32", {0}});
   scratch_on_demand = true;

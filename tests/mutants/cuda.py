@@ -108,7 +108,7 @@ CUDA = {
         "UINT64_C(1) << 54, integer",
     ),
     "last block's bounds": ("cuda/wide/bounded.cuh", "i < bounds.count;", "i + 1 < bounds.count;"),
-    "loose bounded term": ("cuda/wide/bounded.cuh", "x.loose || y.loose", "false"),
+    "loose bounded term": ("cuda/groups/tiles.cuh", "x.loose || y.loose", "false"),
     "wrap of a packed row": ("cuda/groups/packed.cuh", "i : i - length]", "i : 0]"),
     "packed rows": ("cuda/groups/packed.cuh", "(last < rows", "(last + 1 < rows"),
     "low end of a square": (

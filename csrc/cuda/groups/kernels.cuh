@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/groups/first_pass.cuh"
+#include "cuda/sources/dense.cuh"
 
 namespace vsum {
 
@@ -55,5 +56,9 @@ FirstKernel typed_dot_kernel(vsum_dtype dtype, Mode mode);
 FirstKernel fp32_kernel(vsum_dtype dtype, int operands, Mode mode);
 FirstKernel selected_kernel(Numbers numbers, Mode mode);
 FirstKernel moments_kernel(Numbers numbers, Mode mode);
+
+// For one variance of dense fp32. Certify::ends.body is the number of elements.
+using VarianceTiles = Dense<F32, kBoundedLoads>;
+FirstKernel tiled_moments_kernel();
 
 }  // namespace vsum

@@ -20,6 +20,7 @@ class FirstPass {
     certify_.exact.test = vsum_test_for(task.result, layout_.times);
     describe(context, task, &groups_);
     if (task.is_counted()) {
+      if (plan_tiles()) return;
       choose_counted_kernel();
       plan_teams();
       if (mode_ == Mode::kRows && size_ < 8 && !has_moments()) plan_own_redo();
@@ -84,6 +85,24 @@ class FirstPass {
     if (kernel_.function) return;
     mode_ = ModeChoice::for_scalars(layout_);
     kernel_ = untyped_kernel(task_.result.dtype == VSUM_I64, layout_.operands, mode_);
+  }
+
+  // A whole variance of much dense fp32 is read as a whole norm is, which is faster than as a row.
+  bool plan_tiles() {
+    const int64_t terms = layout_.reduced.count;
+    if (!has_moments() || vsum_selects(&layout_) || layout_.kept.count != 1 ||
+        layout_.dtypes[VSUM_X] != VSUM_F32 || !vsum_is_f32_or_half(task_.result.dtype) ||
+        !vsum_is_dense(&layout_) || (terms < kLeastBoundedTerms && !context_.forced_blocks)) {
+      return false;
+    }
+    mode_ = Mode::kTiles;
+    kernel_ = tiled_moments_kernel();
+    certify_.ends.body = terms;
+    const unsigned blocks =
+        context_.grid(kernel_.function, VarianceTiles(layout_.data[VSUM_X], terms),
+                      bounded_kib_per_sm(context_.card));
+    sharing_ = {{0, kThreadBits, kLaneBits}, 1, blocks, 1};
+    return true;
   }
 
   // These kernels are few, and have no short modes.

@@ -21,11 +21,12 @@ enum class Mode {
   // The short modes are for a few terms in one dimension. A thread has them all, and needs no team.
   kShortColumns,
   kShortScalars,  // for several outputs at once, as one would not keep memory busy
-  kPackedRows     // packed.cuh has a kernel of its own for these
+  kPackedRows,    // packed.cuh has a kernel of its own for these
+  kTiles          // and moments.cu one for a whole variance
 };
 
-constexpr const char *kModeNames[] = {"rows",          "columns",       "scalars",
-                                      "short_columns", "short_scalars", "packed_rows"};
+constexpr const char *kModeNames[] = {"rows",          "columns",     "scalars", "short_columns",
+                                      "short_scalars", "packed_rows", "tiles"};
 
 constexpr bool is_short(Mode mode) {
   return mode == Mode::kShortColumns || mode == Mode::kShortScalars;

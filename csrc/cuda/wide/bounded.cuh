@@ -5,9 +5,7 @@
 
 #include "cuda/finish/sink.cuh"
 #include "cuda/groups/join.cuh"
-#include "cuda/groups/slot.cuh"
-#include "cuda/join/queue.cuh"
-#include "cuda/sources/paired.cuh"
+#include "cuda/groups/tiles.cuh"
 
 namespace vsum {
 
@@ -35,33 +33,11 @@ __global__ void __launch_bounds__(kThreads,
                                   Source::Loaded::kTileBytes > 16384 ? 2 : kMostBlocksPerSm)
     bounded_kernel(const __grid_constant__ Source source, unsigned tiles, BlockBounds bounds,
                    Workspace *workspace) {
-  using Loaded = typename Source::Loaded;
-  constexpr int kOperands = kOperandsOf<Loaded>;
-  __shared__ unsigned mailbox[2];
-  unsigned tile = blockIdx.x;
-  Loaded batch = source.load(tile);
-  let_next_kernel_start();
-  TileQueue queue(workspace, mailbox, tiles);
   Adder adders[1] = {};
-
-  // Add each tile while the next one loads.
-#pragma unroll 1
-  for (unsigned turn = 0; tile < tiles; ++turn) {
-    const auto x = operand_of(batch, 0), y = operand_of(batch, 1);
-    tile = queue.next(static_cast<int>(turn % 2));
-    batch = tile < tiles ? source.load(tile) : Loaded{};
-    if (tile < tiles) queue.draw(tile);
-    using Half = decltype(x);
-    Slot<Typed<typename Half::Type>, kOperands, Half::kVectors, 1, Half::kPerVector, 1> slot;
-#pragma unroll
-    for (int i = 0; i < Half::kVectors; ++i) {
-      slot.loads[i][0][0] = x.vectors[i];
-      slot.loads[i][0][kOperands - 1] = y.vectors[i];
-    }
-    add_slot(Term<kTerm>{}, slot, Half::kVectors, true, adders);
-    if (__builtin_expect(x.loose || y.loose, 0))
-      add_term(Term<kTerm>{}, adders[0].plain(), x.loose_value(), y.loose_value());
-  }
+  read_tiles(
+      source, tiles, workspace,
+      [&](const auto &slot, int steps) { add_slot(Term<kTerm>{}, slot, steps, true, adders); },
+      [&](auto x, auto y) { add_term(Term<kTerm>{}, adders[0].plain(), x, y); });
   const IntervalSum sum = join_block(adders[0].finished());
   if (threadIdx.x == 0) bounds.sums[blockIdx.x] = sum;
 }

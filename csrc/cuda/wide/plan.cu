@@ -41,8 +41,7 @@ struct Wide {
         if (bounds_first)
           add_bounded<kTerm, IntervalSum>(
               make(Loads<kBoundedLoads>{}),
-              kLoads > 2 ? kBusyKibPerSm
-                         : context.card.kib_per_sm * kBoundedPercentOfKib / 1600 * 16);
+              kLoads > 2 ? kBusyKibPerSm : bounded_kib_per_sm(context.card));
       }
     }
     const auto source = make(Loads<kLoads>{});
