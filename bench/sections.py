@@ -248,7 +248,8 @@ def _scatter(full: Size, rng: Random) -> Iterator[Case]:
     both, rows, scalars = ["index_add_", "scatter_add_"], full(fp32, -1, 128), full(fp32)
     for function in both:
         case, kind = partial(_scatter_case, function), f"wide rows, {function}"
-        yield from (case(rows, kind, spread) for spread in ("uniform", "sorted", "Zipf"))
+        yield replace(case(rows, kind), label=f"{function} of rows of 128")
+        yield from (case(rows, kind, spread) for spread in ("sorted", "Zipf"))
         yield replace(case(rows, kind), values="ReLU")
         yield case(full(fp32, -1, 100), kind)
         yield case(rows, "pooling", "sorted", number=64)
@@ -291,7 +292,8 @@ def _scatter_cpu(full: Size, rng: Random) -> Iterator[Case]:
 def _variances(full: Size) -> Iterator[Case]:
     rows, columns, images = (-1, 4096), (4096, -1), (-1, 64, 56, 56)
     for values in "normal", "large mean":
-        yield Var(full(fp32), None, values, kind="whole variances")
+        label = "variance, fp32" if values == "normal" else None
+        yield Var(full(fp32), None, values, kind="whole variances", label=label)
         yield Var(full(bf16), None, values, kind="whole bf16 variances")
         yield Var(full(fp64), None, values, kind="whole fp64 variances")
         yield Std(full(fp32, *rows), 1, values, kind="deviations of long rows")
@@ -329,7 +331,7 @@ def _selections(full: Size) -> Iterator[Case]:
     for mask, dim in product(["random", "whole rows", "whole columns"], [None, 1, 0]):
         yield Mean(rows, dim, mask=mask, kind="masked means")
     yield from (Mean(rows, dim, mask="padding", kind="masked means") for dim in (None, 1))
-    yield Mean(full(bf16, -1, 4096), mask="random", kind="masked means")
+    yield Mean(full(bf16, -1, 4096), mask="random", kind="masked means", label="masked mean, bf16")
     yield Mean(full(fp32, -1, 128, 768), 1, mask="whole rows", kind="masked means")  # of tokens
     yield from (f(rows, 1, mask="random", kind="other selections") for f in (Sum, Norm, Var))
 
