@@ -53,9 +53,14 @@ __device__ __forceinline__ void store_relaxed(unsigned long long *address, uint6
 
 // In each half, the greater magnitude of two 16-bit floats, with any sign. It may overlook a NaN.
 __device__ __forceinline__ uint32_t greater_halves(uint32_t a, uint32_t b) {
-#if __CUDA_ARCH__ >= 860
+#if __CUDA_ARCH__ >= 900
   // The bits of fp16 values sort as those of bf16 values do.
   asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#elif __CUDA_ARCH__ >= 800
+  asm("{.reg .b32 a, b; abs.bf16x2 a, %0; abs.bf16x2 b, %1; max.bf16x2 %0, a, b;}"
+      : "+r"(a)
+      : "r"(b));
   return a;
 #else
   return __vmaxu2(a & 0x7fff7fff, b & 0x7fff7fff);
@@ -275,11 +280,6 @@ enum {
   VSUM_TOP_LIMB = VSUM_LIMBS - 1,
   VSUM_WORDS = VSUM_LIMBS + VSUM_FLAGS
 };
-
-/* Limb k counts multiples of 2 to this power. */
-VSUM_INLINE int vsum_limb_exponent(int k) {
-  return VSUM_LIMB_BITS * k + VSUM_UNIT_EXPONENT;
-}
 
 /* The part of value * 2^shift that belongs in limb 0, for shift in (-64, 32). A value spans up to
  * three limbs; the highest of them takes the sign. The part is below 2^32 in magnitude. */

@@ -35,6 +35,11 @@ VSUM_INLINE vsum_total vsum_total_at(const void *words, vsum_dtype dtype) {
   return total;
 }
 
+/* Limb k counts multiples of 2 to this power. */
+VSUM_INLINE int vsum_limb_exponent(int k) {
+  return VSUM_LIMB_BITS * k + VSUM_UNIT_EXPONENT;
+}
+
 VSUM_INLINE int64_t *vsum_word(vsum_total total, int i) {
   return total.words + i * total.stride;
 }

@@ -39,11 +39,6 @@ enum {
   VSUM_WORDS = VSUM_LIMBS + VSUM_FLAGS
 };
 
-/* Limb k counts multiples of 2 to this power. */
-VSUM_INLINE int vsum_limb_exponent(int k) {
-  return VSUM_LIMB_BITS * k + VSUM_UNIT_EXPONENT;
-}
-
 /* The part of value * 2^shift that belongs in limb 0, for shift in (-64, 32). A value spans up to
  * three limbs; the highest of them takes the sign. The part is below 2^32 in magnitude. */
 VSUM_INLINE int64_t vsum_limb_part(int64_t value, int shift) {

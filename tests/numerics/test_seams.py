@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 
+import vsum
 from tests.support.tensors import (
     INPUT_TYPES,
     assert_exact,
@@ -133,3 +134,10 @@ def test_more_elements_than_32_bits_count(device):
     assert op_sum(torch.ones(512, device=device).expand(2**22 + 1, 512)).item() == 2147484160
     if device == "cuda":
         assert op_sum(torch.ones(2**31 + 512, device=device)).item() == 2147484160
+
+
+def test_a_variance_just_above_a_tie_with_no_small_element(engine):
+    """The tie is 1 + 17 * 2^-24. Only the last bits of the values near 1/16 put it above that."""
+    sizes = [1.0] * (2**13 - 6) + [2, 0, 1 + 2**-6, 1 - 2**-6, 2**-4 + 2**-27, 2**-4 - 2**-27]
+    x = torch.tensor([sign * size for size in sizes for sign in (1, -1)], device=engine)
+    assert vsum.var(x, correction=0).item() == 1 + 18 * 2**-24
