@@ -7,9 +7,8 @@ void vsum_add_exactly(const vsum_scatter_plan *plan, vsum_scattered_terms terms,
   const vsum_dtype dtype = plan->job->dtype;
   if (dtype != VSUM_F64 && !vsum_is_f32_or_half(dtype)) __builtin_unreachable();
   const int64_t size = plan->size, length = VSUM_CHUNK;
-  vsum_plan adding; /* of which a total needs only the loops and the trace */
-  adding.loops = plan->loops;
-  adding.trace = (vsum_trace){.engine = VSUM_ENGINE_EXACT, .term = VSUM_TERM_VALUE};
+  vsum_plan adding = {.loops = plan->loops,
+                      .trace = {.engine = VSUM_ENGINE_EXACT, .term = VSUM_TERM_VALUE}};
   vsum_whole_layout(&(vsum_tensor){chunk, dtype, 0, 1, &length, NULL}, &adding.layout);
 
   const vsum_dtype total_type = vsum_total_for(VSUM_TERM_VALUE, dtype == VSUM_F64);
