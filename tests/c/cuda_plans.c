@@ -200,6 +200,7 @@ static const call calls[] = {
 /* Their correction is 0, so many of those of few bits are ties. */
 static const call variances[] = {
     {VSUM_VAR, VSUM_F32, 0, 1024, 0, "launches=2 term=moments adds_in=interval", {0}},
+    {VSUM_VAR, VSUM_F32, 64, 1024, 0, "launches=2 term=moments reads=rows adds_in=interval", {0}},
     {VSUM_VAR, VSUM_F32, 0, 32, 1, "reads=rows", {0}},
     {VSUM_STD, VSUM_F32, 0, 4001, 1, "reads=rows", {.mask = FULL_MASK}},
     {VSUM_VAR, VSUM_BF16, 0, 256, 2, "reads=columns", {0}},
