@@ -30,12 +30,13 @@ std::string full_name(const Row &row) {
   return c10::str(row.name, *row.overload ? "." : "", row.overload);
 }
 
-c10::OperatorHandle operator_of(const Row &row) {
+std::pair<c10::OperatorHandle, c10::KernelFunction> operator_and_kernel(const Row &row) {
   const auto op = c10::Dispatcher::singleton().findSchema({row.name, row.overload});
-  TORCH_CHECK(op && row.kernel, "vsum: the switch cannot go on, because this torch's ",
-              full_name(row), " is missing or has new arguments; upgrade vsum, or call its own ",
-              "functions, such as vsum.sum");
-  return *op;
+  if (op && row.kernel) return {*op, *row.kernel};
+  C10_THROW_ERROR(Error,
+                  c10::str("vsum: the switch cannot go on, because this torch's ", full_name(row),
+                           " is missing or has new arguments; upgrade vsum, or call its own ",
+                           "functions, such as vsum.sum"));
 }
 
 // An old record is never freed, since a call may be using it. So it is kept while it holds true.
@@ -55,9 +56,8 @@ std::vector<c10::RegistrationHandleRAII> register_table(bool on_cuda) {
   const c10::WarningUtils::WarningHandlerGuard quiet(&no_warnings);
   std::vector<c10::RegistrationHandleRAII> handles;
   for (const Row &row : table()) {
-    if (!row.displaced || !row.kernel) continue;
-    const c10::KernelFunction kernel = *row.kernel;
-    const c10::OperatorHandle op = operator_of(row);
+    if (!row.displaced) continue;
+    const auto [op, kernel] = operator_and_kernel(row);
     const std::string registrations = op.dumpState();
     for (int cuda = 0; cuda <= on_cuda; ++cuda) {
       const c10::DispatchKey key = cuda ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU;
