@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.support.tensors import workers
 from vsum._loader import library
 
 # Seeded and quick. HYPOTHESIS_PROFILE=long draws fresh examples, and many more.
@@ -72,10 +73,9 @@ def engine(request):
     """Each CPU path and each form of the fp32 kernel, as the device to put tensors on."""
     if request.param.startswith("cuda"):
         loads, fp64 = CUDA_ENGINES[request.param]
-        library.vsum_private_cuda_force_shape(0, loads)
         library.vsum_private_cuda_force_fp64(fp64)
-        yield "cuda"
-        library.vsum_private_cuda_force_shape(0, 0)
+        with workers("cuda", 0, loads):
+            yield "cuda"
         library.vsum_private_cuda_force_fp64(0)
     elif library.vsum_private_cpu_use_path(request.param.encode()):
         yield "cpu"

@@ -51,8 +51,9 @@ static void check_plan(shape s, const char *words) {
 static void test_plans(void) {
   check_plan((shape){VSUM_F32, 25600, 409600, 128}, "kernel=gather reads=vectors");
   check_plan((shape){VSUM_F32, 25600, 409600, 101}, "kernel=gather reads=elements");
-  check_plan((shape){VSUM_F32, 100, 100, 128}, "launches=2\n");
-  check_plan((shape){VSUM_F32, 100, 5000, 128}, "launches=6\n");
+  check_plan((shape){VSUM_F32, 10, 100, 16}, "method=scan scratch=0 launches=1\n");
+  check_plan((shape){VSUM_F32, 2000, 2000, 8192}, "launches=3\n");
+  check_plan((shape){VSUM_F32, 100, 50000, 128}, "launches=6\n");
   check_plan((shape){VSUM_F32, 100, 0, 128}, "launches=0\n");
   check_plan((shape){VSUM_F32, 1000, 1 << 26, 1}, "method=cells");
   check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 1}, "method=bounds");
@@ -60,7 +61,7 @@ static void test_plans(void) {
   check_plan((shape){VSUM_F32, 1 << 26, 1 << 22, 1}, "method=rows");
 }
 
-/* docs/exactness.md states the small allowance. */
+/* docs/exactness.md states the small allowance, and the exception for 64-bit counts. */
 static void test_scratch_is_no_larger_than_the_tensors(void) {
   const int64_t widths[] = {1, 2, 4, 5, 8, 1000};
   for (int i = 0; i < 4000; ++i) {
@@ -77,7 +78,8 @@ static void test_scratch_is_no_larger_than_the_tensors(void) {
                                          &size) == VSUM_OK);
     const int64_t tensors =
         (s.sources + 2 * s.targets) * s.width * facts[s.dtype].size + s.sources * facts[index].size;
-    CHECK((int64_t)size <= tensors + s.targets / 128 + 128);
+    const bool wide = s.sources * s.width > UINT32_MAX && s.width < 8;
+    CHECK((int64_t)size <= (tensors << wide) + s.targets / 128 + 128);
   }
 }
 
@@ -219,23 +221,40 @@ static void test_keys_in_cells(void) {
   free(index);
 }
 
+/* Rows on both sides of a tile. Those of one target fill the queue to just where it must be
+ * emptied, or past that. The last strip and the last slice are ragged. */
+static void test_scans(void) {
+  const shape shapes[] = {{0, 1, 1, 1},     {0, 3, 2048, 3},   {0, 131, 2049, 1},
+                          {0, 37, 100, 13}, {0, 1500, 700, 1}, {0, 2, 6200, 1}};
+  int64_t *index = allocate(6200 * sizeof *index);
+  for (int i = 0; i < 4 * 6; ++i) {
+    shape s = shapes[i % 6];
+    s.dtype = floats[i / 6];
+    for (int64_t j = 0; j < s.sources; ++j)
+      index[j] =
+          s.targets == 2 ? j >= 1024 + i / 12 && j < 2048 : s.targets - 1 - below(s.targets) / 2;
+    check_plan(s, "method=scan");
+    for (data kind = ON_TIES; kind <= NOT_FINITE; ++kind) CHECK(run_case(s, index, kind) == 0);
+  }
+  free(index);
+}
+
 #ifndef CUDART_VERSION
 /* On an emulated card, a failed assertion ends the process. On a real one it would end the context,
  * which a child process cannot share, so the Python tests try that. */
-static void test_bad_indices(void) {
-  enum { SOURCES = 9000, MOST_WIDTH = 8 };
-  static int64_t index[SOURCES];
-  static float x[7000], source[SOURCES * MOST_WIDTH];
-  const shape shapes[] = {
-      {VSUM_F32, 10, SOURCES, 8}, {VSUM_F32, 10, SOURCES, 1}, {VSUM_F32, 7000, SOURCES, 1}};
-  for (int i = 0; i < 3 * 3; ++i) {
-    const int64_t bad[] = {-1, shapes[i / 3].targets, INT64_C(1) << 32};
-    index[SOURCES - 1] = bad[i % 3];
+static void check_bad_indices(shape s, const char *method) {
+  enum { MOST_SOURCES = 9000, MOST_WIDTH = 8 };
+  static float x[7000], source[MOST_SOURCES * MOST_WIDTH];
+  const int64_t bad[] = {-1, s.targets, INT64_C(1) << 32};
+  check_plan(s, method);
+  for (int i = 0; i < 3; ++i) {
+    int64_t index[MOST_SOURCES] = {0};
+    index[s.sources - 1] = bad[i];
     const pid_t child = fork();
     if (child == 0) {
       described d;
       close(STDERR_FILENO);
-      _exit(scatter_add(describe(&d, shapes[i / 3], VSUM_I64, x, index, source)));
+      _exit(scatter_add(describe(&d, s, VSUM_I64, x, index, source)));
     }
     int status = 0;
     CHECK(waitpid(child, &status, 0) == child);
@@ -247,11 +266,18 @@ static void test_bad_indices(void) {
 void test_cuda_scatter(void) {
   vsum_private_cuda_force_shape(0, 0);
   test_plans();
+  test_scans();
+#ifndef CUDART_VERSION
+  check_bad_indices((shape){VSUM_F32, 10, 3000, 2}, "method=scan");
+#endif
+  vsum_private_cuda_force_shape(0, 2); /* which rules out a scan */
   test_scratch_is_no_larger_than_the_tensors();
   test_lengths_of_groups();
   test_the_longest_groups();
   test_keys_in_cells();
 #ifndef CUDART_VERSION
-  test_bad_indices();
+  check_bad_indices((shape){VSUM_F32, 10, 9000, 8}, "method=rows");
+  check_bad_indices((shape){VSUM_F32, 10, 9000, 1}, "method=cells");
+  check_bad_indices((shape){VSUM_F32, 7000, 9000, 1}, "method=bounds");
 #endif
 }

@@ -138,6 +138,9 @@ inline double __dmul_rn(double x, double y) {
 inline double __fma_rn(double x, double y, double z) {
   return std::fma(x, y, z);
 }
+inline int __popc(unsigned bits) {
+  return __builtin_popcount(bits);
+}
 inline int __ffs(int bits) {
   return __builtin_ffs(bits);
 }

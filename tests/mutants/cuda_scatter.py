@@ -3,7 +3,7 @@
 MAPS, MAKE_MAPS = "cuda/scatter/maps.cuh", "cuda/scatter/make_maps.cuh"
 SUMS, GROUPING = "cuda/scatter/sums.cuh", "cuda/scatter/grouping.cuh"
 GATHER, SCALARS = "cuda/scatter/gather.cuh", "cuda/scatter/scalars.cuh"
-PLAN = "cuda/scatter/plan.cu"
+PLAN, CELLS, SCAN = "cuda/scatter/plan.cu", "cuda/scatter/cells.cuh", "cuda/scatter/scan.cuh"
 
 # name: (file, right, wrong)
 # The C suite alone must notice these.
@@ -24,7 +24,13 @@ CUDA_SCATTER = {
     "scatter: end of a piece": (GATHER, "min(begin + length,", "min(begin + length - 1,"),
     "scatter: a joint's doubts": (GATHER, "doubts() |= 1U << e", "doubts() = 1U << e"),
     "scatter: term of -0.0": (SCALARS, "(words[i]) + 0.0;", "(words[i]) * 1.0;"),
-    "scatter: named cells": (SCALARS, "mine.mark(kNamedMark);", "mine.mark(0);"),
+    "scatter: limbs that a term reaches": (CELLS, "mark(3U <<", "mark(1U <<"),
+    "scatter: flags of cells": (CELLS, "marks % (1U << VSUM_FLAGS)", "marks % 1"),
+    "scatter: cells in doubt": (CELLS, "(!certain ||", "((!certain && bits == 1) ||"),
+    "scatter: copy of cells": (CELLS, "!marks && !outputs.copies", "!marks"),
+    "scatter: end of a scan": (SCAN, "in_slice && first + i * kThreads <", "in_slice && first <"),
+    "scatter: emptied queue": (SCAN, "added += count;", "added += 0;"),
+    "scatter: index of a scan": (SCAN, "named[i] < scan_.targets", "named[i] <= scan_.targets"),
     "scatter: marks of copies": (SCALARS, "marks |= own[", "marks = own["),
     "scatter: memory for scalars": (PLAN, "      if (scratch_ <= allowed) return;", "return;"),
 }

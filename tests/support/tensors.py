@@ -66,10 +66,14 @@ def mixed_tensors(count, device):
     ]
 
 
+_forced_shapes = [(0, 0)]
+
+
 @contextlib.contextmanager
 def workers(device, count, loads=0):
     """Splits the work over this many CPU threads or CUDA blocks."""
     threads = torch.get_num_threads()
+    _forced_shapes.append((count, loads) if device == "cuda" else _forced_shapes[-1])
     try:
         if device == "cuda":
             library.vsum_private_cuda_force_shape(count, loads)
@@ -78,7 +82,8 @@ def workers(device, count, loads=0):
         yield
     finally:
         torch.set_num_threads(threads)
-        library.vsum_private_cuda_force_shape(0, 0)
+        _forced_shapes.pop()
+        library.vsum_private_cuda_force_shape(*_forced_shapes[-1])
 
 
 @contextlib.contextmanager

@@ -66,17 +66,17 @@ def test_no_index_is_in_the_range_of_an_empty_x(device, form):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("width", "bad"), [(128, 2**40), (1, -1)])
-def test_a_bad_index_on_cuda(width, bad):
+@pytest.mark.parametrize(("rows", "width", "bad"), [(10**5, 128, 2**40), (10**6, 1, -1), (8, 5, 3)])
+def test_a_bad_index_on_cuda(rows, width, bad):
     program = """
 import sys, torch, vsum
-width, bad = map(int, sys.argv[1:])
-index = torch.tensor([0, 1, bad, 2] * 500, device="cuda")
-x, source = torch.zeros(3, width, device="cuda"), torch.ones(2000, width, device="cuda")
+rows, width, bad = map(int, sys.argv[1:])
+index = torch.tensor([0, 1, bad, 2] * (rows // 4), device="cuda")
+x, source = torch.zeros(3, width, device="cuda"), torch.ones(rows, width, device="cuda")
 vsum.index_add_(x, 0, index, source)
 torch.cuda.synchronize()
 """
-    done = python("-c", program, width, bad, check=False)
+    done = python("-c", program, rows, width, bad, check=False)
     assert done.returncode
     assert "device-side assert" in done.stderr
     assert "illegal memory access" not in done.stderr

@@ -171,7 +171,7 @@ struct Vectors {
 };
 
 // A thread's sums: one for each element of a vector.
-template <class Type, vsum_dtype kDtype>
+template <class Type>
 class ColumnSums {
  public:
   __device__ __forceinline__ void add(uint4 vector) {
@@ -208,7 +208,7 @@ class ColumnSums {
 
   // Sets the results, or returns false if any fails the quick test.
   __device__ __forceinline__ bool certify_quickly(uint4 *vector) const {
-    const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, kDtype, 0}, 1);
+    const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, Type::kDtype, 0}, 1);
     typename Type::Element results[Type::kPerVector];
     bool certain = true;
 #pragma unroll
@@ -234,10 +234,10 @@ class ColumnSums {
   }
 
  private:
-  std::conditional_t<kDtype == VSUM_F64, BoundsSum, IntervalSum> sums_[Type::kPerVector] = {};
+  std::conditional_t<Type::kDtype == VSUM_F64, BoundsSum, IntervalSum> sums_[Type::kPerVector] = {};
 };
 
-template <class Type, vsum_dtype kDtype, bool kAligned>
+template <class Type, bool kAligned>
 __device__ __forceinline__ void gather_column(const Gather &gather, uint64_t unit,
                                               uint64_t column) {
   using Unit = typename Vectors<Type, kAligned>::Unit;
@@ -261,7 +261,7 @@ __device__ __forceinline__ void gather_column(const Gather &gather, uint64_t uni
   if (is_key) vector = vectors.load(x, steps[Outputs::kX], [](const Unit *from) { return *from; });
   if (!named) return vectors.store(out, steps[Outputs::kOut], vector);
 
-  ColumnSums<Type, kDtype> sums;
+  ColumnSums<Type> sums;
   const auto load = [&](uint64_t offset) {
     // A whole vector is not read again, but an element's neighbours are.
     return vectors.load(source + offset * kBytes, steps[Outputs::kSource],
@@ -286,7 +286,7 @@ __device__ __forceinline__ void gather_column(const Gather &gather, uint64_t uni
   }
 }
 
-template <class Type, vsum_dtype kDtype, bool kAligned>
+template <class Type, bool kAligned>
 __global__ void __launch_bounds__(kThreads, Type::kPerVector == 8 ? 3 : 4)
     gather_kernel(const __grid_constant__ Gather gather) {
   wait_for_last_kernel();
@@ -296,7 +296,7 @@ __global__ void __launch_bounds__(kThreads, Type::kPerVector == 8 ? 3 : 4)
        thread += threads_in_grid()) {
     const Offsets at = gather.threads.locate<3>(gather.outputs.axes, thread);
     if (thread < gather.threads.slots)
-      gather_column<Type, kDtype, kAligned>(gather, at.of[Gather::kUnit], at.of[Gather::kColumn]);
+      gather_column<Type, kAligned>(gather, at.of[Gather::kUnit], at.of[Gather::kColumn]);
     __syncwarp();  // or lanes that took a slow path would stay apart from the others
   }
 }

@@ -120,20 +120,25 @@ inline void map_sources(const vsum_scatter_job &job, const KeyDims &dims, int un
   sources->walk = make_walk(rows, &sources->axes);
 }
 
+// Sets what does not depend on the method.
+inline void describe(const vsum_scatter_job &job, Outputs *outputs) {
+  outputs->x = job.x;
+  outputs->out = job.out;
+  outputs->dtype = job.dtype;
+  outputs->total = vsum_total_for(VSUM_TERM_VALUE, job.dtype == VSUM_F64);
+  outputs->test = vsum_test_for({VSUM_ENDING_NONE, job.dtype, 0}, 1);
+  outputs->copies = !job.in_place;
+  outputs->axes.count = 0;
+}
+
 // With `scalars`, the row's dimensions count as the batch's, so that every element has a key.
 inline void make_maps(const vsum_scatter_job &job, bool scalars, Sources *sources,
                       Outputs *outputs) {
   static constexpr vsum_scatter_dims kOneElement = {1, 1, {{1, {}}}};
   int per_vector = 1;
   with_type(job.dtype, [&](auto type) { per_vector = decltype(type)::kPerVector; });
-  outputs->x = job.x;
-  outputs->out = job.out;
-  outputs->dtype = job.dtype;
-  outputs->total = vsum_total_for(VSUM_TERM_VALUE, job.dtype == VSUM_F64);
-  outputs->test = vsum_test_for({VSUM_ENDING_NONE, job.dtype, 0}, 1);
+  describe(job, outputs);
   outputs->unit = !scalars && has_aligned_rows(job, per_vector) ? per_vector : 1;
-  outputs->copies = !job.in_place;
-  outputs->axes.count = 0;
   KeyDims dims(job);
   dims.add(job.batch);
   if (scalars) dims.add(job.row);

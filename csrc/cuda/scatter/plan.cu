@@ -1,6 +1,7 @@
 // Chooses a scatter sum's method, lays out its scratch memory, and lists its launches.
 //
 //   method   serves                     launches
+//   scan     little data                scan
 //   rows     anything                   clear, count, claim, place, gather, redo
 //   cells    scalars, to few keys       clear, add, finish
 //   bounds   scalars, to many keys      clear, add, finish; then those of rows, for keys in doubt
@@ -13,7 +14,7 @@
 #include <cstdio>
 
 #include "cuda/scatter/gather.cuh"
-#include "cuda/scatter/make_maps.cuh"
+#include "cuda/scatter/plan_scan.cuh"
 #include "cuda/scatter/scalars.cuh"
 
 namespace vsum::scatter {
@@ -27,7 +28,7 @@ constexpr int kFewRowsPerKey = 4;
 constexpr int kMostBlocksInWave = 8;     // for each SM
 constexpr int kMostTilesInOneBlock = 6;  // that are counted, claimed and placed
 
-enum class Method { kRows, kCells, kBounds };
+enum class Method { kRows, kCells, kBounds, kScan };
 
 int64_t slots_of(const Walk &walk) {
   return static_cast<int64_t>(walk.slots);
@@ -38,6 +39,7 @@ class Plan {
   Plan(const Context &context, const vsum_scatter_job &job, void *scratch)
       : context_(context), job_(job), memory_(reinterpret_cast<uintptr_t>(scratch)) {
     if (!job.targets || (!job.sources && job.in_place)) return;
+    if (plan_scan()) return;
     const int64_t size = vsum_format_of(job.dtype).size,
                   index_size = vsum_format_of(job.index_dtype).size;
     const int64_t outputs = job.batch.count * job.targets * job.row.count;
@@ -68,7 +70,7 @@ class Plan {
   }
 
   void print(char *text, size_t size) const {
-    const char *const methods[] = {"rows", "cells", "bounds"};
+    const char *const methods[] = {"rows", "cells", "bounds", "scan"};
     size_t used = std::snprintf(text, size, "engine=scatter method=%s scratch=%zu launches=%d\n",
                                 methods[static_cast<int>(method_)], scratch_, count_);
     for (int i = 0; i < count_ && used < size; ++i) {
@@ -88,9 +90,23 @@ class Plan {
     return slots_of(gather_.outputs.keys);
   }
 
+  // Tests force a shape to reach the other methods with little data.
+  bool plan_scan() {
+    if (context_.forced_blocks || context_.forced_loads) return false;
+    with_type(job_.dtype, [&](auto type) {
+      constexpr auto kKernel = scan_kernel<decltype(type)>;
+      const int64_t blocks = choose_scan(job_, one_wave(kKernel, INT32_MAX), &scan_);
+      if (!blocks) return;
+      start(Method::kScan);
+      map_scan(job_, &scan_);
+      add<kKernel, &Plan::scan_>("scan", blocks, job_.batch.count);
+    });
+    return count_;
+  }
+
   bool plan_cells() {
     const int64_t keys = key_count();
-    const int words = vsum_format_of(gather_.outputs.total).limbs + 1, places = kCells / words;
+    const int words = marked_words(gather_.outputs.total), places = kCells / words;
     const int64_t slices = divide_up(keys, places);
     if (slices > kMostSlices) return false;
     start(Method::kCells);
@@ -98,9 +114,10 @@ class Plan {
     scalars_.copy_bits = std::min(bits_for(places / scalars_.slice + 1) - 1, kLaneBits);
     scalars_.words = take<uint64_t>(keys * words);
     plan_clear<&Plan::clear_scalars_>({scalars_.words, static_cast<uint64_t>(keys * words), 0});
-    with_type(job_.dtype,
-              [&](auto type) { plan_adding<add_to_cells_kernel<decltype(type)>>(slices); });
-    plan_finishing<finish_cells_kernel>();
+    with_type(job_.dtype, [&](auto type) {
+      plan_adding<add_to_cells_kernel<decltype(type)>>(slices);
+      plan_finishing<finish_cells_kernel<decltype(type)>>();
+    });
     return true;
   }
 
@@ -175,19 +192,16 @@ class Plan {
         (keys + pieces) * columns, 2, {{columns, {0, 1}}, {keys + pieces, {1, 0}}}};
     if (keys_first) std::swap(threads.dims[0], threads.dims[1]);
     gather_.threads = make_walk(threads, &outputs.axes);
-    if (job_.dtype == VSUM_F64) plan_gather_of<F64, VSUM_F64>();
-    if (job_.dtype == VSUM_F32) plan_gather_of<F32, VSUM_F32>();
-    if (job_.dtype == VSUM_BF16) plan_gather_of<BF16, VSUM_BF16>();
-    if (job_.dtype == VSUM_F16) plan_gather_of<F16, VSUM_F16>();
+    with_type(job_.dtype, [&](auto type) { plan_gather_of<decltype(type)>(); });
     if (pieces)
       add<redo_kernel, &Plan::gather_>(
           "redo", one_wave(redo_kernel, divide_up(pieces * columns, kThreads)));
   }
 
-  template <class Type, vsum_dtype kDtype>
+  template <class Type>
   void plan_gather_of() {
-    constexpr auto kAligned = gather_kernel<Type, kDtype, true>;
-    constexpr auto kUnaligned = gather_kernel<Type, kDtype, false>;
+    constexpr auto kAligned = gather_kernel<Type, true>;
+    constexpr auto kUnaligned = gather_kernel<Type, false>;
     // Groups differ in length, so it is best that the card deals out a block for each 256 threads.
     // One wave of blocks that loop is quicker if each has little to do, or usually nothing.
     const int64_t blocks = divide_up(slots_of(gather_.threads), kThreads);
@@ -218,8 +232,8 @@ class Plan {
     add<kKernel, &Plan::scalars_>("finish", divide_up(key_count(), kThreads));
   }
 
-  // Adds a launch whose arguments are these members. Every kernel loops until its work is done, so
-  // any number of blocks will do.
+  // Adds a launch whose arguments are these members. Every kernel but the scan loops until its work
+  // is done, so any number of blocks will do.
   template <auto kKernel, auto... kArguments>
   void add(const char *name, int64_t blocks, int64_t slices = 1) {
     const int64_t most = context_.forced_blocks ? context_.forced_blocks : INT32_MAX;
@@ -270,6 +284,7 @@ class Plan {
   int count_ = 0;
   Call calls_[9];
   // The kernels' arguments.
+  Scan scan_;
   Sources sources_;
   Grouping grouping_;
   Gather gather_;

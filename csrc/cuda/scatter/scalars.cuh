@@ -3,17 +3,14 @@
 // and otherwise to bounds in global memory. Keys have 32 bits here, to save registers.
 #pragma once
 
-#include "cuda/join/cells.cuh"
-#include "cuda/scatter/sums.cuh"
+#include "cuda/scatter/cells.cuh"
 
 namespace vsum::scatter {
 
 constexpr int kScalarsAtOnce = 8;
-constexpr int kCells = 12288;  // 48 KiB, the most that every card grants without an opt-in
 
 struct Scalars {
-  // A word of every key, then the next word of every key: AtomicBounds, or limbs and then *marks*.
-  // Marks have a bit for each flag of a total, and one that says that an index named the key.
+  // A word of every key, then the next word of every key: AtomicBounds, or limbs and then marks.
   uint64_t *words;
   Count *any_doubts;
   unsigned *doubts;      // a bit for each key
@@ -88,18 +85,6 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-constexpr unsigned kNamedMark = 1 << VSUM_FLAGS;
-
-// Cells whose flags are marks, which lets 1,024 keys of fp32 fit a block.
-struct MarkedCells : Cells {
-  __device__ __forceinline__ void mark(unsigned marks) const {
-    atomicOr(cells + limbs * stride, marks);
-  }
-  __device__ __forceinline__ void set_flag(int flag) const {
-    mark(1U << flag);
-  }
-};
-
 // The blocks at one blockIdx.y read all the terms, and add those of one slice of the keys.
 //
 // Cells are laid out by word, then key, then copy. A slice of 100 keys with 8 copies has 800 cells
@@ -109,13 +94,11 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
     add_to_cells_kernel(const __grid_constant__ Scalars scalars,
                         const __grid_constant__ Sources sources) {
   __shared__ uint32_t cells[kCells];
-  constexpr bool kDoubles = std::is_same_v<Type, F64>;
-  constexpr vsum_format kTotal = vsum_format_of(vsum_total_for(VSUM_TERM_VALUE, kDoubles));
+  using Marked = MarkedCells<Type>;
   const int thread = static_cast<int>(threadIdx.x), copies = 1 << scalars.copy_bits,
             row = scalars.slice * copies;
   const unsigned first = blockIdx.y * scalars.slice;
-  for (int i = thread; i < (kTotal.limbs + 1) * row; i += kThreads)
-    cells[i] = i < kTotal.limbs * row ? kEmptyCell : 0;
+  Marked::clear(cells, row);
   __syncthreads();
   wait_for_last_kernel();
   each_tile<Type>(sources, [&](const auto &keys, const auto &words) {
@@ -123,23 +106,19 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
     for (int i = 0; i < kScalarsAtOnce; ++i) {
       const unsigned place = keys[i] - first;  // kNoKey is past every slice
       if (place >= static_cast<unsigned>(scalars.slice)) continue;
-      const MarkedCells mine = {
-          {cells + place * copies + (thread & (copies - 1)), row, kTotal.first, kTotal.limbs}};
-      mine.mark(kNamedMark);
-      add_value<kDoubles ? F64::kPrecision : F32::kPrecision>(mine,
-                                                              decode(unpack_one<Type>(words[i])));
+      Marked(cells + place * copies + (thread & (copies - 1)), row).add_word(words[i]);
     }
   });
   __syncthreads();
   for (int place = thread; place < scalars.slice; place += kThreads) {
     const uint32_t *own = cells + place * copies;
     Count marks = 0;
-    for (int c = 0; c < copies; ++c) marks |= own[kTotal.limbs * row + c];
+    for (int c = 0; c < copies; ++c) marks |= own[Marked::kLimbs * row + c];
     if (!marks) continue;
     Count *total = reinterpret_cast<Count *>(scalars.words) + first + place;
-    atomicOr(total + kTotal.limbs * scalars.keys(), marks);
+    atomicOr(total + Marked::kLimbs * scalars.keys(), marks);
 #pragma unroll 1
-    for (int w = 0; w < kTotal.limbs; ++w) {
+    for (int w = 0; w < Marked::kLimbs; ++w) {
       const int64_t word = word_of_copies(own + w * row, copies);
       if (word) atomicAdd(total + w * scalars.keys(), word);
     }
@@ -147,22 +126,17 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<4>)
 }
 
 // A thread for each key.
+template <class Type>
 __global__ void __launch_bounds__(kThreads)
     finish_cells_kernel(const __grid_constant__ Scalars scalars) {
   const Outputs &outputs = scalars.outputs;
   wait_for_last_kernel();
   for (uint64_t key = thread_in_grid(); key < scalars.keys(); key += threads_in_grid()) {
-    const Output output = outputs.element(outputs.locate(key, 0), 0);
-    LocalTotal total(outputs);
-    const int limbs = total.total().limbs;
-#pragma unroll 6
-    for (int w = 0; w < limbs; ++w)
-      total.total().words[w] = static_cast<int64_t>(scalars.words[w * scalars.keys() + key]);
-    const uint64_t marks = scalars.words[limbs * scalars.keys() + key];
-    for (int flag = 0; flag < VSUM_FLAGS; ++flag) {
-      if (marks >> flag & 1) total.set_flag(flag);
-    }
-    marks ? total.finish(output) : outputs.leave_unchanged(output);
+    const auto word = [own = scalars.words + key, keys = scalars.keys()](int w) {
+      return static_cast<int64_t>(own[w * keys]);
+    };
+    finish_marked<Type>(outputs, outputs.element(outputs.locate(key, 0), 0),
+                        static_cast<unsigned>(word(MarkedCells<Type>::kLimbs)), word);
   }
 }
 
