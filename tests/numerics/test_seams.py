@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import vsum
+from tests.support.functions import assert_same_bits
 from tests.support.tensors import (
     INPUT_TYPES,
     assert_exact,
@@ -16,7 +17,7 @@ from tests.support.tensors import (
     op_sum,
     workers,
 )
-from vsum._oracle import bits, exact_total, round_total
+from vsum._oracle import bits, exact_total, expected, round_total
 
 RAGGED = [
     *range(70),
@@ -141,3 +142,17 @@ def test_a_variance_just_above_a_tie_with_no_small_element(engine):
     sizes = [1.0] * (2**13 - 6) + [2, 0, 1 + 2**-6, 1 - 2**-6, 2**-4 + 2**-27, 2**-4 - 2**-27]
     x = torch.tensor([sign * size for size in sizes for sign in (1, -1)], device=engine)
     assert vsum.var(x, correction=0).item() == 1 + 18 * 2**-24
+
+
+def test_variances_near_a_tie_whose_first_element_is_an_outlier(engine):
+    """The CPU rounds 15 equal distances from it alike, and the subtraction magnifies that error.
+
+    The variance is the distance squared over 16, and the outlier brings it within 2^-53 of a tie.
+    """
+    usual = 1.25 + torch.arange(2**20, dtype=torch.float64) * 2**-23
+    tie = (usual**2 * 2**23).floor().add(0.5) * 2**-23
+    outlier = (usual**2 - tie) / (usual + tie.sqrt())
+    chosen = (outlier.abs() < 2**-30).nonzero()[:500, 0]
+    x = noise(16 * 500 * 16).view(16, 500, 16)  # with many in doubt, it adds all more precisely
+    x[0, :, 0], x[1:, :, 0] = outlier[chosen], usual[chosen]
+    assert_same_bits(vsum.var(x.to(engine), 0)[:, 0], expected("var", x[:, :, 0], dim=0))
