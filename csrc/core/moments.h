@@ -30,9 +30,18 @@ VSUM_INLINE vsum_moments vsum_moments_at(const void *words, int stride, vsum_dty
   return moments;
 }
 
+/* Whether this may be word i of readable moments of the same type as `like`. */
+VSUM_INLINE bool vsum_is_readable_moment(int64_t word, int i, vsum_moments like) {
+  const int in_squares = i - (like.sum.limbs + VSUM_FLAGS);
+  if (in_squares == like.squares.limbs + VSUM_FLAGS) return word >= 0 && word <= VSUM_MAX_COUNT;
+  return in_squares < 0 ? vsum_is_readable_word(word, i, like.sum.limbs)
+                        : vsum_is_readable_word(word, in_squares, like.squares.limbs);
+}
+
 VSUM_INLINE bool vsum_are_readable(vsum_moments moments) {
+  const int last = moments.sum.limbs + moments.squares.limbs + 2 * VSUM_FLAGS;
   return vsum_is_readable(moments.sum) && vsum_is_readable(moments.squares) &&
-         *moments.count >= 0 && *moments.count <= VSUM_MAX_COUNT;
+         vsum_is_readable_moment(*moments.count, last, moments);
 }
 
 /* Makes every statistic NaN, for good. */
@@ -40,6 +49,10 @@ VSUM_INLINE void vsum_spoil_moments(vsum_moments moments) {
   vsum_set_special(moments.sum, VSUM_NAN_FLAG);
   vsum_set_special(moments.squares, VSUM_NAN_FLAG);
   *moments.count = VSUM_MAX_COUNT;
+}
+
+VSUM_INLINE void vsum_limit_count(vsum_moments moments) {
+  if (*moments.count > VSUM_MAX_COUNT) vsum_spoil_moments(moments);
 }
 
 /* Repeats each element |times| times, and negates it if `times` is negative. Repeats come with the
@@ -51,12 +64,18 @@ VSUM_INLINE void vsum_scale_moments(vsum_moments moments, int64_t times) {
   *moments.count *= repeats;
 }
 
+/* Makes normal the word-by-word sum of two readable moments. */
+VSUM_INLINE void vsum_carry_moments(vsum_moments moments) {
+  vsum_scale_moments(moments, 1);
+  vsum_limit_count(moments);
+}
+
 /* moments += other, as vsum_merge does. */
 VSUM_INLINE void vsum_merge_moments(vsum_moments moments, vsum_moments other) {
   vsum_merge(moments.sum, other.sum);
   vsum_merge(moments.squares, other.squares);
   *moments.count += *other.count;
-  if (*moments.count > VSUM_MAX_COUNT) vsum_spoil_moments(moments);
+  vsum_limit_count(moments);
 }
 
 /* Multiplies a finite total, and carries it. Its flags, which are zero, become three more limbs, so

@@ -28,6 +28,14 @@ VSUM_INLINE vsum_bounds vsum_scaled_deviations(vsum_bounds sum, vsum_bounds squa
   return centered;
 }
 
+/* Whether n terms are all equal, given that none has a magnitude above `most`. They are if their
+ * sum is n times that. This is for doubles, whose squares have too many bits for their bounds to
+ * meet. */
+VSUM_INLINE bool vsum_are_all_equal(vsum_bounds sum, double most, double n) {
+  vsum_bounds_add_product(&sum, -n, copysign(most, sum.center));
+  return vsum_add_down(sum.center, sum.low) == 0 && vsum_add_up(sum.center, sum.high) == 0;
+}
+
 /* Sets *bits to the variance of `count` finite terms, or to its root. Returns false if that is in
  * doubt. If each term stands for t, the variance is t (n squares - sum^2) / (n (t n - correction)).
  */

@@ -66,6 +66,7 @@ constexpr int kMostPartialsToJoin = 8192;  // by one block
 // The exact kernel. Clearing and gathering its cells is costly, so its threads take more slots.
 constexpr int kExactBlocksPerSm = 5, kCountedBlocksPerSm = 4;
 constexpr int kExactSlotsPerThread = 8;
+constexpr int kUnsplitStripBits = 3;  // where splits would need too much scratch, more groups do
 
 // One thread redoes an output of up to this many terms. Its time can grow as their square.
 constexpr int kMostTermsAlone = 16;

@@ -142,6 +142,12 @@ static draft balanced(int64_t output, int64_t term, int64_t terms) {
   return value;
 }
 
+/* Each output's terms are one number, with all the bits of a double. */
+static draft long_constant(int64_t output, int64_t term, int64_t terms) {
+  (void)term;
+  return (draft){UINT64_C(0xcccccccccccccccc), plain(output, 0, terms).exponent, output % 2};
+}
+
 /* Most outputs have NaNs or infinities, of one sign or of both. */
 static draft specials(int64_t output, int64_t term, int64_t terms) {
   const int kind = (int)((output + 1) % 4);
@@ -233,6 +239,10 @@ void test_cuda_plans(void) {
     check_call(variances[i], large_mean, 0);
     check_call(variances[i], constant, 0);
   }
+
+  check_call((call){VSUM_VAR, VSUM_F64, 0, 1000, 1, "reads=rows", {0}}, long_constant, 0);
+  check_call((call){VSUM_STD, VSUM_F64, 0, 256, 2, "reads=columns", {.mask = FULL_MASK}},
+             long_constant, 0);
 
   const call sums[] = {{VSUM_SUM, VSUM_F32, 0, 1024, 1, "reads=rows launches=1", {0}},
                        {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1", {.skips_nan = true}},

@@ -48,13 +48,36 @@ struct CountingAdder : Inner {
   }
 };
 
+// What else a Sum needs to know that its terms are all equal. Narrow terms show it by their
+// squares.
 template <class Inner>
-struct MomentsSum {
+struct Sameness {
+  __device__ __forceinline__ void include(Sameness) {}
+  __device__ __forceinline__ bool is_level(const Inner &, int64_t) const {
+    return false;
+  }
+};
+
+template <>
+struct Sameness<SettledSum> {
+  uint64_t any_bits;  // that a term has set, so no term's magnitude is above this number's
+
+  __device__ __forceinline__ void include(Sameness other) {
+    any_bits |= other.any_bits;
+  }
+  __device__ __forceinline__ bool is_level(const SettledSum &values, int64_t count) const {
+    return vsum_are_all_equal(values.sum, vsum_double_of(any_bits), static_cast<double>(count));
+  }
+};
+
+template <class Inner>
+struct MomentsSum : Sameness<Inner> {
   Inner values;
   BoundsSum squares;
   int64_t count;
 
   __device__ __forceinline__ void join(const MomentsSum &other) {
+    this->include(other);
     values.join(other.values);
     squares.join(other.squares);
     count += other.count;
@@ -68,8 +91,11 @@ struct MomentsSum {
     of_mean.ending = VSUM_ENDING_DIVIDE;
     if (variance.with_mean && count && !values.certify(with_count(of_mean, count), mean))
       return false;
-    return values.is_special() || vsum_certify_variance(values.bounds(), squares.sum, count,
-                                                        variance.correction, test, bits);
+    if (values.is_special()) return true;
+    const bool level = this->is_level(values, count);  // then the variance is that of zeros
+    return vsum_certify_variance(level ? vsum_bounds{} : values.bounds(),
+                                 level ? vsum_bounds{} : squares.sum, count, variance.correction,
+                                 test, bits);
   }
   __device__ __forceinline__ bool certify_quickly(const vsum_test &, uint64_t *bits) const {
     *bits = 0;
@@ -81,10 +107,11 @@ template <class Inner>
 struct MomentsAdder : Inner {
   using Sum = MomentsSum<typename Inner::Sum>;
   BoundsSum squares;
+  Sameness<typename Inner::Sum> sameness;
   uint32_t count;
 
   __device__ __forceinline__ Sum finished() const {
-    return {Inner::finished(), squares, count};
+    return {sameness, Inner::finished(), squares, count};
   }
   __device__ __forceinline__ MomentsAdder &plain() {
     return *this;
@@ -105,7 +132,10 @@ template <class Loads, int kOutputs>
 __device__ __forceinline__ void add_moments(const Loads &slot, int steps, bool faithful,
                                             MomentsAdder<DoublesAdder> (&sums)[kOutputs]) {
   add_slot(Term<VSUM_TERM_VALUE>{}, slot, steps, faithful, sums);
-  slot.each(steps, [&](int v, double x, double) { sums[v].squares.add(x, x); });
+  slot.each(steps, [&](int v, double x, double) {
+    sums[v].squares.add(x, x);
+    sums[v].sameness.include({vsum_bits_of(x)});
+  });
 }
 
 template <class Loads, int kOutputs>

@@ -96,20 +96,28 @@ __device__ __forceinline__ void add_counted(const Groups &groups, const Terms &t
   atomicAdd(low + cells.stride, count >> kLowCountBits);
 }
 
-// Writes an output from its words, which are `stride` apart, and may change them.
-__device__ __forceinline__ void finish_counted(const Groups &groups, int64_t *words, int stride,
-                                               vsum_dtype dtype, int64_t times, vsum_result result,
-                                               void *out) {
+// Joins the two parts of the count, which it returns, and repeats moments `times` times. The words
+// are `stride` apart.
+__device__ __forceinline__ int64_t prepare_counted(const Groups &groups, int64_t *words, int stride,
+                                                   vsum_dtype dtype, int64_t times) {
   int64_t *const count = words + (groups.words - kCountWords) * stride;
   *count += count[stride] << kLowCountBits;
+  if (groups.term == VSUM_TERM_MOMENTS && times != 1)
+    vsum_scale_moments(vsum_moments_at(words, stride, dtype), times);
+  return *count;
+}
+
+// Writes an output from its prepared words, and may change them.
+__device__ __forceinline__ void finish_counted(const Groups &groups, int64_t *words, int stride,
+                                               vsum_dtype dtype, int64_t count, int64_t times,
+                                               vsum_result result, void *out) {
   if (groups.term == VSUM_TERM_MOMENTS) {
     const vsum_moments moments = vsum_moments_at(words, stride, dtype);
-    if (times != 1) vsum_scale_moments(moments, times);
     return vsum_finish_moments(&moments, 1, VSUM_TERM_MOMENTS, result, groups.variance, out);
   }
   vsum_total total = vsum_total_at(words, dtype);
   total.stride = stride;
-  result.divisor = *count * (times < 0 ? -times : times);
+  result.divisor = count * (times < 0 ? -times : times);
   vsum_finish_words(total, 0, total.limbs + VSUM_FLAGS, times, result, out);
 }
 

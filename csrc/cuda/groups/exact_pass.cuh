@@ -8,6 +8,7 @@
 #include "cuda/groups/doubts.cuh"
 #include "cuda/groups/exact_counted.cuh"
 #include "cuda/groups/few_terms.cuh"
+#include "cuda/groups/kept_moments.cuh"
 
 namespace vsum {
 
@@ -55,7 +56,9 @@ __device__ __forceinline__ void redo_alone(const Groups &groups, const Exact &ex
 //
 // Its cells are laid out by word, then place, then copy. With 8 places and 32 copies a row has 256
 // cells, and copy 5 of word 3 of place 2 is cell 3 * 256 + 2 * 32 + 5.
-template <int kOperands, class Known = void, bool kCounted = false>
+//
+// With kKeeps, the outputs are moments of the same type as the block's.
+template <int kOperands, class Known = void, bool kCounted = false, bool kKeeps = false>
 class ExactGroup {
  public:
   __device__ __forceinline__ ExactGroup(const Groups &groups, const Exact &exact, uint32_t *cells)
@@ -71,6 +74,7 @@ class ExactGroup {
     const Teams teams = groups_.teams;
     const int thread = static_cast<int>(threadIdx.x), places = teams.places(),
               words = groups_.words;
+    if (kKeeps && groups_.splits == 1) KeptMoments(groups_, group, exact_.total).start_loading();
     if (teams.member() == 0) wanted_at[teams.place()] = wanted;
     lowest[thread] = words;
     highest[thread] = -1;
@@ -105,6 +109,7 @@ class ExactGroup {
         if (word) atomicAdd(joined + w, word);
       }
       if (!arrives_last(&groups_.workspace->arrivals[group], groups_.splits)) return;
+      if (kKeeps) KeptMoments(groups_, group, exact_.total).start_loading();
     }
     int low = words, high = -1;
 #pragma unroll 2
@@ -120,11 +125,20 @@ class ExactGroup {
     atomicMin(&lowest[place], low);
     atomicMax(&highest[place], high);
     __syncthreads();
-    if (first_word != 0) return;
-    if (exact_.redo && exact_.redone) atomicAdd(exact_.redone, 1);
+    const bool finishes = first_word == 0;
     auto *const total = reinterpret_cast<int64_t *>(copies);
+    const int64_t count =
+        kCounted && finishes ? prepare_counted(groups_, total, row_ / 2, exact_.total, exact_.times)
+                             : 0;
+    if constexpr (kKeeps) {
+      return KeptMoments(groups_, group, exact_.total)
+          .add(reinterpret_cast<int64_t *>(cells_), 1 << (exact_.copy_bits - 1), row_ / 2,
+               finishes ? place : -1);
+    }
+    if (!finishes) return;
+    if (exact_.redo && exact_.redone) atomicAdd(exact_.redone, 1);
     if constexpr (kCounted) {
-      finish_counted(groups_, total, row_ / 2, exact_.total, exact_.times, exact_.result,
+      finish_counted(groups_, total, row_ / 2, exact_.total, count, exact_.times, exact_.result,
                      groups_.out_at(output));
     } else {
       vsum_finish_words({total, row_ / 2, exact_.first, words - VSUM_FLAGS}, lowest[place],
@@ -169,7 +183,7 @@ __host__ __device__ constexpr int exact_blocks_per_sm(bool alone, bool counted) 
 // The grid's x is any number of blocks, which take the groups in turn, and its y is the splits.
 // With splits, x has a block for each group. kAlone repeats exact.alone, so that each of the two
 // methods gets a kernel with only the registers that it needs.
-template <int kOperands, bool kAlone, bool kCounted = false>
+template <int kOperands, bool kAlone, bool kCounted = false, bool kKeeps = false>
 __global__ void __launch_bounds__(kThreads, kBlocksThatFit<exact_blocks_per_sm(kAlone, kCounted)>)
     exact_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Exact exact) {
   __shared__ ExactMemory memory;
@@ -192,13 +206,14 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<exact_blocks_per_sm(k
     if constexpr (kAlone) {
       if (wanted) redo_alone<kOperands>(groups, exact, &memory, output);
     } else if (__syncthreads_or(wanted)) {
-      ExactGroup<kOperands, void, kCounted>(groups, exact, memory.cells).reduce(group, wanted);
+      ExactGroup<kOperands, void, kCounted, kKeeps>(groups, exact, memory.cells)
+          .reduce(group, wanted);
     }
   }
   if (exact.redo) forget_doubts(groups.workspace);
 }
 
 using ExactKernel = void (*)(Groups, Exact);
-ExactKernel counted_exact_kernel();  // compiled apart, to share the time
+ExactKernel counted_exact_kernel(bool keeps);  // compiled apart, to share the time
 
 }  // namespace vsum

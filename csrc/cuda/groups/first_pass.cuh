@@ -10,9 +10,10 @@ namespace vsum {
 
 struct Certify {
   RowEnds ends;
-  int packed_rows;  // for each team of packed_kernel
-  bool redoes;      // each block redoes its own outputs, so there is no second launch
-  Exact exact;      // for that; its `test` is always set
+  int64_t tiled_terms;  // for tiled_kernel
+  int packed_rows;      // for each team of packed_kernel
+  bool redoes;          // each block redoes its own outputs, so there is no second launch
+  Exact exact;          // for that; its `test` is always set
 };
 
 // Stores neighbouring outputs of kSize bytes as vectors.

@@ -11,6 +11,7 @@ struct FirstKernel {
   void (*function)(Groups, Certify);
   const char *adds_in;
   int outputs, steps, sum_size, blocks_per_sm;
+  bool can_redo = false;  // its own outputs, if the plan has no splits
 };
 
 // An interval is too coarse for fp64.
@@ -22,8 +23,13 @@ template <class Elements, int kOperands, class Adder, Mode... kModes>
 FirstKernel first_kernel_for(Mode mode) {
   const auto describe = [](auto reader) -> FirstKernel {
     using Read = decltype(reader);
-    return {first_kernel<Read, Adder>,   Adder::kName,           Read::kOutputs, Read::kSteps,
-            sizeof(typename Adder::Sum), kFirstBlocksPerSm<Read>};
+    return {first_kernel<Read, Adder>,
+            Adder::kName,
+            Read::kOutputs,
+            Read::kSteps,
+            sizeof(typename Adder::Sum),
+            kFirstBlocksPerSm<Read>,
+            kCanRedo<Read, Adder>};
   };
   // Adding in fp32, and counting, have more to do for each slot, so their slots are longer.
   constexpr bool kLong = kAddsInFp32<Adder> || kCounts<Adder>;
@@ -57,7 +63,7 @@ FirstKernel fp32_kernel(vsum_dtype dtype, int operands, Mode mode);
 FirstKernel selected_kernel(Numbers numbers, Mode mode);
 FirstKernel moments_kernel(Numbers numbers, Mode mode);
 
-// For one variance of dense fp32. Certify::ends.body is the number of elements.
+// For one variance of dense fp32.
 using VarianceTiles = Dense<F32, kBoundedLoads>;
 FirstKernel tiled_moments_kernel();
 

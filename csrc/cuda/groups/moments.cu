@@ -11,7 +11,7 @@ constexpr int kTiledBlocksPerSm = 3;
 // Each block is a split of the one group, and the whole block is a team.
 __global__ void __launch_bounds__(kThreads, kTiledBlocksPerSm)
     tiled_kernel(const __grid_constant__ Groups groups, const __grid_constant__ Certify certify) {
-  const VarianceTiles source(groups.data[VSUM_X], certify.ends.body);
+  const VarianceTiles source(groups.data[VSUM_X], certify.tiled_terms);
   Moments adders[1] = {};
   read_tiles(
       source, source.tiles(), groups.workspace,
@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kThreads, kTiledBlocksPerSm)
       });
   Moments::Sum sums[1] = {adders[0].finished()};
   if (!join_all(groups, sums)) return;
-  sums[0].count = certify.ends.body;
+  sums[0].count = certify.tiled_terms;
   if (!write_if_certain(groups, certify.exact.test, sums[0], 0)) put_in_doubt(groups, 0);
 }
 
@@ -36,8 +36,8 @@ FirstKernel moments_kernel(Numbers numbers, Mode mode) {
   return counted_kernel_for<MomentsAdder>(numbers, mode);
 }
 
-ExactKernel counted_exact_kernel() {
-  return exact_kernel<1, false, true>;
+ExactKernel counted_exact_kernel(bool keeps) {
+  return keeps ? exact_kernel<1, false, true, true> : exact_kernel<1, false, true>;
 }
 
 }  // namespace vsum

@@ -5,7 +5,11 @@ namespace vsum {
 
 void plan_groups(const Context &context, const Task &task, Plan *plan) {
   if (vsum_is_total(task.result.dtype)) {
-    ExactPass exact(context, task);
+    // Moments are added at the output's width, which makes them much faster to merge with it.
+    const Task kept = {task.layout,
+                       vsum_is_moments(task.result.dtype) ? task.result.dtype : task.total,
+                       task.result};
+    ExactPass exact(context, kept);
     plan->cleared = plan->scratch = exact.scratch_size();
     return exact.add_to(plan);
   }

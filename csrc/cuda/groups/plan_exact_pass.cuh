@@ -63,17 +63,21 @@ class ExactPass {
     const bool quick = !vsum_traits_of(layout.term).has_signs || task.total == VSUM_TOTAL_F32;
     alone_ = redo_ && !task.is_counted() && std::abs(layout.times) == 1 &&
              layout.reduced.count <= kMostTermsAlone * (quick ? 2 : 1);
-    kernel_ = task.is_counted()      ? counted_exact_kernel()
+    kernel_ = task.is_counted()      ? counted_exact_kernel(vsum_is_moments(task.result.dtype))
               : layout.operands == 1 ? kernel_for<1>()
                                      : kernel_for<2>();
     wave_ = context.wave(kernel_, exact_blocks_per_sm(alone_, task.is_counted()));
     // Along rows, a team is wide enough to read whole sectors.
     const int reading_bits = lies_across(layout) ? 0 : std::min(bits_for(slots), 2);
     const int least_bits = std::max(least_exact_team_bits(task), reading_bits);
-    sharing_ = alone_ ? one_thread_each(task, walk_)
-                      : choose_sharing(context, layout, slots,
-                                       {1, kLaneBits, kExactSlotsPerThread, least_bits, wave_, 0});
-    if (static_cast<int64_t>(scratch_size()) > kScratchPerKernel) sharing_.splits = 1;
+    const auto choose = [&](int strip_bits) {
+      return choose_sharing(context, layout, slots,
+                            {1, strip_bits, kExactSlotsPerThread, least_bits, wave_, 0});
+    };
+    sharing_ = alone_ ? one_thread_each(task, walk_) : choose(kLaneBits);
+    if (static_cast<int64_t>(scratch_size()) <= kScratchPerKernel) return;
+    sharing_ = choose(kUnsplitStripBits);
+    sharing_.splits = 1;
   }
 
   // For the totals in which splits meet. It is a multiple of 16.

@@ -16,14 +16,14 @@ class FirstPass {
         layout_(task.layout),
         size_(vsum_format_of(layout_.dtypes[VSUM_X]).size),
         busy_threads_(int64_t{context.card.sms} * kBusyThreadsPerSm),
-        certify_{{}, 1, false, {}} {
+        certify_{{}, 0, 1, false, {}} {
     certify_.exact.test = vsum_test_for(task.result, layout_.times);
     describe(context, task, &groups_);
     if (task.is_counted()) {
       if (plan_tiles()) return;
       choose_counted_kernel();
       plan_teams();
-      if (mode_ == Mode::kRows && size_ < 8 && !has_moments()) plan_own_redo();
+      plan_own_redo();
       return;
     }
     choose_kernel();
@@ -32,7 +32,7 @@ class FirstPass {
                             layout_.reduced.count >= kLeastPlainRowTerms && !certify_.ends.count;
     if (!plain_rows && plan_small()) return;
     is_short(mode_) || mode_ == Mode::kPackedRows ? plan_short() : plan_teams();
-    if (mode_ == Mode::kRows && !plan_own_redo() && plain_rows) plan_small();
+    if (!plan_own_redo() && plain_rows) plan_small();
   }
 
   // Whether the exact pass must follow. An int64 sum wraps, and is never in doubt.
@@ -97,7 +97,7 @@ class FirstPass {
     }
     mode_ = Mode::kTiles;
     kernel_ = tiled_moments_kernel();
-    certify_.ends.body = terms;
+    certify_.tiled_terms = terms;
     const unsigned blocks =
         context_.grid(kernel_.function, VarianceTiles(layout_.data[VSUM_X], terms),
                       bounded_kib_per_sm(context_.card));
@@ -165,7 +165,7 @@ class FirstPass {
 
   // A block that has all of its outputs' terms can redo them itself.
   bool plan_own_redo() {
-    certify_.redoes = !in_fp32_ && sharing_.splits == 1 &&
+    certify_.redoes = kernel_.can_redo && sharing_.splits == 1 &&
                       sharing_.teams.bits >= least_exact_team_bits(task_) && has_room_for_a_walk();
     if (certify_.redoes)
       certify_.exact =
