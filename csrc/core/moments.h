@@ -78,8 +78,8 @@ VSUM_INLINE void vsum_merge_moments(vsum_moments moments, vsum_moments other) {
   vsum_limit_count(moments);
 }
 
-/* Multiplies a finite total, and carries it. Its flags, which are zero, become three more limbs, so
- * nothing is lost. */
+/* Multiplies a total, and carries it. The three words after it, which must be zero as a finite
+ * total's flags are, become more limbs, so nothing is lost. */
 VSUM_INLINE vsum_total vsum_multiply_widely(vsum_total total, int64_t times) {
   total.limbs += VSUM_FLAGS;
   *vsum_word(total, total.limbs - 1) = (int64_t)vsum_multiply_limbs(total, times);
@@ -125,6 +125,29 @@ VSUM_INLINE bool vsum_subtract_square(vsum_total from, vsum_total sum) {
     *vsum_word(from, k + 1) -= (int64_t)highs;
   }
   return true;
+}
+
+/* Some neighbouring limbs of a total. */
+typedef struct vsum_reach {
+  int low, end;
+} vsum_reach;
+
+/* Widens `reach` to hold each of the total's limbs that is not zero. */
+VSUM_INLINE vsum_reach vsum_with_limbs_of(vsum_reach reach, vsum_total total) {
+  for (int i = 0; i < total.limbs; ++i) {
+    const bool used = *vsum_word(total, i) != 0;
+    reach.low = used && i < reach.low ? i : reach.low;
+    reach.end = used && i >= reach.end ? i + 1 : reach.end;
+  }
+  return reach;
+}
+
+/* The total's limbs from `low` on, and up to `end` if it has so many. There is at least one. */
+VSUM_INLINE vsum_total vsum_part_of(vsum_total total, int low, int end) {
+  const int limbs = (end < total.limbs ? end : total.limbs) - low;
+  const vsum_total part = {vsum_word(total, low), total.stride, total.first + low,
+                           limbs > 0 ? limbs : 1};
+  return part;
 }
 
 /* Ten limbs have at least 289 bits. Two divisors of up to 2^62 leave 165, which fill a prefix. */
@@ -174,11 +197,22 @@ VSUM_INLINE vsum_prefix vsum_prefix_of_variance(const vsum_moments *parts, int c
   *flag = VSUM_NAN_FLAG;
   if (count == 2) vsum_merge(parts->squares, parts[1].squares);
   if (!n || n != *parts[count - 1].count || !vsum_is_finite(parts->squares)) return none;
-  const vsum_total scaled = vsum_multiply_widely(parts->squares, n);
+  /* Most limbs are zeros, and are left out. Limb k of the sums must stay limb 2 k of the squares.
+   * With two to spare, a square of the sum that has no room is more than n times the squares. */
+  const vsum_reach empty = {parts->squares.limbs - 1, 0};
+  const vsum_reach squares = vsum_with_limbs_of(empty, parts->squares);
+  vsum_reach sums = {squares.low / 2, 0};
+  VSUM_ROLLED
+  for (int i = 0; i < count; ++i)
+    sums = vsum_with_limbs_of(sums, i ? parts[count - 1].sum : parts->sum);
+  const vsum_total scaled =
+      vsum_multiply_widely(vsum_part_of(parts->squares, 2 * sums.low, squares.end + 2), n);
   VSUM_ROLLED
   for (int i = 0; i < count; ++i) {
     const vsum_total sum = i ? parts[count - 1].sum : parts->sum;
-    if (!vsum_is_finite(sum) || !vsum_subtract_square(scaled, sum)) return none;
+    if (!vsum_is_finite(sum) ||
+        !vsum_subtract_square(scaled, vsum_part_of(sum, sums.low, sums.end)))
+      return none;
   }
   int64_t *const highest = vsum_word(scaled, scaled.limbs - 1);
   *highest = (int64_t)vsum_multiply_limbs(scaled, 1);

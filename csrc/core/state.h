@@ -89,13 +89,15 @@ VSUM_INLINE void vsum_set_top(vsum_total total, vsum_i128 top) {
 /* Multiplies and carries all the limbs but the top one, and returns what that must become. */
 VSUM_INLINE vsum_i128 vsum_multiply_limbs(vsum_total total, int64_t times) {
   vsum_i128 carry = 0;
+  int64_t next = *total.words; /* loaded a step ahead, or a lone thread would wait for each */
   VSUM_ROLLED
   for (int i = 0; i < total.limbs - 1; ++i) {
-    carry += (vsum_i128)*vsum_word(total, i) * times;
+    carry += (vsum_i128)next * times;
+    next = *vsum_word(total, i + 1);
     *vsum_word(total, i) = (uint32_t)carry;
     carry >>= VSUM_LIMB_BITS;
   }
-  return carry + (vsum_i128)*vsum_word(total, total.limbs - 1) * times;
+  return carry + (vsum_i128)next * times;
 }
 
 /* A readable total *= times, which is not zero. It is left normal, so 1 just carries it. */

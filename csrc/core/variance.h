@@ -28,6 +28,26 @@ VSUM_INLINE vsum_bounds vsum_scaled_deviations(vsum_bounds sum, vsum_bounds squa
   return centered;
 }
 
+/* The same in 53 bits, which are enough unless much cancels. */
+VSUM_INLINE vsum_interval vsum_rough_deviations(vsum_interval sum, vsum_bounds squares, double n) {
+  const double farther = fmax(-sum.low, sum.high), nearer = fmax(fmax(sum.low, -sum.high), 0.0);
+  const double least = vsum_fma_down(vsum_add_down(squares.center, squares.low), n, 0),
+               most = vsum_fma_up(vsum_add_up(squares.center, squares.high), n, 0);
+  const vsum_interval scaled = {vsum_fma_down(-farther, farther, least),
+                                vsum_fma_up(-nearer, nearer, most)};
+  return scaled;
+}
+
+/* A short cut for a narrow output of finite terms. If it fails, vsum_certify_variance may not. */
+VSUM_INLINE bool vsum_certify_variance_quickly(vsum_interval sum, vsum_bounds squares,
+                                               int64_t count, int64_t correction, vsum_test test,
+                                               uint64_t *bits) {
+  const double n = (double)count, divisor = n * (double)(count - correction);
+  const vsum_interval value =
+      vsum_interval_divide(vsum_rough_deviations(sum, squares, n), divisor, 1 / divisor);
+  return vsum_certify_interval_quickly(value, test, bits) && divisor > 0 && divisor < 0x1p53;
+}
+
 /* Whether n terms are all equal, given that none has a magnitude above `most`. They are if their
  * sum is n times that. This is for doubles, whose squares have too many bits for their bounds to
  * meet. */

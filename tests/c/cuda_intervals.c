@@ -101,6 +101,22 @@ static void check_deviations(void) {
   }
 }
 
+/* The sum's ends are far apart, and may have different signs. */
+static void check_rough_deviations(void) {
+  const double low = any_double(0), n = (double)any_size(1 << 30), part = any_double(-10);
+  const vsum_interval sum = {low, low + fabs(any_double(between(-60, 1)))};
+  const vsum_bounds squares = {low * low / n, part, part + fabs(any_double(-10))};
+  const vsum_interval scaled = vsum_rough_deviations(sum, squares, n);
+  const double sums[] = {sum.low, sum.high, fmin(fmax(sum.low, 0), sum.high)};
+  for (int i = 0; i < 3 * 2; ++i) {
+    const double s = sums[i / 2];
+    const int side = compare((double[4]){n, n, -s},
+                             (double[4]){squares.center, i % 2 ? squares.high : squares.low, s}, 3,
+                             i % 2 ? scaled.high : scaled.low);
+    CHECK(i % 2 ? side <= 0 : side >= 0);
+  }
+}
+
 static bool decides(vsum_ending ending, vsum_dtype dtype, double low, double high, uint64_t right) {
   uint64_t bits = 0;
   const vsum_test test = vsum_test_for((vsum_result){ending, dtype, 49}, 1);
@@ -131,6 +147,7 @@ void test_cuda_intervals(void) {
     check_biased((adding)(i % ADDINGS), tops[below(4)]);
     check_endings();
     check_deviations();
+    check_rough_deviations();
   }
   test_the_quick_test();
 }

@@ -73,6 +73,12 @@ CPU = {
     "no freedom": ("cpu/loops/statistics.h", "(freedom <= 0)", "(freedom < -1)"),
     "repeats of a variance": ("cpu/loops/statistics.h", "census.repeats != 1", "false"),
     "count of repeats": ("core/moments.h", "*moments.count *= repeats;", ""),
+    "lowest limb of squares": (
+        "core/moments.h",
+        "{squares.low / 2, 0}",
+        "{squares.low / 2 + 1, 0}",
+    ),
+    "highest limb of a sum": ("core/moments.h", "sums.low, sums.end)", "sums.low, sums.end - 1)"),
     "greatest count": ("core/moments.h", "if (*moments.count > VSUM_MAX_COUNT)", "if (false)"),
     "negative sum": ("core/moments.h", "wide.limbs - 1) < 0)", "wide.limbs - 1) > 0)"),
     "far limbs of a variance": ("core/moments.h", "i <= below;", "i < 0;"),

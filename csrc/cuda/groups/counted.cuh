@@ -89,9 +89,16 @@ struct MomentsSum : Sameness<Inner> {
     *bits = *mean = test.nan;
     vsum_test of_mean = test;
     of_mean.ending = VSUM_ENDING_DIVIDE;
-    if (variance.with_mean && count && !values.certify(with_count(of_mean, count), mean))
-      return false;
+    if (variance.with_mean && count) {
+      of_mean = with_count(of_mean, count);
+      if (!values.certify_quickly(of_mean, mean) && !values.certify(of_mean, mean)) return false;
+    }
     if (values.is_special()) return true;
+    if constexpr (std::is_same_v<Inner, IntervalSum>) {
+      if (vsum_certify_variance_quickly(values.sum, squares.sum, count, variance.correction, test,
+                                        bits))
+        return true;
+    }
     const bool level = this->is_level(values, count);  // then the variance is that of zeros
     return vsum_certify_variance(level ? vsum_bounds{} : values.bounds(),
                                  level ? vsum_bounds{} : squares.sum, count, variance.correction,

@@ -49,7 +49,7 @@ __device__ __forceinline__ void join_team(Teams teams, Sum (&sums)[kOutputs]) {
 // How many other splits' sums a thread loads together, if it has this many outputs. Registers
 // hold only one split's moments beside its own.
 __host__ __device__ constexpr int splits_joined_at_once(int outputs, int sum_size) {
-  return outputs == 1 ? 4 : outputs * sum_size <= 128 ? 2 : 1;
+  return outputs == 1 && sum_size < 64 ? 4 : outputs * sum_size <= 128 ? 2 : 1;
 }
 
 // Returns true in the threads that are left with the whole sums of some outputs.
