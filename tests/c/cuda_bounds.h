@@ -14,3 +14,5 @@ void test_cuda_scatter(void);
 void test_cuda_plans(void);
 /* Checks the arithmetic of bounds, on the host. */
 void test_cuda_intervals(void);
+/* Checks moments that the caller keeps. */
+void test_cuda_moments(void);

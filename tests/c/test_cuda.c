@@ -123,34 +123,6 @@ static void test_a_state_out_of_range_is_nan(void) {
   release(state);
 }
 
-/* Each place but the last has one word out of range: of its sum, its squares or its count. */
-static void test_kept_moments_out_of_range_are_nan(void) {
-  enum { PLACES = 6, WORDS = 38, SUM_NAN = 11, SQUARES_NAN = 34 };
-  int64_t words[PLACES][WORDS] = {{[3] = INT64_MAX},  {[SUM_NAN + 1] = -1},
-                                  {[20] = INT64_MIN}, {[SQUARES_NAN + 2] = -1},
-                                  {[WORDS - 1] = -1}, {[SUM_NAN + 3] = -1}};
-  const float ones[PLACES] = {1, 1, 1, 1, 1, 1};
-  const int64_t sizes[] = {PLACES};
-  void *there[] = {upload(ones, sizeof ones), upload(words, sizeof words)};
-  const vsum_tensor x = {there[0], VSUM_F32, 0, 1, sizes, NULL};
-  const vsum_reduction reduction = {.size = sizeof reduction,
-                                    .function = VSUM_VAR,
-                                    .inputs = &x,
-                                    .count = 1,
-                                    .kept = 1,
-                                    .out = there[1],
-                                    .out_dtype = VSUM_MOMENTS_F32};
-  CHECK(reduce(&reduction) == VSUM_OK);
-  download(words, there[1], sizeof words);
-  for (int p = 0; p < PLACES; ++p) {
-    const bool spoilt = p < PLACES - 1;
-    CHECK(words[p][SUM_NAN] == spoilt && words[p][SQUARES_NAN] == spoilt);
-    CHECK(words[p][WORDS - 1] == (spoilt ? VSUM_MAX_COUNT : 1));
-  }
-  release(there[0]);
-  release(there[1]);
-}
-
 int main(void) {
   workspace_size = vsum_cuda_workspace_size();
   test_bad_workspaces();
@@ -164,6 +136,7 @@ int main(void) {
   test_cuda_plans();
   test_cuda_bounds();
   test_cuda_intervals();
+  test_cuda_moments();
   test_cuda_scatter();
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */
@@ -180,7 +153,6 @@ int main(void) {
     for (size_t j = 0; j < workspace_size; ++j) CHECK(host[j] == 0);
   }
   test_a_state_out_of_range_is_nan();
-  test_kept_moments_out_of_range_are_nan();
   release(workspace);
   free(host);
   puts("cuda passed");

@@ -29,8 +29,7 @@ CUDA_SCATTER = {
     "scatter: cells in doubt": (CELLS, "(!certain ||", "((!certain && bits == 1) ||"),
     "scatter: copy of cells": (CELLS, "!marks && !outputs.copies", "!marks"),
     "scatter: end of a scan": (SCAN, "in_slice && first + i * kThreads <", "in_slice && first <"),
-    "scatter: emptied queue": (SCAN, "added += count;", "added += 0;"),
-    "scatter: index of a scan": (SCAN, "named[i] < scan_.targets", "named[i] <= scan_.targets"),
+    "scatter: last queue": (SCAN, "kScanTile < scan.rows", "kScanTile <= scan.rows"),
     "scatter: marks of copies": (SCALARS, "marks |= own[", "marks = own["),
     "scatter: memory for scalars": (PLAN, "      if (scratch_ <= allowed) return;", "return;"),
 }
