@@ -145,14 +145,22 @@ def test_a_variance_just_above_a_tie_with_no_small_element(engine):
 
 
 def test_variances_near_a_tie_whose_first_element_is_an_outlier(engine):
-    """The CPU rounds 15 equal distances from it alike, and the subtraction magnifies that error.
+    """The CPU's sum is exact, but not its squares of distances, whose error is then magnified.
 
-    The variance is the distance squared over 16, and the outlier brings it within 2^-53 of a tie.
+    The variance is the distance squared over 16, and the outlier brings it within 2^-50 of a tie.
     """
     usual = 1.25 + torch.arange(2**20, dtype=torch.float64) * 2**-23
-    tie = (usual**2 * 2**23).floor().add(0.5) * 2**-23
+    tie = (usual**2 * 2**23).floor().sub(31.5) * 2**-23
     outlier = (usual**2 - tie) / (usual + tie.sqrt())
-    chosen = (outlier.abs() < 2**-30).nonzero()[:500, 0]
+    chosen = ((outlier.float() - outlier).abs() < 2**-51).nonzero()[:500, 0]
     x = noise(16 * 500 * 16).view(16, 500, 16)  # with many in doubt, it adds all more precisely
     x[0, :, 0], x[1:, :, 0] = outlier[chosen], usual[chosen]
     assert_same_bits(vsum.var(x.to(engine), 0)[:, 0], expected("var", x[:, :, 0], dim=0))
+
+
+def test_a_variance_above_a_tie_by_any_power_of_two(engine):
+    """Some of these show only in the remainder of the last division."""
+    sizes = torch.tensor([2, 2, 2**-11, 2**-11, 0, 0, 0, 0], dtype=torch.float64).repeat(400, 1)
+    sizes[:, -1] = 0.5 ** torch.arange(20, 420, dtype=torch.float64)
+    x = torch.cat([sizes, -sizes], 1).to(engine)
+    assert vsum.var(x, 1, correction=0, dtype=torch.float32).unique().tolist() == [1 + 2**-23]
