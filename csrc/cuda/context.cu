@@ -8,6 +8,8 @@
 namespace vsum {
 namespace {
 
+constexpr size_t kRoomToLoad = size_t{32} << 20;
+
 std::atomic<unsigned> blocks_hook;
 std::atomic<int> loads_hook, fp64_hook;
 std::atomic<unsigned long long *> redone_hook;
@@ -29,10 +31,12 @@ KernelFacts Context::facts_of(const void *kernel) const {
   if (const auto found = known.find({kernel, device}); found != known.end()) return found->second;
   cudaFuncAttributes attributes = {};
   int blocks = 0, driver = 0;
-  // Asking loads the kernel. If that fails, the launch tries again and reports why.
-  cudaError_t error = cudaFuncGetAttributes(&attributes, kernel);
-  if (vsum_made_room(error, &memory)) error = cudaFuncGetAttributes(&attributes, kernel);
-  if (error || cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, kThreads, 0) ||
+  // Asking loads the kernel, which takes device memory. The room must be made first: the driver
+  // never recovers from a load that found none.
+  size_t free = 0, all = 0;
+  if (memory.make_room && !cudaMemGetInfo(&free, &all) && free < kRoomToLoad) memory.make_room();
+  if (cudaFuncGetAttributes(&attributes, kernel) ||
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, kThreads, 0) ||
       cudaDriverGetVersion(&driver)) {
     return {1, false};
   }

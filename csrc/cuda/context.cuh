@@ -68,10 +68,8 @@ vsum_status launch_kernel(const Context &context, const Launch &launch, void (*k
   const cudaLaunchConfig_t config = {
       launch.blocks, launch.threads, 0, static_cast<cudaStream_t>(context.stream),
       &early,        launch.early};
-  cudaError_t error = cudaLaunchKernelEx(&config, kernel, args...);
-  // A kernel's first launch loads it, which takes device memory.
-  if (vsum_made_room(error, &context.memory)) error = cudaLaunchKernelEx(&config, kernel, args...);
-  return vsum_status_of(error);
+  context.facts_of(reinterpret_cast<const void *>(kernel));  // which loads it safely
+  return vsum_status_of(cudaLaunchKernelEx(&config, kernel, args...));
 }
 
 }  // namespace vsum

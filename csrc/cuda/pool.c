@@ -119,6 +119,13 @@ static cudaError_t find(pool *from, cudaStream_t stream, stream_id id, vsum_leas
   return error;
 }
 
+/* If the device is full, has the caller's allocator give its cache back. True means: try again. */
+static bool made_room(cudaError_t error, const vsum_memory *memory) {
+  if (error != cudaErrorMemoryAllocation || !memory->make_room) return false;
+  memory->make_room();
+  return true;
+}
+
 vsum_status vsum_private_cuda_acquire(int device, void *stream, const vsum_memory *memory,
                                       vsum_lease *lease) {
   *lease = (vsum_lease){NULL, NULL};
@@ -128,7 +135,7 @@ vsum_status vsum_private_cuda_acquire(int device, void *stream, const vsum_memor
   stream_id id = 0;
   error = cudaStreamGetId(stream, &id);
   if (error) return vsum_status_of(error);
-  for (int tries = 0; tries == 0 || (tries == 1 && vsum_made_room(error, memory)); ++tries) {
+  for (int tries = 0; tries == 0 || (tries == 1 && made_room(error, memory)); ++tries) {
     pthread_mutex_lock(&lock);
     error = find(pool_of(device), stream, id, lease);
     pthread_mutex_unlock(&lock);

@@ -12,7 +12,7 @@ extern "C" {
 
 /* The caller's allocator. */
 typedef struct vsum_memory {
-  /* Called at most once in a reduction, for memory that may hold anything. Null if there is none.
+  /* Called at most once in a call, for memory that may hold anything. Null if there is none.
    */
   void *(*scratch)(void *owner, size_t bytes);
   void *owner;
@@ -35,6 +35,9 @@ VSUM_API vsum_status vsum_private_cuda_zero(void *workspace, void *stream);
 /* vsum_cuda_reduce, which asks for its scratch once it has planned. Totals need no workspace. */
 VSUM_API vsum_status vsum_private_cuda_reduce(const vsum_reduction *reduction, void *workspace,
                                               const vsum_memory *memory, void *stream);
+/* The same for vsum_cuda_scatter_add. */
+VSUM_API vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter,
+                                                   const vsum_memory *memory, void *stream);
 
 #ifdef __cplusplus
 }

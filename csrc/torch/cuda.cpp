@@ -74,7 +74,8 @@ struct Memory : vsum_memory {
   static void empty_cache() {
     try {
       at::accelerator::emptyCache();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the second try then reports a full device
+    } catch (
+        ...) {  // NOLINT(bugprone-empty-catch): what needed the room then reports a full device
     }
   }
 };
@@ -106,11 +107,10 @@ void clip(at::Device device, const vsum_clip &job) {
 }
 
 vsum_status scatter(at::Device device, const vsum_scatter &job) {
-  size_t size = 0;
-  if (const vsum_status status = vsum_cuda_scatter_scratch_size(&job, &size)) return status;
-  const at::Tensor scratch = size ? empty(static_cast<int64_t>(size), at::kByte) : at::Tensor();
-  return vsum_cuda_scatter_add(&job, size ? scratch.mutable_data_ptr() : nullptr, size,
-                               current_stream(device));
+  Memory memory;
+  const vsum_status status = vsum_private_cuda_scatter_add(&job, &memory, current_stream(device));
+  if (memory.error) std::rethrow_exception(memory.error);
+  return status;
 }
 
 void copy_state(const at::Tensor &to, const at::Tensor &from) {

@@ -122,12 +122,25 @@ def fill_the_cache():
             hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
         except torch.OutOfMemoryError:
             size //= 2
-for call in (vsum.sum, lambda x: vsum.sum(x, 0)[0], lambda x: vsum.vector_norm(x)):
+index, statistics = torch.zeros(512, dtype=torch.int64, device="cuda"), vsum.Statistics((), "cuda")
+calls = [
+    vsum.sum,
+    lambda x: vsum.index_add(x, 0, index, x)[0, 0],
+    lambda x: vsum.index_add(x[:, :2], 0, index, x[:, :2])[0, 0],
+    lambda x: vsum.sum(x, 0)[0],
+    vsum.vector_norm,
+    vsum.var,
+    vsum.nanmean,
+    lambda x: vsum.dot(x, x, dim=1)[0],
+    lambda x: statistics.add(x) or statistics.sum(),
+]
+for call in calls:
     fill_the_cache()
     assert torch.cuda.mem_get_info()[0] < 2**23
     print(int(call(x)))
 """
-    assert python("-c", program).stdout.split() == [str(2**22), "512", "2048"]
+    results = list(map(int, python("-c", program).stdout.split()))
+    assert results == [2**22, 513, 513, 512, 2048, 0, 1, 8192, 2**22]
 
 
 @pytest.mark.gpu

@@ -76,6 +76,11 @@ inline cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, co
   return cudaSuccess;
 }
 
+inline cudaError_t cudaMemGetInfo(size_t *free, size_t *all) {
+  *free = *all = SIZE_MAX;
+  return cudaSuccess;
+}
+
 inline cudaError_t cudaDriverGetVersion(int *version) {
   *version = 0;
   return cudaSuccess;

@@ -303,6 +303,13 @@ vsum_status run(const Context &context, const vsum_scatter_job &job, void *scrat
   return plan.scratch() > size ? VSUM_ERROR_SCRATCH : plan.run();
 }
 
+vsum_status run(const Context &context, const vsum_scatter_job &job) {
+  const Plan sized(context, job, nullptr);
+  if (!sized.scratch()) return sized.run();
+  void *scratch = context.memory.scratch(context.memory.owner, sized.scratch());
+  return run(context, job, scratch, scratch ? sized.scratch() : 0);
+}
+
 void print_plan(const Context &context, const vsum_scatter_job &job, char *text, size_t size) {
   Plan(context, job, nullptr).print(text, size);
 }
