@@ -224,8 +224,9 @@ static void test_keys_in_cells(void) {
 /* Rows on both sides of a tile. Those of one target fill the queue to just where it must be
  * emptied, or past that. The last strip and the last slice are ragged. */
 static void test_scans(void) {
-  const shape shapes[] = {{0, 1, 1, 1},     {0, 3, 2048, 3},   {0, 131, 2049, 1},
-                          {0, 37, 100, 13}, {0, 1500, 700, 1}, {0, 2, 6200, 1}};
+  const shape shapes[] = {{VSUM_F32, 1, 1, 1},      {VSUM_F32, 3, 2048, 3},
+                          {VSUM_F32, 131, 2049, 1}, {VSUM_F32, 37, 100, 13},
+                          {VSUM_F32, 1500, 700, 1}, {VSUM_F32, 2, 6200, 1}};
   int64_t *index = allocate(6200 * sizeof *index);
   for (int i = 0; i < 4 * 6; ++i) {
     shape s = shapes[i % 6];

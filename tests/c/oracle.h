@@ -86,6 +86,7 @@ typedef struct number {
 
 static inline number read_number(const char *element, vsum_dtype dtype) {
   const type_facts *type = &facts[dtype];
+  /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): it cannot see the table of sizes */
   const uint64_t top = UINT64_C(1) << (8 * type->size - 1);
   uint64_t bits = 0;
   memcpy(&bits, element, (size_t)type->size);

@@ -85,7 +85,11 @@ CPU = {
     "remainder of a variance": ("core/moments.h", "inexact |= left != 0;", ""),
     "divided limbs": ("core/moments.h", "DIVIDED_LIMBS = 10", "DIVIDED_LIMBS = 6"),
     "counts of two parts": ("core/moments.h", " || n != *parts[count - 1].count", ""),
-    "negative variance": ("core/moments.h", "*highest < 0 || ", ""),
+    "negative variance": (
+        "core/moments.h",
+        "*highest < 0 || ",
+        "(*highest < 0 && (*flag = VSUM_NO_FLAG)) || ",
+    ),
     "equal with no freedom": ("core/moments.h", "(n <= correction && top < 0)", "false"),
     "last target": ("cpu/scatter/scatter.c", ">= check->targets", "> check->targets"),
     "hashed keys": ("cpu/scatter/sort.c", "keys[slot] != key && keys[slot] != NO_KEY", "false"),

@@ -164,3 +164,11 @@ def test_a_variance_above_a_tie_by_any_power_of_two(engine):
     sizes[:, -1] = 0.5 ** torch.arange(20, 420, dtype=torch.float64)
     x = torch.cat([sizes, -sizes], 1).to(engine)
     assert vsum.var(x, 1, correction=0, dtype=torch.float32).unique().tolist() == [1 + 2**-23]
+
+
+def test_moments_that_no_numbers_have_give_nan_on_the_cpu():
+    statistics = vsum.Statistics(device="cpu")
+    statistics.add(torch.tensor([1.0, 3.0]))
+    assert statistics.var(0) == 1
+    statistics._state[-1] = 1  # one number cannot have a sum of 4 and a square of 10
+    assert statistics.var(0).isnan()
