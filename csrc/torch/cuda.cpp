@@ -74,8 +74,7 @@ struct Memory : vsum_memory {
   static void empty_cache() {
     try {
       at::accelerator::emptyCache();
-    } catch (
-        ...) {  // NOLINT(bugprone-empty-catch): what needed the room then reports a full device
+    } catch (...) {  // NOLINT(bugprone-empty-catch): a full device is then reported
     }
   }
 };
