@@ -1,4 +1,6 @@
 /* The C ABI on the CPU. */
+#include <stdlib.h>
+
 #include "api/checks.h"
 #include "cpu/reduce.h"
 #include "cpu/scatter/scatter.h"
@@ -15,11 +17,24 @@ vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads 
   return status ? status : vsum_reduce_job(&job, threads);
 }
 
-vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads) {
+vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter, const vsum_memory *memory,
+                                         const vsum_threads *threads) {
   if (are_unusable(threads)) return VSUM_ERROR_POINTER;
   vsum_scatter_job job;
   const vsum_status status = vsum_check_scatter(scatter, &job);
-  return status ? status : vsum_scatter_on_cpu(scatter, &job, threads);
+  return status ? status : vsum_scatter_on_cpu(scatter, &job, memory, threads);
+}
+
+static void *take_from_heap(void *held, size_t bytes) {
+  return *(void **)held = malloc(bytes);
+}
+
+vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads) {
+  void *held = NULL;
+  const vsum_memory heap = {.scratch = take_from_heap, .owner = (void *)&held};
+  const vsum_status status = vsum_private_cpu_scatter_add(scatter, &heap, threads);
+  free(held);
+  return status;
 }
 
 static vsum_status sum_all(const vsum_tensor *input, void *out, vsum_dtype out_dtype) {

@@ -1,4 +1,4 @@
-/* CUDA memory for a caller that only knows its stream, as a framework's binding does.
+/* Memory for a caller that has an allocator and only knows its stream, as a framework's binding.
  *
  * This is for vsum's own binding, which is always built from the same sources as the library. It is
  * not installed for C programs, and may change. */
@@ -38,6 +38,10 @@ VSUM_API vsum_status vsum_private_cuda_reduce(const vsum_reduction *reduction, v
 /* The same for vsum_cuda_scatter_add. */
 VSUM_API vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter,
                                                    const vsum_memory *memory, void *stream);
+/* The same for vsum_cpu_scatter_add. It uses only memory->scratch and its owner. */
+VSUM_API vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter,
+                                                  const vsum_memory *memory,
+                                                  const vsum_threads *threads);
 
 #ifdef __cplusplus
 }

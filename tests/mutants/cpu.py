@@ -93,6 +93,8 @@ CPU = {
     "equal with no freedom": ("core/moments.h", "(n <= correction && top < 0)", "false"),
     "last target": ("cpu/scatter/scatter.c", ">= check->targets", "> check->targets"),
     "hashed keys": ("cpu/scatter/sort.c", "keys[slot] != key && keys[slot] != NO_KEY", "false"),
+    "later rounds": ("cpu/scatter/groups.h", "groups->first_key + slot", "slot"),
+    "keys of the last round": ("cpu/scatter/scatter.c", "++plan->rounds + 1", "++plan->rounds"),
     "old value of a redo": ("cpu/scatter/redo.c", "i = 0, filled = 1;", "i = 0, filled = 0;"),
     "padded groups": (
         "cpu/scatter/elements.c",

@@ -255,6 +255,33 @@ def test_extra_memory_is_at_most_the_inputs_and_the_result():
         assert extra <= allowed, (x.dtype, x.shape, index.shape)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    ("sources", "targets", "width", "each"),
+    [
+        (3000, 20000, 1, False),  # too few targets to hash, and too many for 8 bytes each
+        (1000, 17000, 1, False),
+        (3000, 20000, 2, False),
+        (500, 7000, 9, True),  # the lanes of a task are padded to 16
+        (4000, 9000, 17, True),  # and each thread has a task
+    ],
+)
+def test_cpu_scratch_is_torchs_and_at_most_the_inputs_and_the_result(
+    dtype, sources, targets, width, each
+):
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(targets, width, generator=generator, dtype=dtype)
+    source = torch.randn(sources, width, generator=generator, dtype=dtype)
+    shape = source.shape if each else (sources,)
+    index = torch.randint(targets, shape, generator=generator, dtype=torch.int32)
+    expected = expected_scatter(SCATTERS[each], x, 0, index, source)
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        getattr(vsum, f"{SCATTERS[each]}_")(x, 0, index, source)
+    assert_same_bits(x, expected)
+    taken = sum(max(e.nbytes(), 0) for e in profile.profiler.kineto_results.events())
+    assert sources * 2 < taken <= 2 * x.nbytes + index.nbytes + source.nbytes + 128
+
+
 @pytest.mark.gpu
 def test_no_call_waits_for_the_device():
     calls = [(getattr(vsum, function), x, 0, *rest) for function, x, *rest in large_calls()]

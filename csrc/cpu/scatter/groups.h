@@ -28,24 +28,26 @@ typedef struct vsum_scatter_plan {
   vsum_dims outer; /* each index of these has tasks of its own */
   vsum_dims row;   /* if by rows */
   /* A group's *key* is target << lane_bits | lane. Its *slot* is the key itself, or, if there are
-   * far more keys than terms, the key's place in a hash table. */
+   * far more keys than terms, the key's place in a hash table. If a slot for each key would take
+   * too much memory, a task has several *rounds*: with 600 slots, keys 0 to 599, then 600 on. */
   bool hashes;
-  int64_t slots;
+  int64_t slots, rounds;
 } vsum_scatter_plan;
 
 typedef struct vsum_groups {
   const vsum_scatter_plan *plan;
   vsum_place place; /* of the task's first lane */
   int64_t lanes;
-  int64_t *bounds; /* slot s has items bounds[s] up to bounds[s + 1] */
-  int64_t *keys;   /* of each slot, if the plan hashes */
-  char *items;     /* by rows, int64 offsets in bytes from `source`; else the elements */
+  int64_t first_key; /* of this round */
+  int64_t *bounds;   /* slot s has items bounds[s] up to bounds[s + 1] */
+  int64_t *keys;     /* of each slot, if the plan hashes */
+  char *items;       /* by rows, int64 offsets in bytes from `source`; else the elements */
 } vsum_groups;
 
 /* The bytes that one task's groups need, a multiple of 64; and groups that lie in such memory. */
 size_t vsum_groups_size(const vsum_scatter_plan *plan);
 vsum_groups vsum_groups_in(const vsum_scatter_plan *plan, char *memory);
-/* Fills the groups from `place` and `lanes`. Every index must be in range. */
+/* Fills the groups from `place`, `lanes` and `first_key`. Every index must be in range. */
 void vsum_sort_into_groups(const vsum_groups *groups, const vsum_threads *threads);
 
 /* Each adds the groups to their outputs, and needs the default floating-point mode. */
@@ -79,8 +81,8 @@ static inline vsum_outputs vsum_scatter_outputs(const vsum_scatter_plan *plan, c
 /* The output of a slot that has items; by rows, the first of its row. */
 static inline char *vsum_output_of_slot(const vsum_groups *groups, int64_t slot) {
   const vsum_scatter_plan *plan = groups->plan;
-  const int64_t key = plan->hashes ? groups->keys[slot] : slot, target = key >> plan->lane_bits;
-  const int64_t lane = key - (target << plan->lane_bits);
+  const int64_t key = plan->hashes ? groups->keys[slot] : groups->first_key + slot;
+  const int64_t target = key >> plan->lane_bits, lane = key - (target << plan->lane_bits);
   return plan->job->out +
          (groups->place.offsets[VSUM_OUT] + target * plan->along.strides[VSUM_OUT] +
           lane * plan->lanes.strides[VSUM_OUT]) *

@@ -120,6 +120,29 @@ static void choose_lanes(vsum_scatter_plan *plan) {
   }
 }
 
+/* The most scratch that a call takes: the bytes of its inputs and result, and a little for padding.
+ * It is a double because an expanded source may have more bytes than an integer holds. */
+static double budget_of(const vsum_scatter_plan *plan) {
+  enum { PADDING = 128 };
+  const vsum_scatter_job *job = plan->job;
+  const double sources = (double)job->sources, row = (double)job->row.count * (double)plan->size;
+  const double index = sources * vsum_format_of(job->index_dtype).size;
+  return (double)job->batch.count * ((2 * (double)job->targets + sources) * row + index) + PADDING;
+}
+
+/* The budget has 4 bytes or more for each element of x, and a slot takes 8. So groups of rows fit
+ * in one round, as hashed groups do, and groups of elements need at most 4. */
+static void choose_slots(vsum_scatter_plan *plan) {
+  const vsum_scatter_job *job = plan->job;
+  plan->hashes = job->targets > VSUM_HASHED_TARGETS * job->sources;
+  const int64_t all = (plan->hashes ? 2 * job->sources : job->targets) << plan->lane_bits;
+  plan->slots = all;
+  plan->rounds = 1;
+  while (!plan->hashes && !plan->by_rows && (double)vsum_groups_size(plan) > budget_of(plan)) {
+    plan->slots = (all - 1) / ++plan->rounds + 1;
+  }
+}
+
 static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
   plan->job = job;
   plan->loops = vsum_current_loops();
@@ -138,8 +161,7 @@ static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
   } else {
     choose_lanes(plan);
   }
-  plan->hashes = job->targets > VSUM_HASHED_TARGETS * job->sources;
-  plan->slots = (plan->hashes ? 2 * job->sources : job->targets) << plan->lane_bits;
+  choose_slots(plan);
 }
 
 typedef struct tasks {
@@ -160,17 +182,20 @@ static void do_share_of_tasks(vsum_parts *parts, int32_t part) {
     const int64_t first = task % all->per_run << plan->lane_bits;
     groups.place = vsum_step(cursor.place, &plan->lanes, first);
     groups.lanes = vsum_min(plan->lanes.size - first, 1 << plan->lane_bits);
-    vsum_sort_into_groups(&groups, all->threads);
-    if (plan->by_rows) {
-      vsum_add_groups_of_rows(&groups, all->threads);
-    } else {
-      vsum_add_groups_of_elements(&groups, all->threads);
+    for (int64_t round = 0; round < plan->rounds; ++round) {
+      groups.first_key = round * plan->slots;
+      vsum_sort_into_groups(&groups, all->threads);
+      if (plan->by_rows) {
+        vsum_add_groups_of_rows(&groups, all->threads);
+      } else {
+        vsum_add_groups_of_elements(&groups, all->threads);
+      }
     }
   }
 }
 
 vsum_status vsum_scatter_on_cpu(const vsum_scatter *scatter, const vsum_scatter_job *job,
-                                const vsum_threads *threads) {
+                                const vsum_memory *memory, const vsum_threads *threads) {
   if (!job->targets) return VSUM_OK;
   if (!job->sources) {
     if (!job->in_place) copy_x(job, threads);
@@ -184,11 +209,12 @@ vsum_status vsum_scatter_on_cpu(const vsum_scatter *scatter, const vsum_scatter_
   /* Each thread takes whole tasks, unless there is one, or fewer tasks of rows than threads. */
   const int32_t worth = vsum_parts_for(threads, job->batch.count * job->sources * job->row.count);
   if (all.count == 1 || (plan.by_rows && all.count < worth)) all.threads = threads;
-  const int32_t parts = all.threads ? 1 : (int32_t)vsum_min(worth, all.count);
-  all.memory = malloc((size_t)parts * vsum_groups_size(&plan));
+  const size_t each = vsum_groups_size(&plan);
+  int32_t parts = all.threads ? 1 : (int32_t)vsum_min(worth, all.count);
+  while (parts > 1 && parts * (double)each > budget_of(&plan)) --parts;
+  all.memory = memory->scratch(memory->owner, (size_t)parts * each);
   if (!all.memory) return VSUM_ERROR_MEMORY;
   if (!job->in_place) copy_x(job, threads);
   vsum_run_parts(threads, parts, do_share_of_tasks, &all);
-  free(all.memory);
   return VSUM_OK;
 }

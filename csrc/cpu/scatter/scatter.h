@@ -3,7 +3,8 @@
 #pragma once
 
 #include "core/scatter.h"
+#include "vsum_pool.h"
 
 /* `threads` may be null. */
 vsum_status vsum_scatter_on_cpu(const vsum_scatter *scatter, const vsum_scatter_job *job,
-                                const vsum_threads *threads);
+                                const vsum_memory *memory, const vsum_threads *threads);

@@ -94,10 +94,10 @@ static inline void prefetch_run(const vsum_scatter_plan *plan, vsum_place first,
   }
 }
 
-static void keep_slots(block *b, int64_t begin, int64_t end) {
+static void keep_slots(block *b, int64_t first_key, int64_t begin, int64_t end) {
   int64_t kept = 0;
   for (int64_t i = 0, count = b->count; i < count; ++i) {
-    const int64_t slot = b->slots[i];
+    const int64_t slot = b->slots[i] - first_key;
     b->slots[kept] = slot;
     b->offsets[kept] = b->offsets[i];
     kept += (slot >= begin) & (slot < end);
@@ -140,7 +140,7 @@ static void visit_terms(vsum_parts *parts, int32_t part) {
     for (int64_t k = 0; k < b.count && plan->hashes; ++k) {
       b.slots[k] = hashed_slot(groups->keys, plan->slots, b.slots[k]);
     }
-    if (end - begin < plan->slots) keep_slots(&b, begin, end);
+    if (end - begin < plan->slots * plan->rounds) keep_slots(&b, groups->first_key, begin, end);
   }
 }
 
