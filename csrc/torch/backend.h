@@ -6,10 +6,12 @@
 #include <c10/core/DeviceGuard.h>
 
 #include <cstring>
+#include <exception>
 #include <mutex>
 
 #include "dtypes.h"
 #include "vsum_clip.h"
+#include "vsum_pool.h"
 
 namespace vsum {
 
@@ -47,6 +49,32 @@ class On {
  private:
   const Backend &backend_;
   c10::DeviceGuard guard_;
+};
+
+// torch's allocator, for the library. An exception must not pass through C, so it waits here.
+template <auto kEmpty, void (*kMakeRoom)() = nullptr>
+class TorchMemory : public vsum_memory {
+ public:
+  TorchMemory() : vsum_memory{take, this, kMakeRoom, true} {}
+
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  static void *take(void *owner, size_t bytes) {
+    TorchMemory &self = *static_cast<TorchMemory *>(owner);
+    try {
+      self.held_ = kEmpty(static_cast<int64_t>(bytes), at::kByte);
+      return self.held_.mutable_data_ptr();
+    } catch (...) {
+      self.error_ = std::current_exception();
+      return nullptr;
+    }
+  }
+
+  at::Tensor held_;  // on CUDA, torch gives it once freed only to later work on this stream
+  std::exception_ptr error_;
 };
 
 using Inputs = c10::ArrayRef<vsum_tensor>;

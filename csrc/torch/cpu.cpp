@@ -5,7 +5,6 @@
 #include <torch/csrc/stable/c/shim.h>
 
 #include "backend.h"
-#include "vsum_pool.h"
 
 namespace vsum::cpu {
 namespace {
@@ -63,20 +62,12 @@ void clip(at::Device, const vsum_clip &job) {
   });
 }
 
-// vsum_memory::scratch, into the tensor `held`. The library reports a null as out of memory.
-void *take_scratch(void *held, size_t bytes) try {
-  at::Tensor &tensor = *static_cast<at::Tensor *>(held);
-  tensor = empty(static_cast<int64_t>(bytes), at::kByte);
-  return tensor.mutable_data_ptr();
-} catch (...) {
-  return nullptr;
-}
-
 vsum_status scatter(at::Device, const vsum_scatter &job) {
-  at::Tensor held;
-  const vsum_memory memory = {take_scratch, &held, nullptr, false};
-  return with_threads(
+  TorchMemory<empty> memory;
+  const vsum_status status = with_threads(
       [&](auto *threads) { return vsum_private_cpu_scatter_add(&job, &memory, threads); });
+  memory.rethrow();
+  return status;
 }
 
 void copy_state(const at::Tensor &to, const at::Tensor &from) {

@@ -3,11 +3,9 @@
 #include <ATen/cuda/EmptyTensor.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 
-#include <exception>
 #include <map>
 
 #include "backend.h"
-#include "vsum_pool.h"
 
 namespace vsum::cuda {
 namespace {
@@ -53,31 +51,14 @@ std::mutex &state_mutex(at::Device device) {
   return mutexes_of(device, current_stream(device)).state;
 }
 
-// torch's allocator, for the library. An exception must not pass through C, so it waits here.
-struct Memory : vsum_memory {
-  at::Tensor held;  // once freed, torch gives it only to later work on this stream
-  std::exception_ptr error;
-
-  Memory() : vsum_memory{take, this, empty_cache, true} {}
-
-  static void *take(void *owner, size_t bytes) {
-    Memory &self = *static_cast<Memory *>(owner);
-    try {
-      self.held = empty(static_cast<int64_t>(bytes), at::kByte);
-      return self.held.mutable_data_ptr();
-    } catch (...) {
-      self.error = std::current_exception();
-      return nullptr;
-    }
+void empty_cache() {
+  try {
+    at::accelerator::emptyCache();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a full device is then reported
   }
+}
 
-  static void empty_cache() {
-    try {
-      at::accelerator::emptyCache();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): a full device is then reported
-    }
-  }
-};
+using Memory = TorchMemory<empty, empty_cache>;
 
 void reduce(at::Device device, const vsum_reduction &reduction) {
   void *stream = current_stream(device);
@@ -96,7 +77,7 @@ void reduce(at::Device device, const vsum_reduction &reduction) {
   const std::scoped_lock lock(mutexes_of(device, stream).workspace);
   const vsum_status status = vsum_private_cuda_reduce(&reduction, lease.workspace, &memory, stream);
   check(vsum_private_cuda_release(&lease, stream));
-  if (memory.error) std::rethrow_exception(memory.error);
+  memory.rethrow();
   check(status);
 }
 
@@ -108,7 +89,7 @@ void clip(at::Device device, const vsum_clip &job) {
 vsum_status scatter(at::Device device, const vsum_scatter &job) {
   Memory memory;
   const vsum_status status = vsum_private_cuda_scatter_add(&job, &memory, current_stream(device));
-  if (memory.error) std::rethrow_exception(memory.error);
+  memory.rethrow();
   return status;
 }
 
