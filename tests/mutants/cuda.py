@@ -146,6 +146,28 @@ CUDA = {
     ),
     "magnitudes in a window": ("cuda/wide/window.cuh", "? fabs(x.value(i))", "? x.value(i)"),
 }
+# To compile a header again for all that include it takes minutes. So its fault first goes into
+# these sources alone, which leaves the suite fewer places to notice it.
+MAIN_USERS = {
+    header: users.split()
+    for users, headers in {
+        "f32/plan": "core/round.h cuda/sources/dense.cuh",
+        "groups/fp32": "core/biased.h",
+        "groups/fp32 groups/untyped": "cuda/groups/slot.cuh",
+        "groups/fp32 groups/small groups/typed": "cuda/groups/sums.cuh",
+        "groups/moments": "core/variance.h core/moments.h cuda/groups/counted.cuh"
+        " cuda/groups/kept_moments.cuh cuda/groups/exact_counted.cuh",
+        "groups/plan": "core/finish.h cuda/groups/few_terms.cuh cuda/groups/exact_terms.cuh",
+        "groups/plan groups/typed": "cuda/groups/doubts.cuh cuda/groups/exact_pass.cuh",
+        "groups/selected": "cuda/groups/selection.cuh",
+        "groups/selected groups/typed": "cuda/groups/reader.cuh",
+        "groups/small groups/typed": "core/bounds.h",
+        "groups/typed": "core/directed.h cuda/groups/join.cuh cuda/sources/walk.cuh",
+        "groups/untyped": "core/values.h",
+        "wide/plan": "cuda/join/cells.cuh",
+    }.items()
+    for header in headers.split()
+}
 POOL = {
     "control": CONTROL,
     "shared workspace": ("cuda/pool.c", "from->owners[i] == id", "from->owners[i] <= ~0ULL"),

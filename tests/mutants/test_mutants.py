@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.mutants.cpu import CONTROL, CPU
-from tests.mutants.cuda import CUDA, POOL
+from tests.mutants.cuda import CUDA, MAIN_USERS, POOL
 from tests.mutants.cuda_scatter import CUDA_SCATTER
 from tests.support.c_programs import CSRC, SMALLER, Build, emulated
 from tests.support.commands import ROOT, need, python, run
@@ -32,10 +32,8 @@ def mutate(tree, file, right, wrong):
     source.write_text(source.read_text().replace(right, wrong))
 
 
-def run_suite(build, tree, mutation, **options):
-    """Compiles only what the mutation touches. The C suite stops at its first failure."""
-    build.copy_to(tree)
-    mutate(tree, *mutation)
+def run_suite(build, tree, **options):
+    """Compiles only what is out of date. The C suite stops at its first failure."""
     done = run(build.make(tree=tree), check=False, **options)
     print(done.stderr)
     return done
@@ -62,7 +60,9 @@ def python_tests_pass(build, tree):
 @pytest.mark.parametrize("name", CPU)
 def test_the_cpu_tests_notice(tmp_path, name):
     build = Build("cpu.mk", CC=need("gcc"), FLAGS="-O2 -fPIC -fvisibility=hidden")
-    passed = run_suite(build, tmp_path, CPU[name]).returncode == 0
+    build.copy_to(tmp_path)
+    mutate(tmp_path, *CPU[name])
+    passed = run_suite(build, tmp_path).returncode == 0
     assert (passed and python_tests_pass(build, tmp_path)) == (CPU[name] is CONTROL)
 
 
@@ -100,5 +100,17 @@ def test_the_c_suite_passes_unmutated(cuda_build):
 @pytest.mark.stress
 @pytest.mark.parametrize("name", CUDA | CUDA_SCATTER)
 def test_the_c_suite_notices(tmp_path, cuda_build, name):
-    mutation = (CUDA | CUDA_SCATTER)[name]
-    assert ": failed: " in run_suite(cuda_build, tmp_path, mutation, env=SMALLER).stderr
+    file, right, wrong = (CUDA | CUDA_SCATTER)[name]
+    cuda_build.copy_to(tmp_path)
+    mutate(tmp_path, file, right, wrong)
+    if users := MAIN_USERS.get(file):
+        objects = tmp_path / cuda_build.out
+        for each in objects.rglob("*.cu.o"):
+            each.touch()
+        for user in users:
+            (objects / f"csrc/cuda/{user}.cu.o").unlink()
+        if ": failed: " in run_suite(cuda_build, tmp_path, env=SMALLER).stderr:
+            return
+        print(f"not noticed in {users} alone")
+        (tmp_path / "csrc" / file).touch()
+    assert ": failed: " in run_suite(cuda_build, tmp_path, env=SMALLER).stderr
