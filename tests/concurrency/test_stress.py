@@ -181,6 +181,29 @@ def test_statistics_of_more_than_2_to_the_32_elements():
     assert_same_bits(statistics.var(0), variance)
 
 
+@pytest.mark.parametrize("case", ["a source of rows", "a source of scalars", "x"])
+def test_scatter_sums_of_more_than_2_to_the_32_elements(case):
+    def zeros(*shape, dtype=torch.bfloat16):
+        return torch.zeros(shape, dtype=dtype, device="cuda")
+
+    if case == "x":
+        x, index = zeros(2**24 + 2, 256), torch.tensor([2**24 + 1, 5, 2**24 + 1], device="cuda")
+        result = vsum.index_add(x, 0, index, zeros(3, 256) + 1)
+        assert [result[row].float().unique().item() for row in (5, -1)] == [1, 2]
+        assert vsum.sum(result).item() == 3 * 256
+        index = torch.tensor([2**32 + 7], device="cuda")
+        vsum.scatter_add_(x.view(-1), 0, index, zeros(1) + 1)
+        assert x.view(-1)[2**32 + 7].item() == vsum.sum(x).item() == 1
+        return
+    row = (256,) if case == "a source of rows" else ()
+    count = 2**32 // math.prod(row)
+    source, index = zeros(count + 4, *row), zeros(count + 4, dtype=torch.int32)
+    source[:count], source[count:] = 1, 3
+    index[count // 2 :], index[count:] = 1, 2
+    result = vsum.index_add(zeros(4, *row), 0, index, source)
+    assert [each.float().unique().item() for each in result] == [count // 2, count // 2, 12, 0]
+
+
 @pytest.mark.parametrize(
     ("function", "dtype", "result_type"),
     [
