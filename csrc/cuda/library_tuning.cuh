@@ -1,5 +1,5 @@
-// The tuned numbers that are the same on every card. All were measured on an H100, and none can
-// change a result. groups/groups.cuh explains teams, splits and slots.
+// The tuned numbers that are the same on every card. All were measured on an H100 or H200, and none
+// can change a result. groups/groups.cuh explains teams, splits and slots.
 #pragma once
 
 #include "cuda/card.cuh"
@@ -19,6 +19,7 @@ constexpr int kFewDoubles = 4096;
 
 // Which kernel makes the first pass.
 constexpr int kMostShortTerms = 8;            // a thread takes all the terms of its outputs
+constexpr int kMostShortCountedTerms = 8;     // the same, if each output counts them
 constexpr int kMostShortColumnTerms = 48;     // the same for aligned columns, if they are many
 constexpr int kMostPackedAlignedBytes = 240;  // rows up to this long go through shared memory,
 constexpr int kMostPackedRaggedBytes = 500;   // or up to this if they are not whole vectors
@@ -29,6 +30,7 @@ constexpr int kLongLoadRegisters = 32;  // for rows, and for columns that are ad
 constexpr int kLoadRegisters = 16;      // for the other modes, whose sums or addresses need more
 constexpr int kDoublesAtOnce = 8;       // of each operand, if they are loaded one by one
 constexpr int kShortSteps = 4;          // terms of each output, in the short modes
+constexpr int kCountedStarts = 2;       // outputs, in those modes, if each counts its terms
 constexpr int kMostTeamOutputs = 4;     // columns for a member of a team
 
 // With fewer threads than this for each SM, a task is spread over more.

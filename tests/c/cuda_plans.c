@@ -199,6 +199,8 @@ static const call calls[] = {
     {VSUM_MEAN, VSUM_F32, 0, 1001, 1, "launches=1 reads=rows", {.mask = MASK_OF_ROWS}},
     {VSUM_SUM, VSUM_F64, 0, 256, 2, "reads=columns adds_in=bounds", {.mask = MASK_OF_ROWS}},
     {VSUM_NORM, VSUM_F16, 0, 256, 2, "reads=columns", {.mask = MASK_OF_COLUMNS}},
+    {VSUM_SUM, VSUM_BF16, 2, 0, 2, "reads=short_scalars adds_in=interval", {.mask = FULL_MASK}},
+    {VSUM_MEAN, VSUM_F64, 1001, 5, 1, "reads=short_scalars adds_in=bounds", {.skips_nan = true}},
     {VSUM_VAR, VSUM_F64, 0, 1024, 0, "term=moments reads=rows adds_in=bounds", {0}},
     {VSUM_VAR, VSUM_F32, 0, 768, 2, "launches=1 kernel=exact", {.out_dtype = VSUM_MOMENTS_F32}},
 };
@@ -210,6 +212,7 @@ static const call variances[] = {
     {VSUM_VAR, VSUM_F32, 0, 32, 1, "reads=rows", {0}},
     {VSUM_STD, VSUM_F32, 0, 4001, 1, "reads=rows", {.mask = FULL_MASK}},
     {VSUM_VAR, VSUM_BF16, 0, 256, 2, "reads=columns", {0}},
+    {VSUM_STD, VSUM_F32, 2, 1001, 2, "reads=short_scalars", {0}},
 };
 
 /* Where fp64 is slow. */

@@ -133,6 +133,7 @@ CUDA = {
     "last kept word": ("cuda/groups/kept_moments.cuh", "step_ < words_ ?", "step_ < words_ - 1 ?"),
     "mask of a whole load": ("cuda/groups/selection.cuh", "? 1 : 0x01010101", "? 1 : 0x010101"),
     "count of a short slot": ("cuda/groups/selection.cuh", "min(steps_, kSteps)", "kSteps"),
+    "mask of a second output": ("cuda/groups/selection.cuh", "from[s][VSUM_Y]", "from[0][VSUM_Y]"),
     "mask of ragged rows": ("cuda/groups/reader.cuh", "elements * groups.mask_stride", "elements"),
     "running moments": (
         "cuda/groups/exact_counted.cuh",

@@ -105,7 +105,7 @@ template <class Read>
 constexpr int first_blocks_per_sm() {
   constexpr bool kDoubles = Read::Elements::kDoubles;
   if (Read::kColumns && Read::kRegisters > kLoadRegisters) return 2;
-  if (Read::kSelects) return 3;
+  if (Read::kSelects) return Read::kAlone ? 4 : 3;
   if (Read::kRows) return 4;
   if (kDoubles && Read::kOperands == 2 && Read::kPerLoad == 1) return 3;
   if (kDoubles || Read::kLong || Read::kOutputs > kMostTeamOutputs ||

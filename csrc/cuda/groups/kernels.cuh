@@ -45,11 +45,13 @@ enum class Numbers { kFloats, kDoubles, kAny, kIntegers };
 
 template <template <class> class Counting>
 FirstKernel counted_kernel_for(Numbers numbers, Mode mode) {
-  constexpr Mode kRows = Mode::kRows, kColumns = Mode::kColumns, kScalars = Mode::kScalars;
+  constexpr Mode kRows = Mode::kRows, kColumns = Mode::kColumns, kScalars = Mode::kScalars,
+                 kShort = Mode::kShortScalars;
   if (numbers == Numbers::kFloats)
-    return first_kernel_for<AnyFloats, 1, Counting<IntervalSum>, kRows, kColumns, kScalars>(mode);
-  if (mode == kScalars)
-    return first_kernel_for<AnyNumbers, 1, Counting<DoublesAdder>, kScalars>(mode);
+    return first_kernel_for<AnyFloats, 1, Counting<IntervalSum>, kRows, kColumns, kScalars, kShort>(
+        mode);
+  if (mode == kScalars || mode == kShort)
+    return first_kernel_for<AnyNumbers, 1, Counting<DoublesAdder>, kScalars, kShort>(mode);
   return first_kernel_for<Typed<F64>, 1, Counting<DoublesAdder>, kRows, kColumns>(mode);
 }
 

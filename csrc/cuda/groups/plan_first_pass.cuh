@@ -22,7 +22,7 @@ class FirstPass {
     if (task.is_counted()) {
       if (plan_tiles()) return;
       choose_counted_kernel();
-      plan_teams();
+      is_short(mode_) ? plan_short() : plan_teams();
       plan_own_redo();
       return;
     }
@@ -105,19 +105,21 @@ class FirstPass {
     return true;
   }
 
-  // These kernels are few, and have no short modes.
+  // These kernels are few, and have one short mode for every layout.
   void choose_counted_kernel() {
     const vsum_dtype x = layout_.dtypes[VSUM_X], result = task_.result.dtype;
     const Numbers numbers = result == VSUM_I64 ? Numbers::kIntegers
                             : x == VSUM_F64    ? Numbers::kDoubles
                             : AnyFloats::takes(x) && vsum_is_f32_or_half(result) ? Numbers::kFloats
                                                                                  : Numbers::kAny;
-    if (numbers == Numbers::kFloats || numbers == Numbers::kDoubles) {
+    if (numbers != Numbers::kIntegers && ModeChoice::has_at_most(layout_, kMostShortCountedTerms)) {
+      mode_ = Mode::kShortScalars;
+    } else if (numbers == Numbers::kFloats || numbers == Numbers::kDoubles) {
       per_vector_ = numbers == Numbers::kFloats ? AnyFloats::kPerVector : F64::kPerVector;
       mode_ = ModeChoice(layout_, per_vector_, busy_threads_).choose(&certify_.ends, false);
       if (is_short(mode_)) mode_ = Mode::kScalars;
     }
-    if (layout_.masked && mode_ != Mode::kScalars) {
+    if (layout_.masked && (mode_ == Mode::kRows || mode_ == Mode::kColumns)) {
       const vsum_dims &along = mode_ == Mode::kRows ? layout_.reduced : layout_.kept;
       groups_.mask_stride = static_cast<int>(along.dims[0].strides[VSUM_Y]);
     }

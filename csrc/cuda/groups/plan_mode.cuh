@@ -13,6 +13,10 @@ class ModeChoice {
   ModeChoice(const vsum_layout &layout, int per_vector, int64_t busy_threads)
       : layout_(layout), per_vector_(per_vector), busy_threads_(busy_threads) {}
 
+  static bool has_at_most(const vsum_layout &layout, int terms) {
+    return layout.reduced.ndim == 1 && layout.reduced.count <= terms;
+  }
+
   static Mode for_scalars(const vsum_layout &layout) {
     return has_at_most(layout, kMostShortTerms) ? Mode::kShortScalars : Mode::kScalars;
   }
@@ -54,10 +58,6 @@ class ModeChoice {
   }
 
  private:
-  static bool has_at_most(const vsum_layout &layout, int terms) {
-    return layout.reduced.ndim == 1 && layout.reduced.count <= terms;
-  }
-
   int size_of(int operand) const {
     return vsum_format_of(layout_.dtypes[operand]).size;
   }

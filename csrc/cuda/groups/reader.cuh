@@ -62,7 +62,9 @@ struct Reader {
                                     : kRegisters / (kRegistersPerLoad * kOperands);
   static constexpr int kSteps = kAlone ? kShortSteps : kLoads;
   // Where one output has too few terms for those loads, a thread starts on several outputs.
-  static constexpr int kStarts = kMode == Mode::kShortScalars ? kLoads / kShortSteps : 1;
+  static constexpr int kStarts = kMode != Mode::kShortScalars ? 1
+                                 : kSelects                   ? kCountedStarts
+                                                              : kLoads / kShortSteps;
   static constexpr int kOutputs = kColumns ? kPerLoad : kStarts;
 
   // The calling thread has this output, and the others kOutputGap apart.
@@ -228,7 +230,7 @@ struct Reader {
       load_all(steps);
     }
     if constexpr (kSelects) {
-      const Selection<kCount, kWidth> selection(groups, from.of[0][VSUM_Y], step.of[VSUM_Y], steps);
+      const Selection<kCount, kStarts, kWidth> selection(groups, from.of, step.of[VSUM_Y], steps);
       convert_all(groups, slot);
       selection.apply(slot, adders);
     } else {

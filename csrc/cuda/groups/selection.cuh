@@ -6,47 +6,53 @@
 
 namespace vsum {
 
-// The mask of a slot that has kSteps loads of kWidth elements.
-template <int kSteps, int kWidth>
+// The mask of a slot that has kSteps loads of kWidth elements, from each of kStarts places.
+template <int kSteps, int kStarts, int kWidth>
 class Selection {
  public:
   // Starts to load the mask for the first `steps` loads. They are `step` apart.
-  __device__ __forceinline__ Selection(const Groups &groups, const char *mask, int64_t step,
-                                       int steps)
+  __device__ __forceinline__ Selection(const Groups &groups, const char *const (&from)[kStarts][2],
+                                       int64_t step, int steps)
       : groups_(groups), steps_(steps) {
     const auto load_all = [&](auto load) {
 #pragma unroll
-      for (int i = 0; i < kSteps; ++i, mask += step) bytes_[i] = i < steps ? load(mask) : 0;
+      for (int s = 0; s < kStarts; ++s) {
+        const char *mask = from[s][VSUM_Y];
+#pragma unroll
+        for (int i = 0; i < kSteps; ++i, mask += step)
+          bytes_[i * kStarts + s] = i < steps ? load(mask) : 0;
+      }
     };
     if (!groups.masked) {
       load_all([](const char *) { return 1U; });
     } else if (kWidth > 1 && groups.mask_stride) {
-      load_all([](const char *from) { return load_bytes<kWidth, false>(from).x; });
+      load_all([](const char *mask) { return load_bytes<kWidth, false>(mask).x; });
     } else {
-      load_all([](const char *from) { return load_bytes<1, false>(from).x; });
+      load_all([](const char *mask) { return load_bytes<1, false>(mask).x; });
     }
   }
 
   // For a slot whose elements have been converted.
   template <class Elements, int kOutputs, class Adder>
-  __device__ __forceinline__ void apply(Slot<Elements, 1, kSteps, 1, kWidth, kOutputs> &slot,
+  __device__ __forceinline__ void apply(Slot<Elements, 1, kSteps, kStarts, kWidth, kOutputs> &slot,
                                         Adder (&adders)[kOutputs]) const {
     if (!groups_.masked && !groups_.skips_nan) {
 #pragma unroll
-      for (Adder &adder : adders) adder.count += min(steps_, kSteps) * (kWidth / kOutputs);
+      for (Adder &adder : adders)
+        adder.count += min(steps_, kSteps) * (kStarts * kWidth / kOutputs);
       return;
     }
     const uint32_t spread = groups_.mask_stride ? 1 : 0x01010101;  // one byte for all of a load
 #pragma unroll
-    for (int i = 0; i < kSteps; ++i) {
-      uint4 &load = slot.loads[i][0][0];
+    for (int i = 0; i < kSteps * kStarts; ++i) {
+      uint4 &load = slot.loads[i / kStarts][i % kStarts][0];
       uint32_t words[] = {load.x, load.y, load.z, load.w};
 #pragma unroll
       for (int e = 0; e < kWidth; ++e) {
         bool stays = bytes_[i] * spread & 0xffU << 8 * e;
         if constexpr (std::is_floating_point_v<decltype(Elements::value(load, e))>)
           stays &= !(groups_.skips_nan & isnan(Elements::value(load, e)));
-        adders[e % kOutputs].count += stays;
+        adders[(e + i % kStarts) % kOutputs].count += stays;
         constexpr int kWords = Elements::kDoubles ? 2 : 1;
 #pragma unroll
         for (int w = kWords * e; w < kWords * (e + 1); ++w) words[w] = stays ? words[w] : 0;
@@ -58,7 +64,7 @@ class Selection {
  private:
   const Groups &groups_;
   const int steps_;
-  uint32_t bytes_[kSteps];  // one for each element of a load, or one for them all
+  uint32_t bytes_[kSteps * kStarts];  // one for each element of a load, or one for them all
 };
 
 }  // namespace vsum
