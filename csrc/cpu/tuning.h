@@ -30,6 +30,8 @@ enum {
   /* Scatter sums. */
   VSUM_HASHED_TARGETS = 16, /* with more targets than this for each source, groups are hashed */
   VSUM_LISTED_PREFETCH_BYTES = 4096, /* of source rows, ahead of the one being added */
+  VSUM_RANGED_LINES = 16,            /* source rows that share one proof; 32 of bf16 are slower */
+  VSUM_DIRECT_LINES = 32,            /* up to this many try to go straight to their output */
   VSUM_SORTED_AT_ONCE = 256,         /* terms that go through each step of the sort together */
   VSUM_GROUPS_AT_ONCE = 64,          /* groups of elements that are estimated together */
   VSUM_SHORT_GROUP = 32,             /* a longer group of elements is added as a row */

@@ -102,5 +102,9 @@ CPU = {
         "memset(stage + lines * pitch, 1,",
     ),
     "large groups": ("cpu/scatter/rows.c", "count > w->large", "false"),
+    "short sums in doubt": ("cpu/loops/listed.h", "if (any(~sure)) return false;", ""),
+    "old value of short sums": ("cpu/loops/listed.h", "ranged_columns(old, i)", "empty_ranged()"),
+    "strided short sums": ("cpu/scatter/rows.c", " && strides[VSUM_OUT] == 1;", ";"),
+    "joining listed lines": ("cpu/loops/listed.h", "add_to(to, i + v * WIDTH,", "add_to(to, i,"),
     "listed lines": ("cpu/loops/listed.h", "few.offsets += few.lines.count;", ""),
 }

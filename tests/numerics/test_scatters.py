@@ -85,11 +85,25 @@ def test_only_an_element_with_terms_follows_the_contract(device, function, width
     assert_same_bits(getattr(vsum, f"{function}_")(x, 0, index, source), right)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=name_of)
+@pytest.mark.parametrize("count", [2, 16, 32, 33])
+@pytest.mark.parametrize("step", [1, 2])
+def test_one_hard_sum_among_easy_ones(device, dtype, count, step):
+    """The middle target's last column needs more than a double. No old value is added twice."""
+    x = torch.ones(3, 45 * step, dtype=dtype, device=device)[:, ::step]
+    source = torch.ones(count, 3, 45, dtype=dtype, device=device)
+    source[0, 1, -1], source[-1, 1, -1] = 2.0**80, -(2.0**80)
+    right = torch.full((3, 45), count + 1, dtype=dtype)
+    right[1, -1] -= 2
+    vsum.index_add_(x, 0, torch.arange(3, device=device).repeat(count), source.flatten(0, 1))
+    assert_same_bits(x, right)
+
+
 @pytest.mark.parametrize("kind", Data.KINDS)
 @pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
 def test_hard_values(device, dtype, kind):
     pick = random.Random(f"{dtype} {kind}")
-    for targets, width, count in (5, 17, 7), (30, 1, 40), (2, 8, 150):
+    for targets, width, count in (5, 17, 7), (30, 1, 40), (2, 8, 150), (2, 35, 5), (1, 33, 50):
         rows = getattr(Data(pick, "sum", dtype, dtype), kind)((targets * width, count + 1))
         rows = rows.to(device, dtype).view(targets, width, -1).permute(2, 0, 1)
         source = rows[1:].reshape(-1, width).contiguous()

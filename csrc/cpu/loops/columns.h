@@ -16,15 +16,19 @@ VECTOR void add_column_vector(vsum_lines few, int64_t i, longs mask, vsum_estima
 }
 
 /* The sums of four vectors of a few lines of narrow floats, which are nearly always exact. */
-VECTOR void ranged_columns(vsum_lines few, int64_t i, estimate sums[4]) {
-  ranged r = empty_ranged();
-  for (int64_t line = 0; line < few.count; ++line) add_ranged(&r, few, line, i, true);
+VECTOR void sums_of_ranged(ranged r, vsum_lines few, estimate sums[4]) {
   const halves least[] = {r.least[0], r.least[1]}, most[] = {r.most[0], r.most[1]};
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v) {
     const doubles peak = range_end(most, v, few.dtype) * (double)few.count;
     sums[v] = ranged_estimate(few, r.sums[v], range_end(least, v, few.dtype), peak, few.count);
   }
+}
+
+VECTOR ranged ranged_columns(vsum_lines few, int64_t i) {
+  ranged r = empty_ranged();
+  for (int64_t line = 0; line < few.count; ++line) add_ranged(&r, few, line, i, true);
+  return r;
 }
 
 VECTOR void add_columns_of(vsum_lines lines, vsum_estimates *to, int64_t first) {
@@ -44,7 +48,8 @@ VECTOR void add_columns_of(vsum_lines lines, vsum_estimates *to, int64_t first) 
     }
     int64_t i = 0;
     for (estimate sums[4]; is_ranged && i + 4 * WIDTH <= length; i += 4 * WIDTH) {
-      ranged_columns(few, i, sums); /* so a long column stays exact, as it must if it cancels */
+      /* So a long column stays exact, as it must if it cancels. */
+      sums_of_ranged(ranged_columns(few, i), few, sums);
 #pragma GCC unroll 4
       for (int v = 0; v < 4; ++v) add_to(to, first + i + v * WIDTH, sums[v], VSUM_PRECISE);
     }
@@ -57,22 +62,35 @@ DEFINE_LOOP(add_columns, add_columns_of)
 
 static_assert(VSUM_LINES_AT_ONCE < 1 << 28, "round_exact_sum may divide by the count of lines");
 
-/* The last four vectors start early, so as to end with the line. */
-VECTOR bool write_columns_of(vsum_lines lines, vsum_dtype dtype, vsum_result result, char *out) {
+/* Rounds the four sums of these lines into `out`, and returns the lanes in which all are right. */
+VECTOR longs write_ranged(ranged r, vsum_lines lines, vsum_result result, char *out) {
   const vsum_format format = vsum_format_of(result.dtype);
+  estimate sums[4];
+  sums_of_ranged(r, lines, sums);
+  longs sure = ~(longs){0};
+#pragma GCC unroll 4
+  for (int v = 0; v < 4; ++v) {
+    char *at = out + v * WIDTH * format.size;
+    sure &= (longs)(sums[v].rounded == 0) & round_exact_sum(sums[v].high, result, format, at);
+  }
+  return sure;
+}
+
+/* Where the four vectors that hold element `next` start. The last four end with the line. */
+VECTOR int64_t start_of_four(int64_t next, int64_t length) {
+  return next + 4 * WIDTH <= length ? next : length - 4 * WIDTH;
+}
+
+VECTOR bool write_columns_of(vsum_lines lines, vsum_dtype dtype, vsum_result result, char *out) {
+  const int size = vsum_format_of(result.dtype).size;
   lines.dtype = dtype;
   lines.term = VSUM_TERM_VALUE;
   longs sure = ~(longs){0};
   for (int64_t next = 0; next < lines.length; next += 4 * WIDTH) {
-    const int64_t i = next + 4 * WIDTH <= lines.length ? next : lines.length - 4 * WIDTH;
-    estimate sums[4];
-    ranged_columns(lines, i, sums);
-#pragma GCC unroll 4
-    for (int v = 0; v < 4; ++v) {
-      char *at = out + (i + v * WIDTH) * format.size;
-      if (v % 2 == 0) prefetch(at, lines.length * format.size);
-      sure &= (longs)(sums[v].rounded == 0) & round_exact_sum(sums[v].high, result, format, at);
-    }
+    const int64_t i = start_of_four(next, lines.length);
+    prefetch(out + i * size, lines.length * size);
+    prefetch(out + (i + 2 * WIDTH) * size, lines.length * size);
+    sure &= write_ranged(ranged_columns(lines, i), lines, result, out + i * size);
   }
   return !any(~sure);
 }

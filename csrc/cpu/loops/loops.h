@@ -106,6 +106,11 @@ typedef struct vsum_loops {
   /* Adds up a few lines of narrow values, at least 4 VSUM_WIDEST long, straight into adjacent
    * narrow outputs. Returns false if any of those may be wrong. */
   bool (*write_columns)(const vsum_lines *lines, vsum_result result, char *out);
+  /* Adds such lines, listed as for add_listed and at most VSUM_STRIP long, to the elements of
+   * `out`, which have their type. Returns false, and changes nothing, unless every sum is exact. It
+   * prefetches `out_ahead` bytes on from `out`. */
+  bool (*write_listed)(const vsum_lines *lines, const int64_t *offsets, int64_t ahead, char *out,
+                       int64_t out_ahead);
   /* Whether high + low of estimate 0 is finite and exact, for terms of this precision. */
   bool (*is_exact)(const vsum_estimates *estimates, int precision);
 

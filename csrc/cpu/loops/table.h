@@ -12,4 +12,4 @@
 
 #define LOOPS                                                                              \
   widen, select_terms, clear, add_rows, add_columns, add_listed, merge, conclude, certify, \
-      write_columns, is_exact, make_terms, peel
+      write_columns, write_listed, is_exact, make_terms, peel

@@ -19,7 +19,7 @@ typedef struct strip {
   const char *source; /* moved on to the strip's first column */
   int64_t out;        /* bytes from a row of out to its first column */
   int64_t count;
-  int64_t ahead; /* how many items further on to prefetch */
+  int64_t ahead; /* how many items further on to prefetch, at least */
 } strip;
 
 /* The strips of a run are nearly equal. */
@@ -36,6 +36,11 @@ static strip strip_of(const work *w, int64_t number) {
   return (strip){w->groups, plan->job->source + at[VSUM_SOURCE] * plan->size,
                  at[VSUM_OUT] * plan->size, end - begin,
                  VSUM_LISTED_PREFETCH_BYTES / ((end - begin) * plan->size + 64) + 1};
+}
+
+/* Lines that are read side by side must prefetch beyond the last of them. */
+static int64_t ahead_of(const strip *s, int64_t lines) {
+  return lines > s->ahead ? lines : s->ahead;
 }
 
 static inline void copy_strided(char *to, const char *from, int64_t stride, int64_t count,
@@ -73,11 +78,12 @@ static void estimate_items(const strip *s, int64_t begin, int64_t end, vsum_esti
   const vsum_scatter_plan *plan = s->groups->plan;
   const int64_t *offsets = (const int64_t *)s->groups->items;
   const int64_t stride = plan->row.dims[0].strides[VSUM_SOURCE];
-  const int64_t last_ones = plan->along.size - s->ahead; /* which have no item that far ahead */
+  const int64_t ahead = ahead_of(s, vsum_min(end - begin, VSUM_RANGED_LINES));
+  const int64_t last_ones = plan->along.size - ahead; /* which have no item that far ahead */
   plan->loops->clear(estimates, s->count < VSUM_WIDEST ? VSUM_WIDEST : s->count);
   if (stride != 1 || s->count < VSUM_WIDEST) {
-    for (int64_t i = begin; i < vsum_min(vsum_min(end, begin + s->ahead), last_ones); ++i) {
-      __builtin_prefetch(s->source + offsets[i + s->ahead]);
+    for (int64_t i = begin; i < vsum_min(vsum_min(end, begin + ahead), last_ones); ++i) {
+      __builtin_prefetch(s->source + offsets[i + ahead]);
     }
     add_through_stage(s, s->source, stride, offsets + begin, end - begin, estimates);
     return;
@@ -85,8 +91,13 @@ static void estimate_items(const strip *s, int64_t begin, int64_t end, vsum_esti
   vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, 0, s->count, .data = {s->source}};
   for (; begin < end; begin += lines.count) {
     lines.count = (begin < last_ones ? vsum_min(end, last_ones) : end) - begin;
-    plan->loops->add_listed(&lines, offsets + begin, begin < last_ones ? s->ahead : 0, estimates);
+    plan->loops->add_listed(&lines, offsets + begin, begin < last_ones ? ahead : 0, estimates);
   }
+}
+
+/* Bytes from a row of out to the one to prefetch. */
+static int64_t out_ahead(const vsum_scatter_plan *plan) {
+  return 2 * plan->along.strides[VSUM_OUT] * plan->size;
 }
 
 /* Adds the old values to the estimates of a slot's items, and writes the sums in their place. */
@@ -95,7 +106,7 @@ static void finish_group(const strip *s, int64_t slot, vsum_estimates *estimates
   const vsum_scatter_plan *plan = groups->plan;
   const int64_t size = plan->size, *strides = plan->row.dims[0].strides;
   char *out = vsum_output_of_slot(groups, slot) + s->out;
-  const int64_t rows[] = {0, 2 * plan->along.strides[VSUM_OUT] * size}; /* this, and a later one */
+  const int64_t rows[] = {0, out_ahead(plan)};
   if (strides[VSUM_OUT] != 1 || s->count < VSUM_WIDEST) {
     add_through_stage(s, out, strides[VSUM_OUT], rows, 1, estimates);
   } else {
@@ -112,6 +123,26 @@ static void finish_group(const strip *s, int64_t slot, vsum_estimates *estimates
                                         bounds[1] - bounds[0]};
     vsum_add_exactly(plan, terms, out + doubts[i] * strides[VSUM_OUT] * size);
   }
+}
+
+static bool suits_short_sums(const strip *s) {
+  const vsum_scatter_plan *plan = s->groups->plan;
+  const int64_t *strides = plan->row.dims[0].strides;
+  return plan->job->dtype != VSUM_F64 && s->count >= 4 * (int64_t)VSUM_WIDEST &&
+         strides[VSUM_SOURCE] == 1 && strides[VSUM_OUT] == 1;
+}
+
+/* A few narrow floats nearly always add up exactly, and then need no estimates. If these do not, it
+ * returns false and changes nothing. */
+static bool write_short_sums(const strip *s, int64_t slot) {
+  const vsum_groups *groups = s->groups;
+  const vsum_scatter_plan *plan = groups->plan;
+  const int64_t *bounds = groups->bounds + slot, count = bounds[1] - bounds[0];
+  const vsum_lines lines = {VSUM_TERM_VALUE, plan->job->dtype, count, s->count,
+                            .data = {s->source}};
+  const int64_t ahead = vsum_min(ahead_of(s, count), plan->along.size - bounds[1]);
+  return plan->loops->write_listed(&lines, (const int64_t *)groups->items + bounds[0], ahead,
+                                   vsum_output_of_slot(groups, slot) + s->out, out_ahead(plan));
 }
 
 /* The first slot that starts at this item or later, or else the number of slots. */
@@ -133,9 +164,14 @@ static void take_tickets(vsum_parts *parts, int32_t part) {
     const int64_t begin = ticket / w->strips * w->range;
     const int64_t end = vsum_min(begin + w->range, w->groups->plan->along.size);
     const strip s = strip_of(w, ticket % w->strips);
+    bool tries_short = suits_short_sums(&s); /* until one fails, as more then will */
     for (int64_t slot = first_slot_from(w->groups, begin); bounds[slot] < end; ++slot) {
       const int64_t count = bounds[slot + 1] - bounds[slot];
       if (!count || count > w->large) continue;
+      if (tries_short && count <= VSUM_DIRECT_LINES) {
+        tries_short = write_short_sums(&s, slot);
+        if (tries_short) continue;
+      }
       estimate_items(&s, bounds[slot], bounds[slot + 1], &estimates);
       finish_group(&s, slot, &estimates);
     }
