@@ -30,9 +30,8 @@ pytestmark = [pytest.mark.stress, pytest.mark.gpu]
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
 def test_compute_sanitizer(tmp_path, tool):
-    done = run(
-        need("compute-sanitizer"), "--tool", tool, "--error-exitcode=1", build_cuda_test(tmp_path)
-    )
+    command = need("compute-sanitizer"), "--tool", tool, "--error-exitcode=1"
+    done = run(*command, build_cuda_test(tmp_path), timeout=1800)  # racecheck can take 9 minutes
     assert "cuda passed" in done.stdout
     assert "SUMMARY: 0 " in done.stdout
 
