@@ -1,7 +1,6 @@
 #include "api/checks.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 vsum_status vsum_check_pointer(const void *pointer, size_t alignment) {
   return pointer && !((uintptr_t)pointer & (alignment - 1)) ? VSUM_OK : VSUM_ERROR_POINTER;
@@ -183,10 +182,9 @@ static bool matches_outputs(const vsum_job *job, int64_t elements) {
 
 vsum_status vsum_check_reduction(const vsum_reduction *given, vsum_job *job) {
   if (vsum_check_pointer(given, _Alignof(vsum_reduction))) return VSUM_ERROR_POINTER;
-  if (given->size != sizeof *given && given->size != offsetof(vsum_reduction, where))
-    return VSUM_ERROR_REDUCTION;
-  memset(&job->reduction, 0, sizeof *given);
-  const vsum_reduction *reduction = memcpy(&job->reduction, given, given->size);
+  if (given->size != sizeof *given) return VSUM_ERROR_REDUCTION;
+  job->reduction = *given;
+  const vsum_reduction *reduction = &job->reduction;
   const vsum_recipe recipe = vsum_recipe_of(reduction->function);
   if (!recipe.known) return VSUM_ERROR_REDUCTION;
   job->term = recipe.term;

@@ -30,11 +30,12 @@ vsum_status vsum_cuda_scatter_add(const vsum_scatter *scatter, void *scratch, si
                             vsum_check_pointer(scratch, 16) ? 0 : scratch_size);
 }
 
-vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, const vsum_memory *memory,
-                                          void *stream) {
+vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, vsum_strays strays,
+                                          const vsum_memory *memory, void *stream) {
   vsum_scatter_job job;
   vsum::Context context = {nullptr, stream, *memory};
   const vsum_status status = prepare(scatter, &job, &context);
+  job.strays = strays;
   return status ? status : vsum::scatter::run(context, job);
 }
 

@@ -36,8 +36,8 @@ REFUSE(vsum_private_cuda_zero, void *workspace, void *stream)
 REFUSE(vsum_private_cuda_clip, const vsum_clip *clip, const vsum_memory *memory, void *stream)
 REFUSE(vsum_private_cuda_reduce, const vsum_reduction *reduction, void *workspace,
        const vsum_memory *memory, void *stream)
-REFUSE(vsum_private_cuda_scatter_add, const vsum_scatter *scatter, const vsum_memory *memory,
-       void *stream)
+REFUSE(vsum_private_cuda_scatter_add, const vsum_scatter *scatter, vsum_strays strays,
+       const vsum_memory *memory, void *stream)
 
 void vsum_private_cuda_force_shape(int32_t blocks, int32_t loads) {}
 

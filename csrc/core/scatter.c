@@ -50,6 +50,7 @@ void vsum_make_scatter_job(const vsum_scatter *scatter, vsum_scatter_job *job) {
   job->index = scatter->index.data;
   job->source = scatter->source.data;
   job->out = scatter->out;
+  job->strays = (vsum_strays){0};
   job->in_place = job->out == job->x;
   job->targets = x->sizes[scatter->dim];
   for (int64_t d = 0; d < x->ndim; ++d) {

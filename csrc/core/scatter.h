@@ -10,6 +10,7 @@
 #pragma once
 
 #include "core/layout.h"
+#include "vsum_pool.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,7 +41,8 @@ typedef struct vsum_scatter_job {
   vsum_dtype dtype, index_dtype;
   const char *x, *index, *source;
   char *out;
-  bool in_place; /* out is x, so an element with no terms needs no copy */
+  vsum_strays strays; /* only CUDA takes any */
+  bool in_place;      /* out is x, so an element with no terms needs no copy */
   /* x's size along dim. It is 0 if x is empty: then there is nothing to do, and nothing below is
    * set. */
   int64_t targets;

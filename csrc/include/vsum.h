@@ -169,10 +169,9 @@ typedef struct vsum_reduction {
   vsum_dtype out_dtype;
   const int64_t *out_strides; /* one for each kept dimension, in host memory; null is contiguous */
   int64_t divisor;            /* for the mean of totals: how many elements each holds */
-  /* A `size` that ends here is taken too, and the rest is then zero. */
-  const vsum_tensor *where; /* null, or VSUM_BOOL of the input's sizes: 0 leaves an element out */
-  int64_t skip_nan;         /* nonzero to leave out each element that is NaN */
-  int64_t correction;       /* for VSUM_VAR and VSUM_STD: 1 for a sample, or 0 for a population */
+  const vsum_tensor *where;   /* null, or VSUM_BOOL of the input's sizes: 0 leaves an element out */
+  int64_t skip_nan;           /* nonzero to leave out each element that is NaN */
+  int64_t correction;         /* for VSUM_VAR and VSUM_STD: 1 for a sample, or 0 for a population */
   void *mean; /* null; or, if those are rounded, a place like `out` that gets the means too */
 } vsum_reduction;
 

@@ -35,8 +35,16 @@ VSUM_API vsum_status vsum_private_cuda_zero(void *workspace, void *stream);
 /* vsum_cuda_reduce, which asks for its scratch once it has planned. Totals need no workspace. */
 VSUM_API vsum_status vsum_private_cuda_reduce(const vsum_reduction *reduction, void *workspace,
                                               const vsum_memory *memory, void *stream);
-/* The same for vsum_cuda_scatter_add. */
-VSUM_API vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter,
+
+/* The indices out of range that a scatter sum takes, as some of torch's kernels do. */
+typedef struct vsum_strays {
+  int32_t wrap; /* nonzero if a negative index counts from the end */
+  int32_t skip; /* nonzero to leave out the terms whose index is `skipped` */
+  int64_t skipped;
+} vsum_strays;
+
+/* vsum_cuda_scatter_add, which asks for its scratch in the same way. */
+VSUM_API vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, vsum_strays strays,
                                                    const vsum_memory *memory, void *stream);
 /* The same for vsum_cpu_scatter_add. It uses only memory->scratch and its owner. */
 VSUM_API vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter,

@@ -88,7 +88,8 @@ void clip(at::Device device, const vsum_clip &job) {
 
 vsum_status scatter(at::Device device, const vsum_scatter &job) {
   Memory memory;
-  const vsum_status status = vsum_private_cuda_scatter_add(&job, &memory, current_stream(device));
+  const vsum_status status =
+      vsum_private_cuda_scatter_add(&job, {}, &memory, current_stream(device));
   memory.rethrow();
   return status;
 }

@@ -480,20 +480,6 @@ void test_what_an_fp64_sum_would_lose(void) {
   check_bf16_rows_round_up();
 }
 
-/* The fields after the released ones are not read. */
-void test_a_reduction_of_the_released_size(void) {
-  const float values[] = {1, 2, 6};
-  float *data = upload(values, sizeof values), mean = 0;
-  const vsum_tensor x = {data, VSUM_F32, 0, 1, (int64_t[]){3}, NULL};
-  vsum_reduction r = reduction_of(VSUM_MEAN, &x, 1, 0, data, VSUM_F32);
-  r.size = offsetof(vsum_reduction, where);
-  memset((char *)&r + r.size, 0x7f, sizeof r - r.size);
-  CHECK(reduce(&r) == VSUM_OK);
-  download(&mean, data, sizeof mean);
-  CHECK(mean == 3);
-  release(data);
-}
-
 /* `data` and `out` are zeros. Each of these would be taken, but for one option. */
 static void check_refused_options(const char *data, char *out) {
   const int64_t square[] = {2, 2}, oblong[] = {2, 3}, far[] = {INT64_MAX, 1};

@@ -182,7 +182,6 @@ void run_suite(int64_t scale) {
     test_states(kind);
   }
   test_refused_reductions();
-  test_a_reduction_of_the_released_size();
   test_what_an_fp64_sum_would_lose();
   test_the_one_output_may_be_an_input();
   enum { CASES = 600 };

@@ -23,7 +23,6 @@ void run_suite(int64_t scale);
 void test_reductions(int64_t scale, int64_t cases, uint64_t seed);
 void test_the_one_output_may_be_an_input(void);
 void test_what_an_fp64_sum_would_lose(void);
-void test_a_reduction_of_the_released_size(void);
 void test_refused_reductions(void);
 
 /* In scatters.c, with the same settings. VSUM_TEST_SCATTERS overrides the number of these cases

@@ -190,6 +190,10 @@ template <class T, class U>
 T atomicAdd(T *address, U value) {
   return atomicExch(address, *address + value);
 }
+template <class T>
+T atomicCAS(T *address, T expected, T value) {
+  return *address == expected ? atomicExch(address, value) : *address;
+}
 inline int atomicMin(int *address, int value) {
   return atomicExch(address, min(*address, value));
 }

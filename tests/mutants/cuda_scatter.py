@@ -11,6 +11,7 @@ CUDA_SCATTER = {
     "scatter: ragged vector": (MAPS, "* run_vectors >= run)", "* run_vectors + 1 >= run)"),
     "scatter: last unnamed key": (MAPS, "i - 1 < negative", "i < negative && i"),
     "scatter: copy of a scalar": (MAPS, "if (copies) vsum_store", "if (false) vsum_store"),
+    "scatter: a hashed key": (MAPS, "found == key + 1) return", "found >= key + 1) return"),
     "scatter: copy of a row": (MAKE_MAPS, "copies = !job.in_place;", "copies = false;"),
     "scatter: radius": (SUMS, "? 2 * radius : 0", "? 0 * radius : 0"),
     "scatter: sign of the radius": (SUMS, "level < levels ? x : fabs(x)", "x"),

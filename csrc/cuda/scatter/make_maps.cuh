@@ -114,7 +114,10 @@ inline void map_sources(const vsum_scatter_job &job, const KeyDims &dims, int un
   sources->data = job.source - sources->first_offset * unit * vsum_format_of(job.dtype).size;
   sources->index_size = vsum_format_of(job.index_dtype).size;
   // An index is loaded without its sign, so a negative int32 is 2^31 or more.
-  sources->targets = std::min<uint64_t>(job.targets, uint64_t{1} << (8 * sources->index_size - 1));
+  sources->least_stray =
+      std::min<uint64_t>(job.targets, uint64_t{1} << (8 * sources->index_size - 1));
+  sources->targets = job.targets;
+  sources->strays = job.strays;
   sources->target_stride = dims.key_strides[0];
   sources->axes.count = 0;
   sources->walk = make_walk(rows, &sources->axes);
@@ -128,6 +131,7 @@ inline void describe(const vsum_scatter_job &job, Outputs *outputs) {
   outputs->total = vsum_total_for(VSUM_TERM_VALUE, job.dtype == VSUM_F64);
   outputs->test = vsum_test_for({VSUM_ENDING_NONE, job.dtype, 0}, 1);
   outputs->copies = !job.in_place;
+  outputs->table = {};
   outputs->axes.count = 0;
 }
 

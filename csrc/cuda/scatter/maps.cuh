@@ -32,6 +32,50 @@ __device__ __noinline__ inline void fail_on_bad_index() {
   assert(!"vsum: an index is out of range; keep each at least 0 and below x's size along dim");
 }
 
+// Turns each index, which was loaded without its sign, into its target, or into kNoKey if it has
+// none. Those below `least_stray` stay as they are.
+template <int kAtOnce>
+__device__ __forceinline__ void resolve_strays(uint64_t (&named)[kAtOnce], int index_size,
+                                               uint64_t least_stray, uint64_t targets,
+                                               const vsum_strays &strays) {
+  bool any = false, bad = false;
+#pragma unroll
+  for (const uint64_t each : named) any |= each >= least_stray;
+  if (!any) return;
+#pragma unroll
+  for (uint64_t &each : named) {
+    if (each < least_stray) continue;
+    const int64_t index = index_size == 8 ? static_cast<int64_t>(each) : static_cast<int32_t>(each);
+    const bool wraps = strays.wrap && index < 0 && targets + index < targets;
+    bad |= !wraps && !(strays.skip && index == strays.skipped);
+    each = wraps ? targets + index : kNoKey<uint64_t>;
+  }
+  if (bad) fail_on_bad_index();
+}
+
+// Where the rows are few and the keys many, a hash table gives each named key a small number. Those
+// numbers then stand for the keys in every kernel, so that the cost follows the rows.
+struct KeyTable {
+  Count *entries;  // a key plus 1, or 0 if free; null if keys stand for themselves
+  uint64_t size;   // more than the rows, so that a search ends
+
+  __device__ __forceinline__ uint64_t number_of(uint64_t key) const {
+    constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
+    const uint64_t mixed = key * kGolden;
+    uint64_t number = __umul64hi((mixed ^ mixed >> 32) * kGolden, size);
+#pragma unroll 1
+    for (;; number = number + 1 < size ? number + 1 : 0) {
+      Count found = __ldcg(entries + number);  // a popular key's atomics would wait for each other
+      if (!found) found = atomicCAS(entries + number, Count{0}, Count{key + 1});
+      if (!found || found == key + 1) return number;
+    }
+  }
+
+  __device__ __forceinline__ uint64_t key_of(uint64_t number) const {
+    return entries ? entries[number] - 1 : number;
+  }
+};
+
 // The rows of the source, numbered in the order of their addresses.
 //
 // A block reads a tile of kAtOnce * 256 of them. With kAtOnce = 4, thread 7 of tile 2 has rows
@@ -41,7 +85,9 @@ struct Sources {
   enum { kIndex, kSource, kKey };  // the walk's arrays
   const char *index, *data;
   int index_size;
-  uint64_t targets, target_stride;    // the least bad index; and keys from one target to the next
+  uint64_t targets, least_stray;  // the second is less only if an index cannot name them all
+  uint64_t target_stride;         // keys from one target to the next
+  vsum_strays strays;
   int64_t first_offset, last_offset;  // from `data`, the lowest row, to row 0 and to the highest
   Walk walk;
   Axes axes;
@@ -78,15 +124,13 @@ struct Sources {
       }
     }
     // The indices are checked only now, so that all the loads are in flight together.
-    bool in_range = true;
+    resolve_strays(named, index_size, least_stray, targets, strays);
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      in_range &= named[i] < targets;
-      keys[i] = named[i] < targets && keys[i] != kNoKey<Key>
+      keys[i] = named[i] != kNoKey<uint64_t> && keys[i] != kNoKey<Key>
                     ? static_cast<Key>(keys[i] + named[i] * target_stride)
                     : kNoKey<Key>;
     }
-    if (!in_range) fail_on_bad_index();
   }
 
   __host__ __device__ uint64_t tiles(int at_once) const {
@@ -117,11 +161,13 @@ struct Outputs {
   uint64_t run, run_vectors;  // the size of a row's first dimension, and its vectors
   bool copies;                // an output with no terms is copied from x
   Count *redone;              // a count for tests, or null
-  Walk keys, columns;         // to the start of a key's row, and from there to one of its vectors
+  KeyTable table;
+  Walk keys, columns;  // to the start of a key's row, and from there to one of its vectors
   Axes axes;
 
   __device__ __forceinline__ Offsets locate(uint64_t key, uint64_t column) const {
-    const Offsets row = keys.locate<3>(axes, key), in_row = columns.locate<7>(axes, column);
+    const Offsets row = keys.locate<3>(axes, table.key_of(key)),
+                  in_row = columns.locate<7>(axes, column);
     return {{row.of[kX] + in_row.of[kX], row.of[kOut] + in_row.of[kOut], in_row.of[kSource]}};
   }
 

@@ -8,7 +8,8 @@
 //
 // A narrow row counts as scalars, with a key for each element. A method for scalars is taken only
 // if its scratch is no larger than the inputs and the result. For few rows and keys, one launch
-// clears, counts, claims and places.
+// clears, counts, claims and places. A few rows that go into a large x, in place, take the method
+// of rows with hashed keys, which touches nothing else of x.
 #include "cuda/scatter/plan.cuh"
 
 #include <cstdio>
@@ -25,6 +26,7 @@ constexpr int kMostNarrowRow = 4;  // elements
 constexpr int kMostSlices = 6;     // of keys in cells; each slice reads all the terms
 constexpr int kLeastPieceBits = 4, kUsualPieceBits = 6;  // a piece has 2^this rows
 constexpr int kFewRowsPerKey = 4;
+constexpr int kHashedTargetsPerRow = 8, kEntriesPerRow = 2;
 constexpr int kMostBlocksInWave = 8;     // for each SM
 constexpr int kMostTilesInOneBlock = 6;  // that are counted, claimed and placed
 
@@ -46,7 +48,8 @@ class Plan {
     const size_t allowed =
         job.batch.count * job.sources * (job.row.count * size + index_size) + 2 * outputs * size;
     gather_.outputs.redone = context.redone;
-    if (job.sources && job.row.count <= kMostNarrowRow && outputs < kNoKey<uint32_t>) {
+    if (job.sources && !is_hashed() && job.row.count <= kMostNarrowRow &&
+        outputs < kNoKey<uint32_t>) {
       make_maps(job, true, &sources_, &gather_.outputs);
       scalars_.outputs = gather_.outputs;
       if (plan_cells() && scratch_ <= allowed) return;
@@ -71,8 +74,10 @@ class Plan {
 
   void print(char *text, size_t size) const {
     const char *const methods[] = {"rows", "cells", "bounds", "scan"};
-    size_t used = std::snprintf(text, size, "engine=scatter method=%s scratch=%zu launches=%d\n",
-                                methods[static_cast<int>(method_)], scratch_, count_);
+    size_t used = std::snprintf(text, size, "engine=scatter method=%s%s scratch=%zu launches=%d\n",
+                                methods[static_cast<int>(method_)],
+                                method_ == Method::kRows && is_hashed() ? " keys=hashed" : "",
+                                scratch_, count_);
     for (int i = 0; i < count_ && used < size; ++i) {
       const Launch &launch = calls_[i].launch;
       used += std::snprintf(text + used, size - used, "kernel=%s reads=%s blocks=%ux%u\n",
@@ -86,16 +91,28 @@ class Plan {
     vsum_status (*start)(const Plan &, const Launch &);
   };
 
+  bool is_hashed() const {
+    return job_.in_place && job_.targets >= kHashedTargetsPerRow * job_.sources;
+  }
+
   int64_t key_count() const {
-    return slots_of(gather_.outputs.keys);
+    return is_hashed() ? job_.batch.count * job_.sources * kEntriesPerRow
+                       : slots_of(gather_.outputs.keys);
+  }
+
+  bool fits_one_block(int64_t rows, int64_t keys) const {
+    const int64_t tiles = 2 * divide_up(rows, kKeysInTile) + divide_up(keys, kKeysInTile);
+    return tiles <= kMostTilesInOneBlock && !context_.forced_blocks;
   }
 
   // Tests force a shape to reach the other methods with little data.
   bool plan_scan() {
     if (context_.forced_blocks || context_.forced_loads) return false;
+    const bool few = is_hashed() && fits_one_block(job_.batch.count * job_.sources, key_count());
     with_type(job_.dtype, [&](auto type) {
       constexpr auto kKernel = scan_kernel<decltype(type)>;
-      const int64_t blocks = choose_scan(job_, one_wave(kKernel, INT32_MAX), &scan_);
+      const int64_t blocks = choose_scan(job_, one_wave(kKernel, INT32_MAX),
+                                         few ? kTimeOfOneBlock : kTimeOfOtherMethods, &scan_);
       if (!blocks) return;
       start(Method::kScan);
       map_scan(job_, &scan_);
@@ -145,7 +162,7 @@ class Plan {
   }
 
   void plan_grouping(const Count *any_wanted, const unsigned *wanted) {
-    const Outputs &outputs = gather_.outputs;
+    Outputs &outputs = gather_.outputs;
     const int64_t keys = key_count(), rows = slots_of(sources_.walk),
                   columns = slots_of(outputs.columns), key_tiles = divide_up(keys, kKeysInTile);
     grouping_.any_wanted = any_wanted;
@@ -157,6 +174,8 @@ class Plan {
     const size_t before = used_;
     grouping_.counters = take<Counters>(1);
     grouping_.ends = take_numbers(keys, rows);
+    if (is_hashed()) outputs.table = {take<Count>(keys), static_cast<uint64_t>(keys)};
+    grouping_.table = outputs.table;
     clear_counts_ = {reinterpret_cast<uint64_t *>(grouping_.counters), (used_ - before) / 8, 0};
     grouping_.list = take_numbers(rows, sources_.last_offset);
     grouping_.tile_starts = take<uint64_t>(key_tiles);
@@ -164,7 +183,7 @@ class Plan {
     grouping_.joint_words = columns * Joint::words_for(outputs);
     grouping_.joints = take<uint64_t>(most_long_groups() * grouping_.joint_words);
     const auto tiles = static_cast<int64_t>(sources_.tiles(kGroupingAtOnce));
-    if (2 * tiles + key_tiles <= kMostTilesInOneBlock && !context_.forced_blocks)
+    if (fits_one_block(rows, keys))
       return add<group_kernel, &Plan::clear_counts_, &Plan::grouping_, &Plan::sources_>("group", 1);
     plan_clear<&Plan::clear_counts_>(clear_counts_);
     add<count_kernel<false>, &Plan::grouping_, &Plan::sources_>(

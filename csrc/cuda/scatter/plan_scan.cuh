@@ -8,6 +8,7 @@ namespace vsum::scatter {
 
 // These were fitted to an H100, and none can change a result. Times are in µs.
 constexpr double kTimeOfOtherMethods = 19;  // beyond one launch, at their quickest
+constexpr double kTimeOfOneBlock = 8;       // or if one block can group the rows
 constexpr double kTimePerWave = 1, kTimePerTurn = 0.15;
 constexpr double kTimePerIndex = 3e-6, kTimePerByte = 0.2e-6, kTimePerCell = 0.4e-6;
 constexpr double kShareOfOneTarget = 0.03;  // of the rows, as a guess
@@ -20,14 +21,13 @@ static_assert(kMostTermsInStrip <= 1 << (32 - kPlaceBits));
 // load. Many slices share the work out, but each reads all the indices.
 //
 // Sets the strips and slices, and returns the blocks for each member of the batch, or else 0.
-// `wave` is the blocks that run at once.
-inline int64_t choose_scan(const vsum_scatter_job &job, int64_t wave, Scan *scan) {
+// `wave` is the blocks that run at once, and `least` the time to beat.
+inline int64_t choose_scan(const vsum_scatter_job &job, int64_t wave, double least, Scan *scan) {
   const int64_t rows = job.sources, width = job.row.count, batch = job.batch.count;
   if (!rows || batch > UINT16_MAX || batch * width > 1 << 20 || job.targets > 1 << 30) return 0;
   const int size = vsum_format_of(job.dtype).size,
             words = marked_words(vsum_total_for(VSUM_TERM_VALUE, job.dtype == VSUM_F64));
   const int target_bits = bits_for(job.targets);
-  double least = kTimeOfOtherMethods;
   int64_t chosen = 0;
   for (int bits = 0; bits <= std::min(bits_for(width), kLaneBits); ++bits) {
     if (rows << bits > kMostTermsInStrip) break;
@@ -63,6 +63,7 @@ inline void map_scan(const vsum_scatter_job &job, Scan *scan) {
   describe(job, &scan->outputs);
   scan->index = job.index;
   scan->source = job.source;
+  scan->strays = job.strays;
   scan->index_size = vsum_format_of(job.index_dtype).size;
   scan->rows = static_cast<unsigned>(job.sources);
   scan->targets = static_cast<unsigned>(job.targets);

@@ -26,6 +26,7 @@ struct Scan {
   int index_size;
   unsigned rows, targets, width;         // of each member of the batch
   int64_t strides[VSUM_SCATTER_ARRAYS];  // along dim
+  vsum_strays strays;
   int slice_bits, strip_bits;
   int cells_in_row;  // one for each column of the strip, for each target of the slice
   Walk members;      // to each one's first index
@@ -78,17 +79,16 @@ class Scanner {
 
   // Queues those of these rows that are the block's. *queued counts all that ever were, and `added`
   // those that have left.
-  __device__ __forceinline__ void enqueue(unsigned first, const uint64_t (&named)[kScanAtOnce],
+  __device__ __forceinline__ void enqueue(unsigned first, uint64_t (&named)[kScanAtOnce],
                                           unsigned *queued, unsigned added) const {
-    bool in_range = true;
+    resolve_strays(named, scan_.index_size, scan_.targets, scan_.targets, scan_.strays);
     unsigned mine = 0;
 #pragma unroll
     for (int i = 0; i < kScanAtOnce; ++i) {
-      in_range &= named[i] < scan_.targets;
-      const bool in_slice = (named[i] & ((1U << scan_.slice_bits) - 1)) == slice_;
+      const bool in_slice =
+          named[i] != kNoKey<uint64_t> && (named[i] & ((1U << scan_.slice_bits) - 1)) == slice_;
       mine |= unsigned{in_slice && first + i * kThreads < scan_.rows} << i;
     }
-    if (!in_range) return fail_on_bad_index();
     if (!mine) return;
     uint32_t *entry = queue_ + (atomicAdd(queued, __popc(mine)) - added);
 #pragma unroll
