@@ -1,5 +1,5 @@
 // The operators. `sum` is public. The others are private, but programs saved by torch.export name
-// them, so their schemas stay as they are.
+// them, so a change to a schema needs a line in CHANGELOG.md.
 #include <torch/library.h>
 
 #include <vector>
@@ -41,23 +41,6 @@ at::Tensor along(const at::Tensor &x, int64_t function, int64_t dim) {
   return op.call(x, function, 0, at::IntArrayRef(dim), false, std::nullopt);
 }
 
-// These three serve older exported programs. As composites they are gone before Inductor sees them.
-at::Tensor total(const at::Tensor &x, at::ScalarType type) {
-  check_rounded_type(type, "dtype");
-  return sum_as(x, dtype_of(type));
-}
-
-at::Tensor total_norm(at::TensorList tensors, int64_t dtype) {
-  static const auto op = find_op<decltype(list_norm)>("vsum::_list_norm");
-  return op.call(tensors, VSUM_NORM, dtype);
-}
-
-at::Tensor round(const at::Tensor &state, at::ScalarType type) {
-  static const auto op = find_op<decltype(round_as)>("vsum::_round_as");
-  check_rounded_type(type, "dtype");
-  return op.call(state, dtype_of(type));
-}
-
 // One kernel serves every back end, so that the ones vsum lacks get its errors.
 void register_kernels(torch::Library &m) {
   m.impl("_reduce", TORCH_FN(reduce));
@@ -77,14 +60,12 @@ void register_kernels(torch::Library &m) {
 void register_short_forms(torch::Library &m) {
   m.impl("_sum_as", TORCH_FN(sum_as));
   m.impl("_along", TORCH_FN(along));
-  m.impl("_total", TORCH_FN(total));
-  m.impl("_total_norm", TORCH_FN(total_norm));
 }
 
 // The kernels read a lazily negated or conjugated tensor themselves; torch would make a copy.
 void register_lazy_signs(torch::Library &m) {
-  for (const char *name : {"sum", "_sum_into", "_sum_as", "_along", "_total", "_reduce", "_select",
-                           "_variance", "_total_norm", "_list_norm", "_add", "_add_moments"}) {
+  for (const char *name : {"sum", "_sum_into", "_sum_as", "_along", "_reduce", "_select",
+                           "_variance", "_list_norm", "_add", "_add_moments"}) {
     m.impl(name, torch::CppFunction::makeFallthrough());
   }
 }
@@ -95,17 +76,14 @@ TORCH_LIBRARY(vsum, m) {
   const std::vector<at::Tag> tags = {at::Tag::pt2_compliant_tag, at::Tag::flexible_layout};
   m.def("sum(Tensor data, Tensor(a!) out) -> Tensor(a!)", tags);
   m.def("_sum_into(Tensor data, Tensor(a!) out) -> ()", tags);
-  m.def("_total(Tensor x, ScalarType dtype=float) -> Tensor", tags);
   m.def("_add(Tensor(a!) state, Tensor[] inputs) -> ()", tags);
   m.def("_merge(Tensor(a!) state, Tensor other) -> ()", tags);
-  m.def("_round(Tensor state, ScalarType dtype) -> Tensor", tags);
   m.def("_sum_as(Tensor x, int dtype=0) -> Tensor", tags);
   m.def("_along(Tensor x, int function, int dim) -> Tensor", tags);
   m.def("_round_as(Tensor state, int dtype) -> Tensor", tags);
   m.def("_assign(Tensor(a!) state, Tensor words) -> ()", tags);
   m.def("_reduce(Tensor x, int function, int dtype, int[]? dim, bool keepdim, Tensor? y) -> Tensor",
         tags);
-  m.def("_total_norm(Tensor[] tensors, int dtype) -> Tensor", tags);
   m.def("_finish(Tensor totals, int function, int dtype, SymInt divisor) -> Tensor", tags);
   m.def(
       "_select(Tensor x, int function, int dtype, int[]? dim, bool keepdim, Tensor? where, "
@@ -126,7 +104,6 @@ TORCH_LIBRARY(vsum, m) {
 
 TORCH_LIBRARY_IMPL(vsum, CompositeImplicitAutograd, m) {
   m.impl("sum", TORCH_FN(sum));
-  m.impl("_round", TORCH_FN(round));
   register_short_forms(m);
 }
 

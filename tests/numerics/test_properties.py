@@ -31,6 +31,7 @@ from tests.support.tensors import (
     from_bits,
     workers,
 )
+from vsum import _ops
 from vsum._oracle import bits, expected, round_total
 
 FRACTION_BITS = {torch.float32: 23, torch.bfloat16: 7, torch.float16: 10}
@@ -127,7 +128,9 @@ def test_rounding_limbs_that_were_never_carried(device, limbs, shift, cancel):
     total = sum(word << 32 * i for i, word in enumerate(words)) // 2
     state = torch.tensor([*words, 0, 0, 0], device=device)
     for dtype in RESULT_TYPES:
-        assert bits(torch.ops.vsum._round(state, dtype)) == round_total(total, dtype=dtype)
+        assert bits(_ops.round_as(state, _ops.result_code(dtype))) == round_total(
+            total, dtype=dtype
+        )
 
 
 @given(

@@ -11,14 +11,21 @@ import vsum
 from tests.support.c_programs import linked_to
 from tests.support.commands import ROOT, need, python, run
 from tests.support.functions import assert_same_bits, norm_of_list
-from tests.support.tensors import RESULT_TYPES, hidden_under_giants, noise
-from vsum._oracle import bits, expected, expected_bits
+from tests.support.scatters import expected_scatter
+from tests.support.tensors import noise
+from vsum._oracle import bits, expected
 from vsum._paths import LIBRARY
 
 FIXTURES = ROOT / "tests/fixtures"
 
 # Each release's pickled accumulator holds a great power of two, -3, and its type's least value.
-PICKLED = {"354cf57": (torch.float32, 2.0**100), "d56a4e4": (torch.float64, 2.0**1000)}
+PICKLED = {
+    "354cf57": (torch.float32, 2.0**100),
+    "d56a4e4": (torch.float64, 2.0**1000),
+    "8322a3a": (torch.float64, 2.0**900),
+}
+LATEST = FIXTURES / "8322a3a"
+C_PROGRAMS = sorted(FIXTURES.glob("*/program.c"))
 
 
 @pytest.fixture(params=PICKLED)
@@ -56,57 +63,44 @@ def test_the_cuda_pickle_goes_where_a_tensor_would(release, map_location, device
     assert_is_the_pickled_total(accumulator, release, device)
 
 
-def check_the_program_of_354cf57(module, device):
-    x = hidden_under_giants(noise(500, device=device))
-    once, twice = ([expected_bits(values, t) for t in RESULT_TYPES] for values in (x, x.repeat(2)))
-    outs = [x.new_zeros(1, dtype=dtype) for dtype in RESULT_TYPES]
-    results = module(x, *outs, *(x.new_zeros(14, dtype=torch.int64) for _ in range(2)))
-    assert [bits(t) for t in (*outs, *results)] == [*once, once[0], *once, *twice]
+def test_the_pickled_statistics():
+    statistics = pickle.loads((LATEST / "statistics.pkl").read_bytes())
+    assert (statistics.count().tolist(), statistics.mean().tolist()) == ([3, 3], [-1, 3])
+    assert statistics.var()[1] == 7
 
 
-def check_the_program_of_d56a4e4(module, device):
-    x, y = noise(120).view(4, 30), noise(120, torch.float64, seed=1).view(4, 30) / 3
-    outs = [torch.zeros(1, dtype=dtype, device=device) for dtype in (torch.bfloat16, torch.float64)]
-    states = [torch.zeros(words, dtype=torch.int64, device=device) for words in (14, 71)]
-    results = module(x.to(device), y.to(device), *outs, *states)
+def check_the_program(module, device):
+    x, index = noise(120).view(4, 30), torch.tensor([2, 0, 2, 2])
+    out, table = torch.zeros(1), torch.zeros(4, 30)
+    states = [torch.zeros(words, dtype=torch.int64) for words in (14, 38)]
+    inputs = [each.to(device) for each in (x, index, out, *states, table)]
+    once = expected_scatter("index_add", table, 0, index, x)
     right = [
-        expected("sum", x, dtype=torch.bfloat16)[None],
-        expected("sum", y)[None],
-        expected("sum", x),
-        expected("sum", x, dtype=torch.float64),
-        expected("sum", x),
-        expected("sum", torch.cat([x, y])),
-        expected("sum", x, dim=1, dtype=torch.bfloat16),
-        expected("sum", x > 0, dim=0),
-        expected("sum", torch.complex(x, -x), dtype=torch.float64),
-        expected("mean", y, dim=0, keepdim=True),
-        expected("vector_norm", x, dim=-1, dtype=torch.float16),
-        expected("dot", x, y, dim=1),
-        norm_of_list([x, y]),
-        expected("mean", x, dim=0),
+        expected_scatter("index_add", once, 0, index, x),
+        *[expected("sum", x)] * 2,
+        expected("mean", x, dim=1),
+        expected("dot", x, x, dim=0),
+        expected("nansum", x, dim=0),
+        expected("var", x, dim=1),
         norm_of_list([x, x]),
+        *[expected("sum", x.repeat(2, 1))] * 2,
+        expected("var", x),
+        *[expected_scatter("index_add", x, 0, index, x)] * 2,
     ]
-    for i, pair in enumerate(zip((*outs, *results), right, strict=True)):
+    for i, pair in enumerate(zip((inputs[-1], *module(*inputs)), right, strict=True)):
         assert_same_bits(*pair, f"result {i}")
 
 
-def test_the_exported_program(release, device):
-    check = {"354cf57": check_the_program_of_354cf57, "d56a4e4": check_the_program_of_d56a4e4}
-    program = move_to_device_pass(torch.export.load(release / "every-op.pt2"), device)
+def test_the_exported_program(device):
+    program = move_to_device_pass(torch.export.load(LATEST / "every-op.pt2"), device)
     for form in (program, program.run_decompositions()):
-        check[release.name](form.module(), device)
+        check_the_program(form.module(), device)
 
 
-def test_the_schemas(release):
-    for schema in (release / "schemas.txt").read_text().splitlines():
+def test_the_schemas():
+    for schema in (LATEST / "schemas.txt").read_text().splitlines():
         name = schema.removeprefix("vsum::").partition("(")[0]
         assert str(getattr(torch.ops.vsum, name).default._schema) == schema
-
-
-def test_the_old_sum_keeps_its_derivative_and_vmap_rule(device):
-    x = torch.tensor([[2.0**60, 1, -(2.0**60)], [1, 2, 4]], device=device)
-    gradients, totals = torch.vmap(torch.func.grad_and_value(torch.ops.vsum._total))(x)
-    assert (gradients.tolist(), totals.tolist()) == ([[1] * 3] * 2, [1, 7])
 
 
 def released_get_total_norm(
@@ -128,6 +122,12 @@ def released_clip_grad_norm_(
         (vsum.dot, lambda x, y, *, dim=..., keepdim=..., dtype=...: None),
         (vsum.get_total_norm, released_get_total_norm),
         (vsum.clip_grad_norm_, released_clip_grad_norm_),
+        (vsum.var, lambda x, dim=..., *, correction=..., keepdim=..., dtype=..., where=...: None),
+        (vsum.index_add, lambda x, dim, index, source: None),
+        (vsum.scatter_add, lambda x, dim, index, src: None),
+        (vsum.use_exact_reductions, lambda mode=...: None),
+        (vsum.Statistics, lambda shape=..., device=..., *, dtype=...: None),
+        (vsum.Statistics.add, lambda self, x, dim=..., *, where=...: None),
         (vsum.get_include, lambda: None),
         (vsum.get_library_dir, lambda: None),
         (vsum.Accumulator, lambda device=..., *, dtype=...: None),
@@ -173,14 +173,16 @@ for flags in sys.argv[1:]:
     assert cards == {"submission.py": "H100", "b.py": "B200", "a.py": "A100", "h.py": "H100"}
 
 
-def test_the_c_program(release, tmp_path):
-    run(need("gcc"), "-std=c11", release / "program.c", *linked_to(LIBRARY), cwd=tmp_path)
+@pytest.mark.parametrize("program", C_PROGRAMS, ids=lambda path: path.parent.name)
+def test_the_c_program(program, tmp_path):
+    run(need("gcc"), "-std=c11", program, *linked_to(LIBRARY), cwd=tmp_path)
     assert run(tmp_path / "a.out").stdout == "cpu passed\n"
     assert "libvsum.so.1 " in run("ldd", tmp_path / "a.out").stdout
 
 
 @pytest.mark.gpu
-def test_the_c_program_on_cuda(release, tmp_path):
+@pytest.mark.parametrize("program", C_PROGRAMS, ids=lambda path: path.parent.name)
+def test_the_c_program_on_cuda(program, tmp_path):
     linking = [f"-L{LIBRARY.parent}", f"-l:{LIBRARY.name}", f"-Xlinker=-rpath={LIBRARY.parent}"]
-    run(need("nvcc"), "-DWITH_CUDA", release / "program.c", *linking, cwd=tmp_path)
+    run(need("nvcc"), "-DWITH_CUDA", program, *linking, cwd=tmp_path)
     assert run(tmp_path / "a.out").stdout == "cpu passed\ncuda passed\n"

@@ -29,9 +29,6 @@ class EveryForm(torch.nn.Module):
             [vsum.sum(x), vsum.sum(x, dtype=torch.float64)],
             [torch.ops.vsum.sum(x, out) for out in outs],
             [total.result(dtype) for dtype in RESULT_TYPES],
-            # What programs exported by release 354cf57 call.
-            [torch.ops.vsum._total(x), torch.ops.vsum._total(x, torch.float64)],
-            [torch.ops.vsum._round(total._state, dtype) for dtype in RESULT_TYPES],
         )
 
 

@@ -34,13 +34,11 @@ def test_opcheck(device, dtype):
     for op, arguments in [
         (ops.sum, (x, torch.zeros(1, device=device))),
         (ops._sum_into, (x, torch.zeros(1, device=device))),
-        (ops._total, (x.clone().requires_grad_(), torch.float64)),
         (ops._sum_as, (x.clone().requires_grad_(), 2)),
         (ops._assign, (state, state.clone())),
         (ops._round_as, (state, 1)),
         (ops._add, (state, [x, x.T])),
         (ops._merge, (state, state.clone())),
-        (ops._round, (state, torch.float32)),
     ]:
         assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
 
