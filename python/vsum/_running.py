@@ -61,6 +61,12 @@ class Running:
         """Replace the state. A damaged one or an unknown version raises ValueError instead."""
         _ops.assign(self._state, self._form.parse(state_dict, self._state.shape[:-1], self.dtype))
 
+    def __create_write_items__(self, fqn: str, _: object) -> list[Any]:
+        # torch.distributed.checkpoint pickles one that lies inside another value.
+        from ._checkpoints import write_items
+
+        return write_items(fqn, None, self.state_dict()["crc32"])
+
     def __getstate__(self) -> dict[str, Any]:
         # Pickles and copies hold the versioned form too.
         return {"device": str(self.device), "total": self.state_dict()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, serialization
 
 from . import _ops
@@ -24,6 +25,19 @@ def _checksum(words: Tensor) -> int:
     octets = bytearray(sizes.nbytes + words.nbytes)
     torch.cat([sizes, words.flatten()], out=torch.frombuffer(octets, dtype=torch.int64))
     return zlib.crc32(octets)
+
+
+class _RanksWords(Tensor):
+    """A state's words in a job of several ranks, where a checkpoint must compare them."""
+
+    def __create_write_items__(self, fqn: str, _: object) -> list[Any]:
+        from ._checkpoints import write_items
+
+        words = self.as_subclass(Tensor)
+        return write_items(fqn, words, _checksum(words))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.as_subclass(Tensor).__reduce_ex__(protocol)
 
 
 @dataclass(frozen=True)
@@ -50,7 +64,10 @@ class Form:
 
     def dump(self, state: Tensor, dtype: torch.dtype) -> dict[str, Any]:
         words = _ops.snapshot(state).cpu()
-        return {"version": self.layouts[dtype].version, self.key: words, "crc32": _checksum(words)}
+        checksum = _checksum(words)
+        if dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1:
+            words = words.as_subclass(_RanksWords)
+        return {"version": self.layouts[dtype].version, self.key: words, "crc32": checksum}
 
     def _refusal(self, reason: str) -> ValueError:
         return ValueError(

@@ -3,9 +3,11 @@
 Importing torch costs more than the checks, so every rank is a fork of this one process.
 """
 
+import io
 import math
 import sys
 from datetime import timedelta
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -68,12 +70,37 @@ def check_an_add_during_all_reduce():
 
 
 def check_a_checkpoint_of_totals_that_differ(folder):
-    accumulator = vsum.Accumulator(device)
-    accumulator.add(torch.tensor(rank + 1.0))
-    dcp.save({"total": accumulator}, checkpoint_id=folder)
-    with pytest.raises(ValueError, match=r"torch\.distributed\.checkpoint.*all_reduce"):
-        dcp.load({"total": accumulator}, checkpoint_id=folder)
-    assert accumulator.result().item() == rank + 1
+    def beside_a_model(state):
+        return {"model": torch.nn.Linear(64, 64), "other": torch.ones(9), "total": state}
+
+    def save_later(state, **options):
+        dcp.async_save(state, process_group=hosts, **options).result()
+
+    hosts = dist.new_group(backend="gloo")
+    for kind in vsum.Accumulator, vsum.Statistics:
+        # Each rank has a total of its own; or only the last has any.
+        for own in 1.0 + 10 * rank, float(rank == world - 1):
+            total = kind(device=device)
+            if own:
+                total.add(torch.tensor(own))
+            for state in total, total.state_dict(), {"within": total}:
+                for save in dcp.save, save_later:
+                    with pytest.raises(dcp.CheckpointException, match=r"vsum: total.* differs"):
+                        save(beside_a_model(state), checkpoint_id=folder)
+
+        # A key for each rank is right, and so are totals that are equal anyway.
+        same, resumed = kind(device=device), [kind(device=device) for _ in range(2)]
+        same.add(torch.tensor(3.0))
+        dcp.save({f"own{rank}": total, "same": same}, checkpoint_id=folder)
+        dcp.load({f"own{rank}": resumed[0], "same": resumed[1]}, checkpoint_id=folder)
+        for before, after in zip((total, same), resumed, strict=True):
+            assert after.state_dict()["crc32"] == before.state_dict()["crc32"]
+        assert not [file for file in Path(folder).iterdir() if b"vsum" in file.read_bytes()]
+        dist.barrier()
+    file = io.BytesIO()
+    torch.save(total.state_dict(), file)
+    file.seek(0)
+    assert type(torch.load(file, weights_only=True)["moments"]) is torch.Tensor
 
 
 def check_a_subgroup():
