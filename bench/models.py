@@ -101,7 +101,7 @@ def _time_steps(name: str, training: Training, device: torch.device, failures: l
         else f"{'failed':>24}"
         for each in SETTINGS
     ]
-    print(f"{name:10}{''.join(cells)}")
+    print(f"{name:17}{''.join(cells)}")
 
 
 def _explain(name: str, training: Training, device: torch.device) -> None:
@@ -130,8 +130,8 @@ def main(arguments: list[str] | None = None) -> None:
     print(f"torch {torch.__version__} on {device_name(device)}\n")
     with _reported("tiny calls", failures):
         _time_tiny_calls(device)
-    print(f"\n{'':10}{''.join(f'{each:>24}' for each in SETTINGS)}")
-    print(f"{'a step':10}{'       ms  ratio repeats' * len(SETTINGS)}")
+    print(f"\n{'':17}{''.join(f'{each:>24}' for each in SETTINGS)}")
+    print(f"{'a step':17}{'       ms  ratio repeats' * len(SETTINGS)}")
     trainings = {}
     for name in options.models or NETWORKS:
         with _reported(name, failures):

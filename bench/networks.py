@@ -30,12 +30,14 @@ class Training:
         self._optimizer.step()
 
 
-def _graph_network(name: str, small: bool, **options: int) -> Training:
-    """Classifies nodes. A hundredth of them has a fifth of the edges' ends."""
+def _graph_network(name: str, skew: int, small: bool, **options: int) -> Training:
+    """Classifies nodes. With a skew of 1, edges are uniform. With 3, a hundredth of the nodes has a
+    fifth of the edges' ends, and one node a fiftieth.
+    """
     nodes, edges, width = (200, 2000, 16) if small else (100_000, 1_000_000, 128)
     kind = getattr(importlib.import_module("torch_geometric.nn.models"), name)
     model = kind(width, width, num_layers=3, out_channels=40, **options)
-    ends = torch.randperm(nodes)[(torch.rand(2, edges) ** 3 * nodes).long().clamp(max=nodes - 1)]
+    ends = torch.randperm(nodes)[(torch.rand(2, edges) ** skew * nodes).long().clamp(max=nodes - 1)]
     x, labels = torch.randn(nodes, width), torch.randint(40, (nodes,))
     return Training(model, lambda: torch.nn.functional.cross_entropy(model(x, ends), labels))
 
@@ -61,9 +63,12 @@ def _language_model(name: str, small: bool, **options: int) -> Training:
 
 # Each builds on the default device, and is told whether to be small.
 NETWORKS: dict[str, Callable[[bool], Training]] = {
-    "GCN": partial(_graph_network, "GCN"),
-    "GraphSAGE": partial(_graph_network, "GraphSAGE"),
-    "GAT": partial(_graph_network, "GAT", heads=4),
+    "GCN": partial(_graph_network, "GCN", 1),
+    "GraphSAGE": partial(_graph_network, "GraphSAGE", 1),
+    "GAT": partial(_graph_network, "GAT", 1, heads=4),
+    "GCN-skewed": partial(_graph_network, "GCN", 3),
+    "GraphSAGE-skewed": partial(_graph_network, "GraphSAGE", 3),
+    "GAT-skewed": partial(_graph_network, "GAT", 3, heads=4),
     "Llama": partial(_language_model, "Llama"),
     "Mixtral": partial(_language_model, "Mixtral", num_local_experts=8, num_experts_per_tok=2),
 }
