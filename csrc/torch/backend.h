@@ -20,7 +20,8 @@ struct Backend {
   at::Tensor (*empty)(at::IntArrayRef sizes, at::ScalarType type);
   void (*reduce)(at::Device device, const vsum_reduction &reduction);
   void (*clip)(at::Device device, const vsum_clip &job);
-  vsum_status (*scatter)(at::Device device, const vsum_scatter &job);
+  // The CPU takes no strays.
+  vsum_status (*scatter)(at::Device device, const vsum_scatter &job, vsum_strays strays);
   // Held while a state that threads may share is read or written.
   std::mutex &(*state_mutex)(at::Device device);
   // Both are states of one type on this device.
@@ -30,10 +31,10 @@ struct Backend {
 };
 
 namespace cpu {
-extern const Backend kBackend;
+extern VSUM_API const Backend kBackend;
 }
 namespace cuda {
-extern const Backend kBackend;
+extern VSUM_API const Backend kBackend;
 }
 
 // A tensor's back end, with the tensor's device current for as long as this lives.
@@ -78,6 +79,12 @@ class TorchMemory : public vsum_memory {
 };
 
 using Inputs = c10::ArrayRef<vsum_tensor>;
+
+// torch.frombuffer can give a tensor any address, and torch's CPU kernels take that.
+inline bool is_aligned(const at::Tensor &tensor) {
+  const size_t part = tensor.itemsize() >> tensor.is_complex();
+  return !(reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) & (part - 1));
+}
 
 // For a real tensor, which must outlive the result.
 inline vsum_tensor describe(const at::Tensor &input) {

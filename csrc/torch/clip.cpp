@@ -56,10 +56,10 @@ void clip(at::TensorList gradients, const at::Tensor &norm, double max_norm,
   std::vector<at::Tensor> dense;
   for (const at::Tensor &gradient : gradients) {
     if (gradient.is_meta() || !gradient.numel()) continue;
-    if (gradient.is_non_overlapping_and_dense()) {
+    if (gradient.is_non_overlapping_and_dense() && is_aligned(gradient)) {
       dense.push_back(gradient);
     } else {
-      const at::Tensor copy = gradient.contiguous();
+      const at::Tensor copy = gradient.clone();
       clip_alike(copy);
       gradient.copy_(copy);
     }

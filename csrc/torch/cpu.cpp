@@ -4,6 +4,9 @@
 #include <pthread.h>
 #include <torch/csrc/stable/c/shim.h>
 
+#include <algorithm>
+#include <vector>
+
 #include "backend.h"
 
 namespace vsum::cpu {
@@ -51,8 +54,31 @@ vsum_status with_threads(Call call) {
   return status;
 }
 
+// Points an unaligned input to a copy of the bytes that it spans, and returns that copy.
+at::Tensor realign(vsum_tensor &input) {
+  const auto size = static_cast<size_t>(vsum_format_of(input.dtype).size);
+  if (!input.strides || reinterpret_cast<uintptr_t>(input.data) % size == 0) return {};
+  const auto ndim = static_cast<size_t>(input.ndim);
+  const size_t bytes = at::detail::computeStorageNbytes(at::IntArrayRef(input.sizes, ndim),
+                                                        at::IntArrayRef(input.strides, ndim), size);
+  at::Tensor copy = empty(static_cast<int64_t>(bytes), at::kByte);
+  if (bytes) input.data = std::memcpy(copy.mutable_data_ptr(), input.data, bytes);
+  return copy;
+}
+
+vsum_status try_to_reduce(const vsum_reduction &reduction) {
+  return with_threads([&](auto *threads) { return vsum_cpu_reduce(&reduction, threads); });
+}
+
 void reduce(at::Device, const vsum_reduction &reduction) {
-  check(with_threads([&](auto *threads) { return vsum_cpu_reduce(&reduction, threads); }));
+  const vsum_status status = try_to_reduce(reduction);
+  if (status != VSUM_ERROR_POINTER) return check(status);
+  std::vector<vsum_tensor> inputs(reduction.inputs, reduction.inputs + reduction.count);
+  std::vector<at::Tensor> copies(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), copies.begin(), realign);
+  vsum_reduction aligned = reduction;
+  aligned.inputs = inputs.data();
+  check(try_to_reduce(aligned));
 }
 
 void clip(at::Device, const vsum_clip &job) {
@@ -62,7 +88,7 @@ void clip(at::Device, const vsum_clip &job) {
   });
 }
 
-vsum_status scatter(at::Device, const vsum_scatter &job) {
+vsum_status scatter(at::Device, const vsum_scatter &job, vsum_strays) {
   TorchMemory<empty> memory;
   const vsum_status status = with_threads(
       [&](auto *threads) { return vsum_private_cpu_scatter_add(&job, &memory, threads); });

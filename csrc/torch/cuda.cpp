@@ -86,10 +86,10 @@ void clip(at::Device device, const vsum_clip &job) {
   check(vsum_private_cuda_clip(&job, &memory, current_stream(device)));
 }
 
-vsum_status scatter(at::Device device, const vsum_scatter &job) {
+vsum_status scatter(at::Device device, const vsum_scatter &job, vsum_strays strays) {
   Memory memory;
   const vsum_status status =
-      vsum_private_cuda_scatter_add(&job, {}, &memory, current_stream(device));
+      vsum_private_cuda_scatter_add(&job, strays, &memory, current_stream(device));
   memory.rethrow();
   return status;
 }

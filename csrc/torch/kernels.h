@@ -16,6 +16,9 @@ inline const at::Tensor *given(const std::optional<at::Tensor> &tensor) {
   return tensor && tensor->defined() ? &*tensor : nullptr;
 }
 
+// The switch, which is a library of its own, calls these.
+#pragma GCC visibility push(default)
+
 // reduce.cpp: one input, or the two of a dot.
 at::Tensor reduce(const at::Tensor &x, int64_t function, int64_t dtype, at::OptionalIntArrayRef dim,
                   bool keepdim, const std::optional<at::Tensor> &y);
@@ -28,6 +31,9 @@ std::tuple<at::Tensor, at::Tensor> variance(const at::Tensor &x, int64_t functio
                                             at::OptionalIntArrayRef dim, bool keepdim,
                                             const std::optional<at::Tensor> &where,
                                             int64_t correction, bool with_mean);
+
+#pragma GCC visibility pop
+
 void sum_into(const at::Tensor &data, const at::Tensor &out);
 at::Tensor finish(const at::Tensor &totals, int64_t function, int64_t dtype, c10::SymInt divisor);
 // With of_parts, the dimension before the words holds the two parts of a complex variance.

@@ -276,7 +276,8 @@ void sum_into(const at::Tensor &data, const at::Tensor &out) {
   check_out(out, data);
   const vsum_dtype dtype = dtype_of(result_type(out.scalar_type(), "out's dtype", data.is_complex(),
                                                 holds_doubles(data), holds_integers(data)));
-  if (data.is_complex()) {  // apart, because two outputs may not lie among the inputs
+  // Two outputs may not lie among the inputs, so a complex sum is made apart.
+  if (data.is_complex() || (out.is_cpu() && !is_aligned(out))) {
     out.copy_(reduce(data, VSUM_SUM, dtype, std::nullopt, false, std::nullopt));
     return;
   }

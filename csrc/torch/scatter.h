@@ -106,7 +106,16 @@ class Scatter {
   }
 
   // As write(), for floating and complex types. It returns the library's status and raises none.
-  vsum_status write_floats(const at::Tensor &x, const at::Tensor &out) const {
+  vsum_status write_floats(const at::Tensor &x, const at::Tensor &out,
+                           vsum_strays strays = {}) const {
+    return is_aligned(out) ? write_aligned(x, out, strays) : write_unaligned(x, out);
+  }
+
+ private:
+  // From this many targets for each term, a copy and a sum in place are quicker than one pass.
+  static constexpr int64_t kSparseTargets = 8;
+
+  vsum_status write_aligned(const at::Tensor &x, const at::Tensor &out, vsum_strays strays) const {
     const at::Tensor index = readable(index_, out), source = readable(source_, out);
     const c10::DimVector whole = sizes_of(x);
     c10::DimVector sizes = sizes_of(slices_ ? source : index), index_strides(index.strides());
@@ -117,7 +126,8 @@ class Scatter {
     // An index that is smaller than x reaches only a corner of it.
     c10::DimVector corner = index.numel() ? sizes : whole;
     corner[dim_] = whole[dim_];
-    const bool copies = !index.numel() || corner != whole;
+    const bool copies = !index.numel() || corner != whole || !is_aligned(x) ||
+                        whole[dim_] / kSparseTargets >= sizes[dim_];
     if (copies && !out.is_same(x)) out.copy_(x);
     if (!index.numel()) return VSUM_OK;
 
@@ -130,17 +140,30 @@ class Scatter {
     void *address = out.mutable_data_ptr();  // first, since a copy on write moves the data
     return On(x)->scatter(x.device(),
                           {sizeof(vsum_scatter), static_cast<int32_t>(dim_), from.described(),
-                           places.described(), terms.described(), address, to.described().strides});
+                           places.described(), terms.described(), address, to.described().strides},
+                          strays);
   }
 
- private:
+  // In place, only the named elements are written, since other threads may be writing the rest.
+  vsum_status write_unaligned(const at::Tensor &x, const at::Tensor &out) const {
+    const at::Tensor sums = x.clone();
+    if (const vsum_status status = write_aligned(sums, sums, {})) return status;
+    if (!out.is_same(x)) out.copy_(x);
+    if (!index_.numel()) return VSUM_OK;
+    const at::Tensor index = index_.to(at::kLong);
+    slices_ ? out.index_copy_(dim_, index, sums.index_select(dim_, index))
+            : out.scatter_(dim_, index, sums.gather(dim_, index));
+    return VSUM_OK;
+  }
+
   static c10::DimVector sizes_of(const at::Tensor &tensor) {
     return tensor.dim() ? c10::DimVector(tensor.sizes()) : c10::DimVector(1, 1);
   }
 
   // torch takes an input whose elements lie among x's if it cannot tell that they overlap.
   static at::Tensor readable(const at::Tensor &input, const at::Tensor &out) {
-    const bool copies = input.is_neg() || input.is_conj() || may_share_memory(input, out);
+    const bool copies =
+        input.is_neg() || input.is_conj() || !is_aligned(input) || may_share_memory(input, out);
     return copies ? input.clone() : input;
   }
 

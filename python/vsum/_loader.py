@@ -1,8 +1,8 @@
-"""Loads the C library and the binding, compiling the binding first if this torch has none."""
+"""Loads the C library, the binding and the switch, and compiles what this torch lacks."""
 
 import ctypes
+import functools
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -19,38 +19,53 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vsum"
 
 
-def _compile(folder: Path) -> None:
+def _compile(part: str, beneath: list[Path], folder: Path) -> None:
     kind = "" if has_cuda() else " (CPU-only: vsum was installed without nvcc)"
-    print(f"vsum: compiling the binding for torch {torch.__version__}, once{kind}", file=sys.stderr)
-    # The child must see this same torch, however it came to be on the path.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    command = [sys.executable, _binding.__file__, str(CSRC), str(LIBRARY), str(folder)]
-    build = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    if build.returncode:
-        raise ImportError(
-            f"{build.stdout}{build.stderr}\nvsum: the binding did not compile (see above); it "
-            "needs ninja and a C++ compiler, g++ or the one that CXX names"
-        )
-
-
-def _find_binding() -> Path:
-    name = _binding.file_name(CSRC)
-    if _binding.is_whole(LIB / name):
-        return LIB / name
-    cached = _cache_folder() / name
+    print(f"vsum: compiling the {part} for torch {torch.__version__}, once{kind}", file=sys.stderr)
     try:
-        if not _binding.is_whole(cached):
-            cached.parent.mkdir(parents=True, exist_ok=True)
-            # The system releases this lock when its holder dies.
-            with FileLock(cached.with_suffix(".lock")):
-                if not _binding.is_whole(cached):
-                    _compile(cached.parent)
+        _binding.build(CSRC, part, beneath, folder)
+    except (ChildProcessError, FileNotFoundError) as error:
+        raise ImportError(
+            f"{error}\nvsum: the {part} did not compile (see above); it needs a C++ compiler, "
+            "c++ or the one that CXX names, and with a new torch perhaps a newer vsum"
+        ) from None
+
+
+def _loads(path: Path) -> bool:
+    """A whole file may not load, if it was built on a system with newer libraries."""
+    if not _binding.is_whole(path):
+        return False
+    try:
+        ctypes.CDLL(str(path))
+    except OSError:
+        return False
+    return True
+
+
+def _load(part: str, *beneath: Path) -> Path:
+    name = _binding.file_name(CSRC, part)
+    cached = _cache_folder() / name
+    for path in LIB / name, cached:
+        if _loads(path):
+            return path
+    try:
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        # The system releases this lock when its holder dies.
+        with FileLock(cached.with_suffix(".lock")):
+            if not _loads(cached):
+                _compile(part, list(beneath), cached.parent)
     except OSError as error:
         raise ImportError(
-            f"vsum: cannot build the binding in {cached.parent} ({error}); set "
+            f"vsum: cannot build the {part} in {cached.parent} ({error}); set "
             "TORCH_EXTENSIONS_DIR to a folder that you can write"
         ) from error
+    ctypes.CDLL(str(cached))
     return cached
+
+
+@functools.cache
+def load_switch() -> None:
+    _load("switch", LIBRARY, _BINDING)
 
 
 def has_cuda() -> bool:
@@ -64,6 +79,6 @@ if not LIBRARY.exists():
     raise ImportError(
         f"vsum: {LIBRARY} is not built; run `make` in the checkout, or pip install it"
     )
-# The binding finds the library by its soname, among those already loaded.
+# Each finds those beneath it by their sonames, among those already loaded.
 library = ctypes.CDLL(str(LIBRARY))
-torch.ops.load_library(str(_find_binding()))
+_BINDING = _load("binding", LIBRARY)

@@ -93,6 +93,15 @@ def result_code(dtype: torch.dtype | None) -> int:
     return _RESULT_CODES[dtype]
 
 
+def result_type(code: int) -> torch.dtype:
+    return next(dtype for dtype, each in _RESULT_CODES.items() if dtype and each == code)
+
+
+def is_rounded(dtype: torch.dtype) -> bool:
+    """Whether vsum rounds to it."""
+    return dtype in _RESULT_CODES and dtype != torch.int64
+
+
 def meta(tensor: Tensor | None) -> Any:
     """A meta tensor of the same shape and type, or None for None."""
     return None if tensor is None else torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")

@@ -56,7 +56,7 @@ def start(env, **options):
 def test_eight_ranks_after_a_killed_build(installed, tmp_path):
     killed = start(installed, start_new_session=True)
     deadline = time.monotonic() + 120
-    while not list(tmp_path.glob("vsum-*/build.ninja")):
+    while not list(tmp_path.glob("vsum-*/0.cpp")):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     os.killpg(killed.pid, signal.SIGKILL)
@@ -87,8 +87,8 @@ except RuntimeError as error:
     )
 
 
-def test_a_truncated_binding_is_built_again(installed):
-    name = _binding.file_name(ROOT / "csrc")
+def test_a_binding_that_cannot_load_is_built_again_even_from_sitecustomize(installed):
+    name = _binding.file_name(ROOT / "csrc", "binding")
     built = (ROOT / "python/vsum/_lib" / name).read_bytes()
     packaged = Path(installed["PYTHONPATH"], "vsum/_lib", name)
     cached = Path(installed["TORCH_EXTENSIONS_DIR"], "vsum", name)
@@ -97,8 +97,20 @@ def test_a_truncated_binding_is_built_again(installed):
         cached.write_bytes(damaged)
         assert not _binding.is_whole(cached)
     shutil.copy(cached, packaged)
+    # This one is whole, but needs a version of the C library that no system has.
+    cached.write_bytes(_binding._sealed(built[:-32].replace(b"GLIBC_2.", b"GLIBC_9.")))
+    Path(installed["PYTHONPATH"], "sitecustomize.py").write_text("import vsum")
     assert python("-c", PROGRAM, env=installed).stdout == "7\n"
-    assert _binding.is_whole(cached)
+    assert b"GLIBC_9." not in cached.read_bytes()
+
+
+def test_a_switch_that_does_not_compile_leaves_the_functions(installed):
+    name = _binding.file_name(ROOT / "csrc", "binding")
+    shutil.copy(ROOT / "python/vsum/_lib" / name, Path(installed["PYTHONPATH"], "vsum/_lib"))
+    program = PROGRAM + "; vsum.use_exact_reductions()"
+    done = python("-c", program, env=installed | {"CXX": "false"}, check=False)
+    assert done.stdout == "7\n"
+    assert "vsum: the switch did not compile" in done.stderr
 
 
 def test_no_compiler(installed):

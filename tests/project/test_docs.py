@@ -12,6 +12,7 @@ from vsum._paths import LIBRARY
 
 PAGES = [
     "README.md",
+    "CHANGELOG.md",
     "CONTRIBUTING.md",
     *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))),
 ]

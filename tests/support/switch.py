@@ -11,7 +11,7 @@ import vsum
 from tests.support.functions import assert_same_bits
 from tests.support.scatters import expected_scatter
 from vsum._oracle import expected
-from vsum._switch import operators
+from vsum._switch.dispatcher import operators
 
 OPERATORS = operators()
 TORCHS = object()  # in place of values: this call is left to torch
@@ -27,11 +27,10 @@ def family_of(name):
 
 
 def _reduced(function, x, a, dtype, **options):
-    """The input is converted to the result's type first, as torch does."""
+    """A sum's input is converted to the result's type first, as torch's is on every device."""
     if function in ("sum", "nansum", "mean"):
-        x = (x if dtype.is_complex else x.real).to(dtype)
-    else:
-        x = x.to(dtype.to_complex() if x.is_complex() else dtype.to_real())
+        x = x if dtype.is_complex else x.real
+        x = x.to(dtype if function != "mean" else torch.cdouble if dtype.is_complex else x.dtype)
     dims = {"dim": a.get("dim"), "keepdim": a.get("keepdim", False)}
     return expected(function, x, dtype=dtype, **dims, **options).to(dtype)
 

@@ -215,3 +215,12 @@ def test_norms_of_many_small_tensors(device):
         with all_exact():
             norms = torch._foreach_norm(tensors, order)
         assert len({norm.untyped_storage().data_ptr() for norm in norms}) == len(tensors)
+
+
+def test_only_a_sum_narrows_its_input(tensor):
+    x, wide = tensor([70_000, -69_000]), tensor([1e10, 1e10 + 1], torch.float64)
+    with vsum.use_exact_reductions():
+        assert_same_bits(x.mean(dtype=torch.half), tensor(500, torch.half))
+        assert torch.mean(x, 0, out=x.new_empty(0).half()) == 500
+        assert torch.var(wide, out=x.new_empty(())) == 0.5
+        assert x.sum(dtype=torch.half).isnan()

@@ -1,6 +1,7 @@
 """torch.compile under the switch."""
 
 import math
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -12,7 +13,8 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 from torch._inductor import config as inductor
 from torch._inductor.decomposition import select_decomp_table
-from torch._inductor.utils import fresh_cache
+from torch._inductor.utils import fresh_cache, run_and_get_code
+from torch.export.experimental import _export_forward_backward
 from torch.nn import functional
 
 import vsum
@@ -61,6 +63,7 @@ def every_operator(x, index):
         "index_put": base.index_put((index,), x, accumulate=True),
         "index_put, transposed": x[:, :4].T.index_put((index[:24],), x.T, accumulate=True),
         "mse_loss": functional.mse_loss(x[1:], x[:-1]),
+        "logsumexp": x.logsumexp(1),
         "dist": torch.dist(x[1:], x[:-1]),
     }
 
@@ -90,21 +93,135 @@ def test_every_operator_has_eager_modes_bits(device):
         assert_same_bits(results["2-norm"], expected("vector_norm", x.cpu(), dim=0, dtype=x.dtype))
 
 
-def test_writes_and_fused_neighbours(device):
-    def program(x, narrow, index, total, wide):
+def test_writes(device):
+    def program(x, index, total, wide):
         total.index_add_(0, index, x)
         total[:, 1:].index_put_((index,), x[:, 1:], accumulate=True)
+        total.scatter_add_(0, index[:4, None], total.clone())
         torch.sum(x, 0, out=wide)
-        # Inductor would keep the product and the sum in float32.
-        return (narrow * narrow).sum(1).float()
 
-    (x, index), (narrow, _) = rows(device), rows(device, torch.bfloat16)
-    results = []
+    (x, index), results = rows(device), []
     with vsum.use_exact_reductions():
         for function in (torch.compile(program, fullgraph=True, dynamic=True), program):
-            written = x[:4].clone(), x[0].double()
-            results.append((function(x, narrow, index, *written), written))
+            results.append((x[:4].clone(), x[0].double()))
+            function(x, index, *results[-1])
     assert_all_the_same_bits(*results)
+
+
+def test_a_few_rows_in_place_copy_no_table(device):
+    def program(tables, index, terms):
+        tables[0].index_add_(0, index, terms)
+        tables[1].index_put_((index,), terms, accumulate=True)
+        tables[2][:, ::2].scatter_add_(0, index[:, None], terms)
+
+    tables = [torch.zeros(100_003, 4, device=device) for _ in range(3)]
+    inputs = tables, torch.full((5,), 7, device=device), cancelling(device)[:, None].repeat(1, 4)
+    with vsum.use_exact_reductions():
+        _, (code,) = run_and_get_code(torch.compile(program, fullgraph=True), *inputs)
+    assert [each[7].tolist() for each in tables] == [[1] * 4, [1] * 4, [1, 0, 0, 0]]
+    assert not re.search(r"empty_strided\w*\(\(100003|async_compile\.(cpp|triton)", code)
+
+
+def test_what_inductor_keeps_in_float32_stays_there(device):
+    def program(zeros, errors, x):
+        total = x.sum()
+        return {
+            "logsumexp": zeros.logsumexp(0),
+            "mse_loss": functional.mse_loss(errors, zeros[:1000]),
+            "an RMS norm": (x * x.pow(2).mean(-1, keepdim=True).rsqrt())[0, 0],
+            "a mean of squares": (errors * errors).mean(),
+            "a sum that is stored": total,
+            "and is used too": total / 1000,
+            "a dot": torch.dot(x[0], x[1]) / 1e5,
+            "a variance": (errors * 100).var() / 1e4,
+            "a sum of another type": (errors.float() * 1000).sum(dtype=torch.half) / 1000,
+        }
+
+    zeros, errors, x = torch.zeros(150_000), torch.zeros(1000), torch.full((2, 500), 300)
+    errors[3] = 300
+    with vsum.use_exact_reductions():
+        results = torch.compile(program)(*(each.half().to(device) for each in (zeros, errors, x)))
+    assert {each.dtype for each in results.values()} == {torch.half}
+    right = [11.921875, 90, 1, 90, math.inf, 300, 450, 90, 300]
+    assert {name: each.item() for name, each in results.items()} == dict(
+        zip(results, right, strict=True)
+    )
+
+
+def test_a_stored_16_bit_result_is_rounded_once(device):
+    def program(x):
+        used = x.flip(0).sum()
+        return x.sum(), (x * 1.0).cumsum(0)[0], (2 * x).sum(), used, used * 4
+
+    x = torch.tensor([256, 1, 2.0**-60], device=device).bfloat16()  # in float32, a tie
+    with vsum.use_exact_reductions():
+        assert [each.item() for each in torch.compile(program)(x)] == [258, 256, 516, 258, 1032]
+
+
+def test_types_that_torch_traces_otherwise_than_it_computes(device):
+    def program(x, narrow, weight):
+        logits = functional.binary_cross_entropy_with_logits(x, x, pos_weight=weight)
+        return logits + 1, functional.huber_loss(narrow, x * 3) + 1
+
+    x = torch.ones(4, device=device)
+    inputs = x, x.bfloat16(), x.double() * 3
+    torchs = torch.compile(program)(*inputs)
+    with vsum.use_exact_reductions():
+        torch.testing.assert_close(torch.compile(program)(*inputs), torchs, rtol=1e-6, atol=0)
+
+
+def test_a_backward_pass_inside_autocast(device):
+    bias = torch.zeros(64, device=device, dtype=torch.bfloat16, requires_grad=True)
+    with vsum.use_exact_reductions():
+        spread = torch.compile(lambda bias: bias.expand(3, 64).clone())(bias)
+        with torch.autocast(device, torch.bfloat16):
+            spread.backward(torch.ones_like(spread))
+    assert bias.grad.tolist() == [3] * 64
+
+
+def test_the_gradient_of_a_norm_in_a_branch(device):
+    x = (torch.tensor([3.0, 4], device=device) * 2.0**100).requires_grad_()
+    with vsum.use_exact_reductions():
+        compiled = torch.compile(
+            lambda x: torch.cond(x[0] > 0, torch.linalg.vector_norm, torch.sum, (x,))
+        )
+        compiled(x).backward()
+    assert_same_bits(x.grad, torch.tensor([0.6, 0.8]))
+
+
+def test_shapes_that_torch_traces_wrongly(device):
+    def program(x):
+        return x.norm(dim=-1).sum(), x.norm(dim=-1), x.nansum([]), x.nansum([], keepdim=True)
+
+    x = torch.ones(4, 1, device=device)
+    with vsum.use_exact_reductions():
+        assert_all_the_same_bits(torch.compile(program)(x), program(x))
+
+
+def test_the_cpp_wrapper(device):
+    inputs = rows(device)
+    with vsum.use_exact_reductions(), inductor.patch(cpp_wrapper=True):
+        assert_all_the_same_bits(torch.compile(every_operator)(*inputs), every_operator(*inputs))
+
+
+def test_renorm_and_the_unsafe_forms_of_index_put(device):
+    def program(large, terms, index):
+        aten, zero = torch.ops.aten, terms.new_zeros(1)
+        return (
+            large.renorm(2, 0, 5)[0, 0],
+            aten._unsafe_index_put(zero, [index], terms, True),
+            aten._unsafe_masked_index_put_accumulate(zero, index == 0, [index], terms),
+        )
+
+    inputs = (
+        torch.tensor([[3e30, 4e30]], device=device),
+        cancelling(device),
+        torch.zeros(5, device=device).long(),
+    )
+    with vsum.use_exact_reductions():
+        results = torch.compile(program)(*inputs)
+        assert_all_the_same_bits(results, program(*inputs))
+    assert [each.item() for each in results] == [pytest.approx(3), 1, 1]
 
 
 def test_an_index_that_is_a_mask(device):
@@ -190,6 +307,70 @@ def test_each_setting_compiles_once():
         total, enabled = compiled(cancelling("cpu"))
         assert (total.item() == 1) == enabled == mode
     assert counter.frame_count == 2
+
+
+def test_skipping_the_guards_does_not_skip_the_setting():
+    compiled, x = (
+        torch.compile(lambda x: x.sum(), backend="aot_eager_decomp_partition"),
+        cancelling("cpu"),
+    )
+    torchs = compiled(x)
+    with vsum.use_exact_reductions():
+        with (
+            torch.compiler.set_stance(skip_guard_eval_unsafe=True),
+            pytest.raises(RuntimeError, match="Recompilation"),
+        ):
+            compiled(x)
+        assert compiled(x) == 1
+    with torch.compiler.set_stance(skip_guard_eval_unsafe=True):
+        for mode in [False, True] * 2:
+            with vsum.use_exact_reductions(mode):
+                assert compiled(x) == (1 if mode else torchs)
+
+
+def test_precompiled_code(tmp_path):
+    """The second process turns the switch on before it has imported Dynamo."""
+    start = """
+import pytest, torch, vsum
+x = torch.tensor([2.0**80, 2.0**40, 1, -(2.0**80), -(2.0**40)])
+def total(x):
+    return x.sum()
+"""
+    save = """
+for mode in False, True:
+    vsum.use_exact_reductions(mode)
+    with torch._dynamo.config.patch(enable_aot_compile=True):
+        function = torch.compile(total, fullgraph=True).aot_compile(((x,), {}))
+    assert (function(x) == 1) == mode
+    function.save_compiled_function(str(mode))
+    if not mode:
+        with vsum.use_exact_reductions(), pytest.raises(RuntimeError, match="vsum: aot_compile"):
+            function(x)
+        with torch._dynamo.config.patch(caching_precompile=True):
+            assert torch.compile(total)(x) != 1
+"""
+    load = """
+vsum.use_exact_reductions()
+off, on = (torch.compiler.load_compiled_function(open(name, "rb")) for name in ("False", "True"))
+assert on(x) == 1
+with pytest.raises(RuntimeError, match="vsum: aot_compile"):
+    off(x)
+with torch._dynamo.config.patch(caching_precompile=True):
+    assert torch.compile(total)(x) == 1
+    with vsum.use_exact_reductions(False):
+        assert off(x) != 1
+        loaded = torch.compile(total)
+        assert loaded(x) != 1
+    assert loaded(x) == 1
+"""
+    (tmp_path / "program.py").write_text(start)
+    for steps in save, load:
+        python(
+            "-c",
+            "from program import *\n" + steps,
+            cwd=tmp_path,
+            env={"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)},
+        )
 
 
 def test_no_cache_on_disk_serves_the_other_setting(device):
@@ -286,12 +467,17 @@ print(*{"torch._dynamo", "torch._inductor", "sympy"} & sys.modules.keys())
 
 def test_an_exported_program_keeps_atens_operators():
     class Sum(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(()))
+
         def forward(self, x):
-            return x.sum()
+            return (self.weight * x).sum()
 
     with vsum.use_exact_reductions():
         program = torch.export.export(Sum(), (torch.ones(5),)).run_decompositions()
         assert "vsum" not in program.graph_module.code
+        assert "vsum" not in _export_forward_backward(program).graph_module.code
         assert program.module()(cancelling("cpu")).item() == 1
         # AOTInductor warns as it traces, so its slow build can be left out.
         unbuilt = mock.patch("torch._inductor.compile_fx.compile_fx_forward", side_effect=EOFError)
@@ -320,13 +506,20 @@ def test_cuda_graphs():
 
 @pytest.mark.parametrize(
     "missing",
-    ["torch.nn.utils.clip_grad._get_total_norm", "torch.library.register_torch_dispatch"],
+    [
+        "torch.nn.utils.clip_grad._get_total_norm",
+        "torch.library.register_torch_dispatch",
+        "torch._dynamo.convert_frame.input_codes",
+        "torch._dynamo.convert_frame.compile_lock",
+        "torch._C._dispatch_get_computed_kernel_for_dispatch_key",
+    ],
 )
 def test_a_torch_that_lacks_something_is_left_as_it_was(missing, monkeypatch):
     tag = torch.compiler.config.cache_key_tag
-    monkeypatch.delattr(missing)
-    with pytest.raises(RuntimeError, match=r"vsum: the switch cannot change.*upgrade vsum"):
-        vsum.use_exact_reductions()
+    with monkeypatch.context() as patch:
+        patch.delattr(missing)
+        with pytest.raises(RuntimeError, match=r"vsum: the switch cannot change.*upgrade vsum"):
+            vsum.use_exact_reductions()
     assert not vsum.are_exact_reductions_enabled()
     assert cancelling("cpu").sum() != 1
     assert torch.compiler.config.cache_key_tag == tag

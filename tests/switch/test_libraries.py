@@ -12,7 +12,7 @@ from bench import explain, models
 from bench.networks import NETWORKS, Training
 from tests.support.commands import ROOT
 from tests.support.functions import assert_same_bits
-from vsum import _torch_clipping
+from vsum._switch import clipping
 
 # The libraries take a GPU wherever there is one.
 pytestmark = [pytest.mark.gpu] if torch.cuda.is_available() else []
@@ -44,7 +44,7 @@ def test_a_recipe_clips_exactly_and_repeats(heading, request):
     page = (ROOT / "docs/switch.md").read_text()
     recipe = re.search(rf"^### {heading}\n.*?^```python\n(.*?)^```", page, re.M | re.S)[1]
     runs = [{"__name__": "recipe"} for _ in range(2)]
-    with mock.patch.object(_torch_clipping, "local_norm", wraps=_torch_clipping.local_norm) as norm:
+    with mock.patch.object(clipping, "local_norm", wraps=clipping.local_norm) as norm:
         for names in runs:
             torch.manual_seed(0)
             exec(recipe, names)

@@ -75,6 +75,92 @@ def test_another_librarys_kernel_gets_what_vsum_leaves():
         assert whole.dot(whole) == 5
 
 
+@pytest.mark.parametrize("there_before", [False, True])
+def test_a_library_that_comes_and_goes_with_a_fallback(there_before):
+    """As torch.backends.python_native does."""
+
+    def register():
+        fallback = torch.library.get_kernel("aten::scatter_add", "CPU")
+        libraries.append(torch.library.Library("aten", "IMPL"))
+        libraries[-1].impl("scatter_add", fallback.call_boxed, "CPU", with_keyset=True)
+
+    def check():
+        index, terms = torch.zeros(3).long(), torch.tensor(TERMS, dtype=torch.float64)
+        assert index.scatter_add(0, index, index + 1).tolist() == [3, 0, 0]  # which is torch's
+        total = torch.zeros_like(terms).scatter_add(0, index, terms)[0].item()
+        assert (total == EXACT) == vsum.are_exact_reductions_enabled()
+
+    libraries = []
+    with every_warning():
+        if there_before:
+            register()
+        for _ in range(2):
+            with vsum.use_exact_reductions():
+                while libraries:
+                    libraries.pop()._destroy()
+                check()
+                register()
+                check()
+            check()
+        libraries.pop()._destroy()
+    check()
+
+
+def test_two_threads_blocks_do_not_undo_each_other():
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        blocks = [pool.submit(vsum.use_exact_reductions).result() for pool in (first, second)]
+        for pool, block in zip((first, second), blocks, strict=True):
+            pool.submit(block.__enter__).result()
+        first.submit(blocks[0].__exit__).result()
+        assert is_exact()
+        second.submit(blocks[1].__exit__).result()
+        assert not is_exact()
+
+
+def test_blocks_that_end_out_of_order_in_one_thread():
+    def task():
+        with vsum.use_exact_reductions():
+            yield
+            yield is_exact()
+
+    tasks = task(), task()
+    assert [next(each) for each in tasks] == [None, None]
+    assert [list(each) for each in tasks] == [[True], [True]]
+    assert not is_exact()
+
+
+def test_a_block_ends_the_calls_within_it():
+    vsum.use_exact_reductions()
+    with vsum.use_exact_reductions(False):
+        for i in range(9):
+            vsum.use_exact_reductions(i % 2 == 1)
+        assert len(vsum._switch._requests) <= 5
+    assert is_exact()
+
+
+def test_a_fork_during_a_change():
+    program = """
+import os, signal, threading, torch, torch._dynamo, vsum
+def toggle():
+    while not done.is_set():
+        vsum.use_exact_reductions(not vsum.are_exact_reductions_enabled())
+        done.wait(0.001)
+done = threading.Event()
+vsum.use_exact_reductions()
+threading.Thread(target=toggle).start()
+for _ in range(12):
+    done.wait(0.01)
+    if not (child := os.fork()):
+        signal.alarm(20)
+        vsum.use_exact_reductions(False)
+        vsum.use_exact_reductions()
+        os._exit(torch.tensor([1e30, 1, -1e30]).sum().item() != 1)
+    print(os.waitpid(child, 0)[1])
+done.set()
+"""
+    assert python("-c", program).stdout.split() == ["0"] * 12
+
+
 def test_every_thread_follows_the_setting(device):
     with ThreadPoolExecutor(1) as pool:
         assert not pool.submit(is_exact, device).result()

@@ -1,6 +1,7 @@
 """torch.nn.utils.clip_grad_norm_ under the switch."""
 
 import math
+import pickle
 import re
 
 import pytest
@@ -72,13 +73,27 @@ def test_get_total_norm_follows_the_switch(monkeypatch):
     torchs, gradients = torch.nn.utils.get_total_norm, torch.tensor([[256], [1], [1e-9]]).bfloat16()
     gradients = [gradients[:2], gradients[2]]  # the first's norm alone rounds down
     with vsum.use_exact_reductions():
-        imported = torch.nn.utils.get_total_norm
-        assert imported(tensors=gradients, norm_type=1).item() == 258
-    assert torch.nn.utils.get_total_norm is torchs
-    assert imported(gradients, 1).item() == torchs(gradients, 1).item() == 256
+        assert torchs(tensors=gradients, norm_type=1).item() == 258
+        assert pickle.loads(pickle.dumps(torch.nn.utils.get_total_norm)) is torchs
+        assert torch.nn.utils.get_total_norm.__name__ == "_get_total_norm"
+    assert torchs(gradients, 1).item() == 256
     monkeypatch.setattr(torch.nn.utils, "get_total_norm", vsum.get_total_norm)
     with vsum.use_exact_reductions():
         assert torch.nn.utils.get_total_norm is vsum.get_total_norm
+
+
+@pytest.mark.parametrize("autocast", [torch.float16, torch.bfloat16])
+def test_the_norm_has_autocasts_type(device, autocast):
+    gradients = [torch.tensor([48_000.0], device=device).half()] * 4
+    with torch.autocast(device, autocast):
+        try:
+            torchs = torch.nn.utils.get_total_norm(gradients)
+        except RuntimeError:  # the CPU's autocast cannot stack the other 16-bit type
+            torchs = gradients[0]
+        with vsum.use_exact_reductions():
+            ours = torch.nn.utils.get_total_norm(gradients)
+    assert_same_bits(ours, torch.tensor(96_000.0).to(torchs.dtype))
+    assert device == "cpu" or ours == 96_000
 
 
 def with_a_sparse_gradient():

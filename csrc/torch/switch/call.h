@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
 
+#include <optional>
 #include <type_traits>
 
 #include "../dtypes.h"
@@ -49,12 +50,16 @@ bool passes(Checks checks) {
   }
 }
 
+// Set by a twin, for the next of the switch's kernels on this thread: its Call::rounds_to.
+inline thread_local std::optional<at::ScalarType> twins_type;
+
 // An operator's functional, out= and in-place forms share one kernel, which gets this first.
 template <class Result>
 struct Call {
   const char *op;
-  const at::Tensor *out;               // out=, or self if in place, or else null
-  c10::function_ref<Result()> torchs;  // makes the call with torch's own kernel
+  const at::Tensor *out;                    // out=, or self if in place, or else null
+  c10::function_ref<Result()> torchs;       // makes the call with torch's own kernel
+  std::optional<at::ScalarType> rounds_to;  // a real type that replaces the real result's own
 
   // torch's kernel comes first, so a call that torch rejects gets torch's error and no warning.
   Result refuse(Refusal refusal) const {

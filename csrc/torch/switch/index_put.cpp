@@ -1,11 +1,12 @@
-// index_put with accumulate, as an index_add: the indexed dimensions become one, and so do their
-// indices. Every form of index_put, and the gradient of indexing, comes through this kernel.
+// index_put with accumulate, as an index_add into a view of x's own memory. Every form of
+// index_put, and the gradient of indexing, comes through this kernel.
 #include <ATen/ExpandUtils.h>
 #include <ATen/native/IndexingUtils.h>
 #include <ATen/ops/arange.h>
 #include <c10/util/accumulate.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels.h"
 #include "scatters.h"
@@ -24,11 +25,26 @@ at::Tensor reshaped(const at::Tensor &x, at::IntArrayRef sizes) {
   return x.sizes() == sizes ? x : x.reshape(sizes);
 }
 
-// The next two give each place that the indices name its number among the places of `dims`, in
-// row-major order. `places` is the indices' shape once broadcast. Negative indices wrap.
+// The indexed dimensions of x as one, in which a place's number is a multiple of `stride`.
+struct Joined {
+  int64_t size = 1, stride = 0;
+
+  Joined(const at::Tensor &x, at::IntArrayRef dims) {
+    for (const int64_t d : dims) stride = std::gcd(stride, x.size(d) > 1 ? x.stride(d) : 0);
+    stride = std::max<int64_t>(stride, 1);
+    for (const int64_t d : dims) size += (x.size(d) - 1) * step(x, d);
+  }
+
+  int64_t step(const at::Tensor &x, int64_t d) const {
+    return x.stride(d) / stride;
+  }
+};
+
+// The next two give each place that the indices name its number in `joined`. `places` is the
+// indices' shape once broadcast. Negative indices wrap.
 
 // Undefined if an index is out of range.
-at::Tensor number_places_on_cpu(const at::Tensor &x, at::IntArrayRef dims,
+at::Tensor number_places_on_cpu(const at::Tensor &x, at::IntArrayRef dims, const Joined &joined,
                                 const std::vector<at::Tensor> &indices, at::IntArrayRef places) {
   const int64_t count = c10::multiply_integers(places);
   at::Tensor result = cpu::kBackend.empty(count, at::kLong);
@@ -36,30 +52,76 @@ at::Tensor number_places_on_cpu(const at::Tensor &x, at::IntArrayRef dims,
   std::fill_n(numbers, count, 0);
   for (const int64_t d : dims) {
     check_storage(indices[d], "an index");
-    const at::Tensor wide = indices[d].dtype() == at::kLong ? indices[d] : indices[d].to(at::kLong);
+    const bool usable = indices[d].dtype() == at::kLong && is_aligned(indices[d]);
+    const at::Tensor wide = usable ? indices[d] : indices[d].to(at::kLong, false, /*copy=*/true);
     const at::Tensor dense = expanded(wide.resolve_neg(), places).contiguous();
     const auto *index = dense.const_data_ptr<int64_t>();
-    for (int64_t i = 0, size = x.size(d); i < count; ++i) {
+    for (int64_t i = 0, size = x.size(d), step = joined.step(x, d); i < count; ++i) {
       if (index[i] < -size || index[i] >= size) return {};
-      numbers[i] = numbers[i] * size + (index[i] < 0 ? index[i] + size : index[i]);
+      numbers[i] += (index[i] < 0 ? index[i] + size : index[i]) * step;
     }
   }
   return result;
 }
 
-// torch's own indexing does the look-up, so an index out of range fails its assertion.
-at::Tensor number_places_on_cuda(const at::Tensor &x, at::IntArrayRef dims,
-                                 const std::vector<at::Tensor> &indices) {
-  at::Tensor numbers;
-  int64_t step = 1;
-  for (auto d = dims.rbegin(); d != dims.rend(); ++d) {
-    const int64_t end = step * x.size(*d);
-    const at::Tensor steps = at::arange(0, end, step, x.options().dtype(at::kLong));
-    const at::Tensor part = at::index(steps, Indices({indices[*d]}));
-    numbers = numbers.defined() ? numbers.add(part) : part;
-    step = end;
+// The scatter sum checks and wraps a single index itself. Of several, torch's indexing of one
+// expanded zero checks each, with torch's assertion.
+at::Tensor number_places_on_cuda(const at::Tensor &x, at::IntArrayRef dims, const Joined &joined,
+                                 const std::vector<at::Tensor> &indices, bool may_wrap) {
+  const auto nearby = [&](int64_t d) {
+    return indices[d].is_cpu() ? indices[d].to(x.device()) : indices[d];
+  };
+  if (dims.size() == 1 && may_wrap) return reshaped(nearby(dims[0]), indices[dims[0]].numel());
+  c10::DimVector sizes;
+  std::vector<at::Tensor> all;
+  for (const int64_t d : dims) {
+    sizes.push_back(x.size(d));
+    all.push_back(nearby(d).to(at::kLong));
+  }
+  const at::Tensor zeros = On(x)->empty({}, at::kLong).zero_().expand(sizes);
+  const at::Tensor numbers =
+      at::index(zeros, at::native::toListOfOptionalTensors(at::TensorList(all)));
+  for (size_t i = 0; i < dims.size(); ++i) {
+    numbers.add_(all[i].remainder(sizes[i]), joined.step(x, dims[i]));
   }
   return reshaped(numbers, numbers.numel());
+}
+
+// Whether no two elements can meet, because each stride passes all the lesser ones' elements.
+bool is_nested(at::IntArrayRef sizes, at::IntArrayRef strides) {
+  c10::SmallVector<std::pair<int64_t, int64_t>> dims;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (sizes[d] > 1) dims.emplace_back(strides[d], sizes[d]);
+  }
+  std::sort(dims.begin(), dims.end());
+  int64_t reach = 0;
+  for (const auto &[stride, size] : dims) {
+    if (stride <= reach) return false;
+    reach += stride * (size - 1);
+  }
+  return true;
+}
+
+bool add_slices(const at::Tensor &view, int64_t dim, const at::Tensor &index,
+                const at::Tensor &source) {
+  const std::optional<Scatter> scatter = checked_scatter(Names::kSlices, view, dim, index, source);
+  return scatter && try_to_write(*scatter, view, view, {/*wrap=*/true, false, 0});
+}
+
+// For a view whose slices interleave or overlap: each term gets the offset of its own element.
+bool add_elements(const at::Tensor &view, int64_t dim, const at::Tensor &index,
+                  const at::Tensor &source) {
+  at::Tensor offsets;
+  int64_t span = 1;
+  for (int64_t d = 0; d < view.dim(); ++d) {
+    c10::DimVector shape(view.dim(), 1);
+    shape[d] = source.size(d);
+    const at::Tensor along = d == dim ? index : at::arange(view.size(d), index.options());
+    const at::Tensor part = along.mul(view.stride(d)).view(shape);
+    offsets = d ? offsets.add(part) : part;
+    span += (view.size(d) - 1) * view.stride(d);
+  }
+  return add_slices(view.as_strided(span, 1), 0, offsets.reshape(-1), source.reshape(-1));
 }
 
 // `indices` has no masks, and an undefined tensor for a dimension that is taken whole. Returns
@@ -68,10 +130,14 @@ bool accumulate_into(const at::Tensor &x, std::vector<at::Tensor> indices,
                      const at::Tensor &values) {
   if (static_cast<int64_t>(indices.size()) > x.dim()) return false;
   indices.resize(x.dim());
-  c10::DimVector indexed, whole, slice;
+  c10::DimVector indexed, slice, strides;
   for (int64_t d = 0; d < x.dim(); ++d) {
-    (indices[d].defined() ? indexed : whole).push_back(d);
-    if (!indices[d].defined()) slice.push_back(x.size(d));
+    if (indices[d].defined()) {
+      indexed.push_back(d);
+    } else {
+      slice.push_back(x.size(d));
+      strides.push_back(x.stride(d));
+    }
   }
   c10::DimVector places;
   const bool broadcast = passes([&] {
@@ -89,22 +155,18 @@ bool accumulate_into(const at::Tensor &x, std::vector<at::Tensor> indices,
     return sizes;
   };
   if (!at::is_expandable_to(values.sizes(), slice_with(places))) return false;
-  const at::Tensor index = x.is_cpu() ? number_places_on_cpu(x, indexed, indices, places)
-                                      : number_places_on_cuda(x, indexed, indices);
+  const Joined joined(x, indexed);
+  const c10::DimVector sizes = slice_with(joined.size);
+  strides.insert(strides.begin() + dim, joined.stride);
+  const bool nested = is_nested(sizes, strides);
+  const at::Tensor index = x.is_cpu() ? number_places_on_cpu(x, indexed, joined, indices, places)
+                                      : number_places_on_cuda(x, indexed, joined, indices, nested);
   if (!index.defined() || !index.numel()) return index.defined();
   const at::Tensor source =
       reshaped(expanded(values, slice_with(places)), slice_with(index.numel()));
-
-  c10::DimVector order = whole;
-  order.insert(order.begin() + dim, indexed.begin(), indexed.end());
-  const at::Tensor ordered = neighbours ? x : x.permute(order);
-  const at::Tensor joined =
-      reshaped(ordered, slice_with(x.numel() / c10::multiply_integers(slice)));
-  const std::optional<Scatter> scatter =
-      checked_scatter(Names::kSlices, joined, dim, index, source);
-  if (!scatter || !try_to_write(*scatter, joined, joined)) return false;
-  if (!joined.is_alias_of(x)) ordered.copy_(joined.view(ordered.sizes()));
-  return true;
+  const bool is_x = x.sizes() == at::IntArrayRef(sizes) && x.strides() == at::IntArrayRef(strides);
+  const at::Tensor view = is_x ? x : x.as_strided(sizes, strides);
+  return (nested ? add_slices : add_elements)(view, dim, index, source);
 }
 
 }  // namespace

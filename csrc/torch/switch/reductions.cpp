@@ -73,34 +73,37 @@ struct Reduction {
     return x.numel() && terms > correction;
   }
 
-  // torch converts its input to the result's type. That is skipped where no value would change.
+  // torch converts the input of a sum to the result's type, which is skipped where no value would
+  // change. For the other functions it does so on some devices only, and vsum on none.
   at::Tensor input_for(at::Tensor x, at::ScalarType type) const {
     if (x.scalar_type() == type) return x;
-    if (c10::isComplexType(type) && !x.is_complex()) return x.to(type);
+    const bool narrows = function == VSUM_SUM;
+    if (c10::isComplexType(type) && !x.is_complex()) {
+      return x.to(narrows ? type : at::kComplexDouble);
+    }
     const bool of_values = vsum_recipe_of(function).term == VSUM_TERM_VALUE;
     if (x.is_complex() && of_values && !c10::isComplexType(type)) x = at::real(x);
     const at::ScalarType part = c10::toRealValueType(type);
-    if (widens(c10::toRealValueType(x.scalar_type()), part)) return x;
+    if (!narrows || widens(c10::toRealValueType(x.scalar_type()), part)) return x;
     return x.to(x.is_complex() ? c10::toComplexType(part) : part);
   }
 
-  at::Tensor of(const at::Tensor &x, at::ScalarType type) const {
-    if (varies()) return std::get<0>(with_mean(x, type, false));
-    return select(input_for(x, type), function, dtype_of(type), dim, keepdim, std::nullopt,
-                  skip_nan);
+  at::Tensor of(const at::Tensor &x, at::ScalarType type, OptionalType rounds_to = {}) const {
+    if (varies()) return std::get<0>(with_mean(x, rounds_to.value_or(type), false));
+    return select(input_for(x, type), function, dtype_of(rounds_to.value_or(type)), dim, keepdim,
+                  std::nullopt, skip_nan);
   }
 
   Pair with_mean(const at::Tensor &x, at::ScalarType type, bool wanted = true) const {
-    return variance(input_for(x, c10::toRealValueType(type)), function, dtype_of(type), dim,
-                    keepdim, std::nullopt, correction, wanted);
+    return variance(x, function, dtype_of(type), dim, keepdim, std::nullopt, correction, wanted);
   }
 
-  // For real x, and an `out` of the result's type. Returns false if `out` turns out to be strided.
+  // For real x, and an `out` of the result's type. Returns false if `out` is strided or unaligned.
   bool write(const at::Tensor &x, const at::Tensor &out) const {
     const uint64_t kept = kept_dims(dim, x.dim());
     const c10::SymDimVector shape = shape_of_result(x.sym_sizes(), kept, keepdim);
     at::native::resize_output(out, C10_AS_INTARRAYREF_SLOW(shape));
-    if (!out.is_contiguous()) return false;
+    if (!out.is_contiguous() || !is_aligned(out)) return false;
     const at::Tensor converted = input_for(x, out.scalar_type());
     check_storage(converted, "input");
     check_storage(out, "out");
@@ -132,7 +135,7 @@ at::Tensor overwrite(const TensorCall &call, const Reduction &reduction, const a
 at::Tensor run(const TensorCall &call, const Reduction &reduction, const at::Tensor &x,
                OptionalType type) {
   if (type && reduction.is_plain_for(x)) {
-    if (!call.out) return reduction.of(x, *type);
+    if (!call.out) return reduction.of(x, *type, call.rounds_to);
     const at::Tensor &out = *call.out;
     if (out.scalar_type() == *type && out.device() == x.device() && !x.is_complex() &&
         !has_names(out, 0) && !out.is_alias_of(x) && reduction.write(x, out)) {
@@ -235,7 +238,8 @@ Pair spread_and_mean(const Call<Pair> &call, const at::Tensor &x, Dims dim,
     return call.refuse(Refusal::kArguments);
   }
   const Reduction reduction = {function, dim, keepdim, false, *whole};
-  if (is_usual(type) && reduction.is_plain_for(x)) return reduction.with_mean(x, type);
+  if (is_usual(type) && reduction.is_plain_for(x))
+    return reduction.with_mean(x, x.is_complex() ? type : call.rounds_to.value_or(type));
   Pair result = call.torchs();
   const Pair exact = reduction.with_mean(unnamed(x), type);
   unnamed(std::get<0>(result)).copy_(std::get<0>(exact));
@@ -284,7 +288,7 @@ at::Tensor dot(const TensorCall &call, const at::Tensor &x, const at::Tensor &y)
       x.device() != y.device() || !is_readable(x)) {
     return call.refuse(Refusal::kArguments);
   }
-  return reduce(x, VSUM_DOT, dtype_of(type), std::nullopt, false, y);
+  return reduce(x, VSUM_DOT, dtype_of(call.rounds_to.value_or(type)), std::nullopt, false, y);
 }
 
 template decltype(sum_or_mean<VSUM_SUM>) sum_or_mean<VSUM_SUM>;

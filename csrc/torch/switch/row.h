@@ -13,6 +13,8 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include "call.h"
 
@@ -26,8 +28,15 @@ struct Displaced {
   bool lasts;                 // as a kernel from C++ does; one from Python may be removed
 };
 
+enum class Kind {
+  kSum,        // vsum gives the true value, rounded once
+  kComposed,   // torch's kernel calls sums among other steps
+  kComposite,  // the same, above autograd, so that compiled code sees those steps
+};
+
 struct Row {
   const char *name, *overload;
+  Kind kind;
   // These are empty if torch builds the operator from others in the table.
   std::atomic<const Displaced *> *displaced = nullptr;  // for the CPU, then CUDA
   std::optional<c10::KernelFunction> kernel = {};       // also empty if the arguments have changed
@@ -40,8 +49,8 @@ class Adapter;
 template <class Op, auto kKernel, class Return, class... Args>
 class Adapter<Op, kKernel, Return(Args...)> {
  public:
-  static Row row() {
-    Row row = {Op::name, Op::overload_name, displaced};
+  static Row row(Kind kind) {
+    Row row = {Op::name, Op::overload_name, kind, displaced};
     if constexpr (fits(Shared())) {
       row.kernel = c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(kernel));
       row.signature = c10::impl::CppSignature::make<Return(Args...)>();
@@ -76,26 +85,29 @@ class Adapter<Op, kKernel, Return(Args...)> {
       const Displaced &before = *displaced[keys.has_backend(c10::BackendComponent::CUDABit)];
       return before.kernel.template call<Return, Args...>(before.op, keys, args...);
     };
+    [[maybe_unused]] const auto rounds_to = std::exchange(twins_type, std::nullopt);
     if constexpr (std::is_reference_v<Return>) {
       at::Tensor &out = std::get<at::Tensor &>(std::tie(args...));
-      run({Op::name, &out, torchs}, {args...}, Shared());
+      run({Op::name, &out, torchs, std::nullopt}, {args...}, Shared());
       return out;
     } else {
-      return run({Op::name, nullptr, torchs}, {args...}, Shared());
+      return run({Op::name, nullptr, torchs, rounds_to}, {args...}, Shared());
     }
   }
 };
 
 template <class Op, auto kKernel>
-Row replace() {
-  return Adapter<Op, kKernel>::row();
+Row replace(Kind kind = Kind::kSum) {
+  return Adapter<Op, kKernel>::row(kind);
 }
 
-inline Row follows(const char *name, const char *overload = "") {
-  return {name, overload};
+inline Row follows(const char *name, const char *overload = "", Kind kind = Kind::kSum) {
+  return {name, overload, kind};
 }
 
 // table.cpp
 const std::vector<Row> &table();
+// composed.cpp: the table's rows that are not Kind::kSum.
+std::vector<Row> composed_rows();
 
 }  // namespace vsum::aten

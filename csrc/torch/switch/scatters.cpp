@@ -1,6 +1,7 @@
 // aten's index_add, its scatters that add, and an embedding's dense gradient.
 #include "scatters.h"
 
+#include <ATen/Context.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/scatter_meta_dispatch.h>
 
@@ -35,7 +36,9 @@ at::Tensor add_terms(const TensorCall &call, Names names, const at::Tensor &x, i
   const bool starts_in_out = !include_self || (call.out && may_share_memory(out, x));
   if (starts_in_out && !out.is_same(x)) out.copy_(x);
   if (!include_self) out.scatter_(dim, index, 0);
-  return try_to_write(*scatter, starts_in_out ? out : x, out) ? out : at::Tensor();
+  // In this mode, torch's CUDA kernels are those of index_put, whose indices may be negative.
+  const vsum_strays strays = {at::globalContext().deterministicAlgorithms(), false, 0};
+  return try_to_write(*scatter, starts_in_out ? out : x, out, strays) ? out : at::Tensor();
 }
 
 at::Tensor or_refuse(const TensorCall &call, const at::Tensor &result) {
@@ -103,12 +106,22 @@ at::Tensor embedding_backward(const TensorCall &call, const at::Tensor &gradient
     return call.refuse(Refusal::kArguments);
   }
   const int64_t width = gradient.size(-1);
-  const at::Tensor index = indices.dim() == 1 ? indices : indices.reshape(-1);
-  const at::Tensor terms = gradient.dim() == 2 ? gradient : gradient.reshape({-1, width});
+  at::Tensor index = indices.dim() == 1 ? indices : indices.reshape(-1);
+  at::Tensor terms = gradient.dim() == 2 ? gradient : gradient.reshape({-1, width});
   at::Tensor out = On(gradient)->empty({count, width}, type);
   out.zero_();
-  const std::optional<Scatter> scatter = checked_scatter(Names::kSlices, out, 0, index, terms);
-  if (!scatter || !try_to_write(*scatter, out, out)) return call.refuse(Refusal::kArguments);
+  const auto add = [&] {
+    const std::optional<Scatter> scatter = checked_scatter(Names::kSlices, out, 0, index, terms);
+    return scatter && try_to_write(*scatter, out, out, {false, true, skipped});
+  };
+  bool added = add();
+  if (!added && index.is_cpu()) {  // the padding index may lie outside the table
+    const at::Tensor used = index.ne(skipped).nonzero().squeeze(1);
+    index = index.index_select(0, used);
+    terms = terms.index_select(0, used);
+    added = add();
+  }
+  if (!added) return call.refuse(Refusal::kArguments);
   if (skipped >= 0 && skipped < count) out.select(0, skipped).zero_();
   return out;
 }

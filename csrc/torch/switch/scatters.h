@@ -24,8 +24,9 @@ inline std::optional<Scatter> checked_scatter(Names names, const at::Tensor &x, 
 
 // Returns false, with no term added, for an index out of range on the CPU, an `out` that overlaps
 // itself, or too many elements.
-inline bool try_to_write(const Scatter &scatter, const at::Tensor &x, const at::Tensor &out) {
-  const vsum_status status = scatter.write_floats(x, out);
+inline bool try_to_write(const Scatter &scatter, const at::Tensor &x, const at::Tensor &out,
+                         vsum_strays strays = {}) {
+  const vsum_status status = scatter.write_floats(x, out, strays);
   if (status == VSUM_ERROR_INDEX || status == VSUM_ERROR_SHAPE || status == VSUM_ERROR_TOO_LARGE) {
     return false;
   }

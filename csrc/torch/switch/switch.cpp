@@ -1,6 +1,8 @@
 // Puts the table's kernels in the dispatcher and takes them out again.
+#include <pthread.h>
 #include <torch/library.h>
 
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -50,40 +52,97 @@ void record_kernel(const c10::OperatorHandle &op, const std::string &registratio
                          registrations, lasts};
 }
 
-// Each handle removes its kernel when it is destroyed, so a failure part way changes nothing.
-std::vector<c10::RegistrationHandleRAII> register_table(bool on_cuda) {
-  NoWarnings no_warnings;
-  const c10::WarningUtils::WarningHandlerGuard quiet(&no_warnings);
-  std::vector<c10::RegistrationHandleRAII> handles;
-  for (const Row &row : table()) {
-    if (!row.displaced) continue;
-    const auto [op, kernel] = operator_and_kernel(row);
-    const std::string registrations = op.dumpState();
-    for (int cuda = 0; cuda <= on_cuda; ++cuda) {
-      const c10::DispatchKey key = cuda ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU;
-      record_kernel(op, registrations, key, row.displaced[cuda]);
-      handles.push_back(c10::Dispatcher::singleton().registerImpl(
-          op.operator_name(), key, kernel, row.signature, nullptr,
-          "registered by vsum.use_exact_reductions"));
+constexpr const char *kSignature = "registered by vsum.use_exact_reductions";
+
+// One row's kernels in the dispatcher. Each handle removes its kernel when it is destroyed.
+class Registration {
+ public:
+  Registration(const Row &row, bool on_cuda) : row_(row), op_(operator_and_kernel(row).first) {
+    NoWarnings no_warnings;
+    const c10::WarningUtils::WarningHandlerGuard quiet(&no_warnings);
+    const std::string registrations = op_.dumpState();
+    const bool composite = row.kind == Kind::kComposite;
+    for (int cuda = 0; cuda <= (on_cuda || composite); ++cuda) {
+      record_kernel(op_, registrations, key_of(cuda), row.displaced[cuda]);
+    }
+    for (int cuda = 0; cuda <= (on_cuda && !composite); ++cuda) {
+      handles_.push_back(c10::Dispatcher::singleton().registerImpl(
+          op_.operator_name(),
+          composite ? c10::DispatchKey::CompositeImplicitAutograd : key_of(cuda),
+          operator_and_kernel(row).second, row.signature, nullptr, kSignature));
+    }
+    registrations_ = op_.dumpState();
+  }
+
+  // Whether another kernel lies on top of vsum's, or the one beneath may have been removed.
+  bool is_stale() const {
+    if (row_.kind == Kind::kComposite || op_.dumpState() == registrations_) return false;
+    for (size_t cuda = 0; cuda < handles_.size(); ++cuda) {
+      const bool on_top = op_.getComputedKernelForDispatchKey(key_of(cuda)).debug() == kSignature;
+      if (!on_top || !row_.displaced[cuda].load()->lasts) return true;
+    }
+    return false;
+  }
+
+ private:
+  static c10::DispatchKey key_of(bool cuda) {
+    return cuda ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU;
+  }
+
+  const Row &row_;
+  c10::OperatorHandle op_;
+  std::vector<c10::RegistrationHandleRAII> handles_;
+  std::string registrations_;
+};
+
+struct State {
+  std::mutex mutex;
+  bool on = false, on_cuda = false;
+  std::map<std::string, Registration> registrations;  // by full name
+
+  void register_missing() {
+    for (const Row &row : table()) {
+      if (row.displaced) registrations.try_emplace(full_name(row), row, on_cuda);
     }
   }
-  return handles;
+};
+
+State &state = *new State;  // it outlives every thread
+
+// A fork waits for a change to end, or the child would inherit its lock and the dispatcher's.
+[[gnu::constructor]] void guard_forks() {
+  const auto unlock = [] { state.mutex.unlock(); };
+  pthread_atfork([] { state.mutex.lock(); }, unlock, unlock);
 }
 
 void set_switch(bool on, bool on_cuda) {
-  static std::mutex mutex;
-  static auto &handles = *new std::vector<c10::RegistrationHandleRAII>;  // outlives every thread
-  const std::scoped_lock lock(mutex);
-  if (!on) {
-    handles.clear();
-  } else if (handles.empty()) {
-    handles = register_table(on_cuda);
-  }
+  const std::scoped_lock lock(state.mutex);
+  state.on = on;
+  state.on_cuda = on_cuda;
+  on ? state.register_missing() : state.registrations.clear();
 }
 
-std::vector<std::string> switched_operators() {
+// Uncovers the kernels beneath vsum's, until the next keep_on_top.
+void lift(const std::string &name) {
+  const std::scoped_lock lock(state.mutex);
+  state.registrations.erase(name);
+}
+
+void keep_on_top() {
+  const std::scoped_lock lock(state.mutex);
+  if (!state.on) return;
+  for (auto each = state.registrations.begin(); each != state.registrations.end();) {
+    each = each->second.is_stale() ? state.registrations.erase(each) : std::next(each);
+  }
+  state.register_missing();
+}
+
+template <Kind kind>
+std::vector<std::string> names_of() {
   std::vector<std::string> names;
-  for (const Row &row : table()) names.push_back(full_name(row));
+  for (const Row &row : table()) {
+    if (row.kind == kind) names.push_back(full_name(row));
+  }
   return names;
 }
 
@@ -91,7 +150,11 @@ std::vector<std::string> switched_operators() {
 
 TORCH_LIBRARY_FRAGMENT(vsum, m) {
   m.def("_set_switch(bool on, bool on_cuda) -> ()", TORCH_FN(set_switch));
-  m.def("_switched_operators() -> str[]", TORCH_FN(switched_operators));
+  m.def("_lift(str name) -> ()", TORCH_FN(lift));
+  m.def("_keep_on_top() -> ()", TORCH_FN(keep_on_top));
+  m.def("_switched_operators() -> str[]", TORCH_FN(names_of<Kind::kSum>));
+  m.def("_composed_operators() -> str[]", TORCH_FN(names_of<Kind::kComposed>));
+  m.def("_composite_operators() -> str[]", TORCH_FN(names_of<Kind::kComposite>));
 }
 
 }  // namespace vsum::aten

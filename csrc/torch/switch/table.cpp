@@ -23,10 +23,11 @@
 
 namespace vsum::aten {
 
-const std::vector<Row> &table() {
+namespace {
+
+std::vector<Row> sum_rows() {
   namespace ops = at::_ops;
-  // Never destroyed, because another thread may be in a kernel as the process exits.
-  static const auto *const rows = new std::vector<Row>{
+  return {
       replace<ops::sum_dim_IntList, sum_or_mean<VSUM_SUM>>(),
       replace<ops::sum_IntList_out, sum_or_mean<VSUM_SUM>>(),
       follows("aten::sum"),
@@ -93,6 +94,17 @@ const std::vector<Row> &table() {
       replace<ops::embedding_dense_backward, embedding_backward>(),
       follows("aten::embedding_dense_backward", "out"),
   };
+}
+
+}  // namespace
+
+const std::vector<Row> &table() {
+  // Never destroyed, because another thread may be in a kernel as the process exits.
+  static const auto *const rows = [] {
+    auto *const all = new std::vector<Row>(sum_rows());
+    for (const Row &row : composed_rows()) all->push_back(row);
+    return all;
+  }();
   return *rows;
 }
 

@@ -1,7 +1,8 @@
 """Gives torch's `clip_grad_norm_` and `get_total_norm` the whole list's norm, under the switch.
 
-The first looks up `_get_total_norm` in its module at each call, so replacing that one name reaches
-every import of it. The scaling stays torch's.
+Both run one function, which torch wraps in another that turns gradients off. The switch replaces
+the function inside that wrapper, so every import of either follows it, and keeps its name. The
+scaling stays torch's.
 """
 
 import contextlib
@@ -14,8 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grad
 
-from . import _checks, _measures
-from ._total_norm import as_list, local_norm
+from .. import _checks, _measures
+from .._total_norm import as_list, local_norm
 
 # The type of torch's norm, for each type of gradient.
 _NORM_TYPES = {
@@ -45,13 +46,16 @@ def _exact_norm(tensors: list[Tensor], order: float) -> Tensor | None:
     if not (types.issubset(_NORM_TYPES) and _are_dense(tensors)):
         return None
     dtype = functools.reduce(torch.promote_types, [_NORM_TYPES[each] for each in types])
+    device = tensors[0].device
+    if dtype.itemsize < 4 and torch.is_autocast_enabled(device.type):  # which may widen a norm
+        dtype = torch.linalg.vector_norm(torch.empty(0, dtype=dtype, device=device)).dtype
     if _checks.are_plain(tensors):
         if dtype.itemsize >= 4:  # vsum's own result type, which takes one launch fewer
             return local_norm(tensors, order)
         measure = _measures.of(order)
-        return measure.finish(measure.take(tensors, tensors[0].device), dtype)
+        return measure.finish(measure.take(tensors, device), dtype)
     if _share_a_mesh(tensors):
-        from ._joint_norm import joint_norm
+        from .._joint_norm import joint_norm
 
         return joint_norm(tensors, None, order, None, dtype)
     return None
@@ -59,7 +63,6 @@ def _exact_norm(tensors: list[Tensor], order: float) -> Tensor | None:
 
 def _total_norm(
     torchs: Callable[..., Tensor],
-    is_on: Callable[[], bool],
     tensors: Tensor | Iterable[Tensor],
     norm_type: float = 2.0,
     error_if_nonfinite: bool = False,
@@ -67,14 +70,13 @@ def _total_norm(
     *more: Any,
     **options: Any,
 ) -> Tensor:
-    if more or options or not is_on():  # an import of this function may outlast the switch
+    if any(each is not None for each in (*more, *options.values())):  # newer torch has `dtype`
         return torchs(tensors, norm_type, error_if_nonfinite, foreach, *more, **options)
     tensors, order = as_list(tensors, "tensors"), float(norm_type)
     is_vsums = order == 2 or (order == 1 and not any(each.is_complex() for each in tensors))
     if not (is_vsums and tensors):  # where such a norm rounds, the switch's kernels warn
         return torchs(tensors, order, error_if_nonfinite, foreach)
-    with torch.no_grad():
-        norm = _exact_norm(tensors, order)
+    norm = _exact_norm(tensors, order)
     if norm is None:
         norm = torchs(tensors, order, error_if_nonfinite, foreach)
         if not norm.is_meta:
@@ -88,10 +90,12 @@ def _total_norm(
     return norm
 
 
-def replace_norm(is_on: Callable[[], bool], undo: contextlib.ExitStack) -> None:
-    torchs = clip_grad._get_total_norm
-    exact = functools.partial(_total_norm, torchs, is_on)
-    for module, name in (clip_grad, "_get_total_norm"), (torch.nn.utils, "get_total_norm"):
-        if getattr(module, name) is torchs:  # a program's own choice of function stays
-            setattr(module, name, exact)
-            undo.callback(setattr, module, name, torchs)
+def replace_norm(undo: contextlib.ExitStack) -> None:
+    """A function that a program has put in torch's place stays there."""
+    named: list[Any] = [clip_grad._get_total_norm, torch.nn.utils.get_total_norm]
+    wrappers = {each for each in named if getattr(each, "__globals__", None) is vars(clip_grad)}
+    for wrapper in wrappers:
+        torchs = wrapper.__wrapped__
+        cell = next((each for each in wrapper.__closure__ if each.cell_contents is torchs), None)
+        cell.cell_contents = functools.partial(_total_norm, torchs)  # type: ignore[union-attr]
+        undo.callback(setattr, cell, "cell_contents", torchs)

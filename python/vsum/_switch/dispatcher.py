@@ -1,0 +1,71 @@
+"""Puts the switch's kernels in torch's dispatcher, and keeps them on top of other libraries'.
+
+A library that registers a kernel from Python, as torch's own `python_native` does, may keep the
+one that it finds as its fallback, and may remove its own at any time. torch raises for a call of a
+kernel that has been removed. So no library is shown vsum's kernel, and after each change vsum looks
+again at what lies beneath its own.
+"""
+
+import contextlib
+from typing import Any
+
+import torch
+
+from .. import _loader
+
+
+def _listed(operator: str) -> list[str]:
+    _loader.load_switch()
+    names: list[str] = getattr(torch.ops.vsum, operator)()
+    return names
+
+
+def operators() -> list[str]:
+    """The overloads that are rounded once, such as "aten::sum.dim_IntList"."""
+    return _listed("_switched_operators")
+
+
+def composed_operators() -> list[str]:
+    """The overloads whose kernels call those among other steps."""
+    return _listed("_composed_operators")
+
+
+def composite_operators() -> list[str]:
+    """The same, for those that autograd and compiled code see as their steps."""
+    return _listed("_composite_operators")
+
+
+def _replace(owner: Any, name: str, function: Any, undo: contextlib.ExitStack) -> None:
+    undo.callback(setattr, owner, name, vars(owner)[name])
+    setattr(owner, name, function)
+
+
+def register(on_cuda: bool, undo: contextlib.ExitStack) -> None:
+    ops, names = torch.ops.vsum, {*operators(), *composed_operators()}
+    bindings: Any = torch._C
+    library = bindings._DispatchModule
+    impl, reset = library.impl, library.reset
+    find = bindings._dispatch_get_computed_kernel_for_dispatch_key
+
+    def impl_beneath(self: Any, name: str, *arguments: Any, **options: Any) -> Any:
+        result = impl(self, name, *arguments, **options)
+        if f"aten::{name.removeprefix('aten::')}" in names:
+            ops._keep_on_top()
+        return result
+
+    def reset_beneath(self: Any) -> None:
+        reset(self)
+        ops._keep_on_top()
+
+    def find_beneath(name: str, key: Any) -> Any:
+        ops._lift(name)
+        try:
+            return find(name, key)
+        finally:
+            ops._keep_on_top()
+
+    undo.callback(ops._set_switch, False, False)
+    ops._set_switch(True, on_cuda)
+    _replace(library, "impl", impl_beneath, undo)
+    _replace(library, "reset", reset_beneath, undo)
+    _replace(bindings, "_dispatch_get_computed_kernel_for_dispatch_key", find_beneath, undo)
