@@ -112,7 +112,7 @@ class Scatter {
   }
 
  private:
-  // From this many targets for each term, a copy and a sum in place are quicker than one pass.
+  // From this many targets for each term, a copy and a sum in place need less than one pass does.
   static constexpr int64_t kSparseTargets = 8;
 
   vsum_status write_aligned(const at::Tensor &x, const at::Tensor &out, vsum_strays strays) const {

@@ -3,6 +3,7 @@
 MAPS, MAKE_MAPS = "cuda/scatter/maps.cuh", "cuda/scatter/make_maps.cuh"
 SUMS, GROUPING = "cuda/scatter/sums.cuh", "cuda/scatter/grouping.cuh"
 GATHER, SCALARS = "cuda/scatter/gather.cuh", "cuda/scatter/scalars.cuh"
+CHAINS = "cuda/scatter/chains.cuh"
 PLAN, CELLS, SCAN = "cuda/scatter/plan.cu", "cuda/scatter/cells.cuh", "cuda/scatter/scan.cuh"
 
 # name: (file, right, wrong)
@@ -11,7 +12,8 @@ CUDA_SCATTER = {
     "scatter: ragged vector": (MAPS, "* run_vectors >= run)", "* run_vectors + 1 >= run)"),
     "scatter: last unnamed key": (MAPS, "i - 1 < negative", "i < negative && i"),
     "scatter: copy of a scalar": (MAPS, "if (copies) vsum_store", "if (false) vsum_store"),
-    "scatter: a hashed key": (MAPS, "found == key + 1) return", "found >= key + 1) return"),
+    "scatter: a hashed key": (CHAINS, "found == tag) return", "found >= tag) return"),
+    "scatter: a full chain": (CHAINS, "(keys.count - 1) / kMost", "keys.count / kMost"),
     "scatter: copy of a row": (MAKE_MAPS, "copies = !job.in_place;", "copies = false;"),
     "scatter: radius": (SUMS, "? 2 * radius : 0", "? 0 * radius : 0"),
     "scatter: sign of the radius": (SUMS, "level < levels ? x : fabs(x)", "x"),
@@ -32,5 +34,9 @@ CUDA_SCATTER = {
     "scatter: end of a scan": (SCAN, "in_slice && first + i * kThreads <", "in_slice && first <"),
     "scatter: last queue": (SCAN, "kScanTile < scan.rows", "kScanTile <= scan.rows"),
     "scatter: marks of copies": (SCALARS, "marks |= own[", "marks = own["),
-    "scatter: memory for scalars": (PLAN, "      if (scratch_ <= allowed) return;", "return;"),
+    "scatter: memory for scalars": (
+        PLAN,
+        "plan_bounds();\n      if (scratch_ <= allowed)",
+        "plan_bounds();",
+    ),
 }

@@ -56,22 +56,39 @@ __device__ __forceinline__ Piece find_piece(const Grouping &grouping, uint64_t p
 // What the pieces of one column of a long group share. Its first word counts arrivals and has a bit
 // for each element in doubt. Each element's AtomicBounds follow. The words are a row's length
 // apart, so that neighbouring threads add to neighbouring addresses.
-class Joint {
+class JointBounds {
  public:
   static int words_for(const Outputs &outputs) {
     return 1 + outputs.per_vector * (AtomicBounds::levels_for(outputs.dtype) + 1);
   }
 
-  __device__ __forceinline__ Joint(const Gather &gather, uint64_t long_group, uint64_t column)
-      : gather_(gather),
-        words_(gather.grouping.joints + long_group * gather.grouping.joint_words + column),
-        number_(long_group * gather.columns() + column) {}
+  __device__ __forceinline__ JointBounds(const Outputs &outputs, uint64_t *words)
+      : outputs_(outputs), words_(words) {}
 
   __device__ __forceinline__ AtomicBounds bounds(int e) const {
-    const int levels = AtomicBounds::levels_for(gather_.outputs.dtype);
-    return {reinterpret_cast<double *>(words_) + (1 + e * (levels + 1)) * gather_.columns(),
-            gather_.columns(), levels};
+    const int levels = AtomicBounds::levels_for(outputs_.dtype);
+    const uint64_t columns = outputs_.columns.slots;
+    return {reinterpret_cast<double *>(words_) + (1 + e * (levels + 1)) * columns, columns, levels};
   }
+
+  // The last thread to arrive sees what the others added, and leaves the count zero.
+  __device__ __forceinline__ bool arrives_last(unsigned pieces) const {
+    return count_in_order(reinterpret_cast<unsigned *>(words_), pieces - 1) == pieces - 1;
+  }
+
+ protected:
+  const Outputs &outputs_;
+  uint64_t *const words_;
+};
+
+// With a total for each element, for redo_kernel.
+class Joint : public JointBounds {
+ public:
+  __device__ __forceinline__ Joint(const Gather &gather, uint64_t long_group, uint64_t column)
+      : JointBounds(gather.outputs,
+                    gather.grouping.joints + long_group * gather.grouping.joint_words + column),
+        gather_(gather),
+        number_(long_group * gather.columns() + column) {}
 
   __device__ __forceinline__ Count *total(int e) const {
     const Outputs &outputs = gather_.outputs;
@@ -80,11 +97,6 @@ class Joint {
 
   __device__ __forceinline__ unsigned &doubts() const {
     return reinterpret_cast<unsigned *>(words_)[1];
-  }
-
-  // The last thread to arrive sees what the others added, and leaves the count zero.
-  __device__ __forceinline__ bool arrives_last(unsigned pieces) const {
-    return count_in_order(reinterpret_cast<unsigned *>(words_), pieces - 1) == pieces - 1;
   }
 
   // Writes the outputs that are certain, and prepares a total for each of the others.
@@ -102,7 +114,6 @@ class Joint {
 
  private:
   const Gather &gather_;
-  uint64_t *const words_;
   const uint64_t number_;
 };
 
@@ -126,6 +137,15 @@ __device__ __forceinline__ void add_exactly(const Gather &gather, Range rows, in
   }
 }
 
+// For a sum, with x, that has failed the quick test.
+template <class Sum>
+__device__ __forceinline__ bool write_if_certain(const Outputs &outputs, Output output, Sum sum) {
+  uint64_t bits = 0;
+  const bool certain = sum.certify(outputs.test, &bits);
+  if (certain) vsum_store_bits(bits, output.out, outputs.size());
+  return certain;
+}
+
 // Writes one output of a short group, whose sum (with x) has failed the quick test.
 template <class Sum>
 __device__ __noinline__ void finish_slowly(const Gather &gather, uint64_t key, uint64_t column,
@@ -133,8 +153,7 @@ __device__ __noinline__ void finish_slowly(const Gather &gather, uint64_t key, u
   const Outputs &outputs = gather.outputs;
   const Offsets at = outputs.locate(key, column);
   const Output output = outputs.element(at, e);
-  uint64_t bits = 0;
-  if (sum.certify(outputs.test, &bits)) return vsum_store_bits(bits, output.out, outputs.size());
+  if (write_if_certain(outputs, output, sum)) return;
   LocalTotal total(outputs);
   add_exactly(gather, gather.grouping.group(key), at.of[Outputs::kSource], e, &total);
   total.finish(output);

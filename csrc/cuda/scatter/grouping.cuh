@@ -66,8 +66,7 @@ struct Grouping {
   // When scalars are redone: a word that is zero if none is in doubt, and a bit for each key.
   const Count *any_wanted;
   const unsigned *wanted;
-  uint64_t keys;  // or their numbers in `table`
-  KeyTable table;
+  uint64_t keys;
   int least_piece_bits;
   Counters *counters;
   Numbers ends, list;
@@ -120,7 +119,6 @@ __device__ __forceinline__ void count_rows(const Grouping &grouping, const Sourc
     bool any = false;
 #pragma unroll
     for (uint64_t &key : keys) {
-      if (key != kNoKey<uint64_t> && grouping.table.entries) key = grouping.table.number_of(key);
       if (key != kNoKey<uint64_t> && grouping.wanted &&
           !(grouping.wanted[key / 32] >> key % 32 & 1))
         key = kNoKey<uint64_t>;

@@ -131,7 +131,6 @@ inline void describe(const vsum_scatter_job &job, Outputs *outputs) {
   outputs->total = vsum_total_for(VSUM_TERM_VALUE, job.dtype == VSUM_F64);
   outputs->test = vsum_test_for({VSUM_ENDING_NONE, job.dtype, 0}, 1);
   outputs->copies = !job.in_place;
-  outputs->table = {};
   outputs->axes.count = 0;
 }
 

@@ -53,29 +53,6 @@ __device__ __forceinline__ void resolve_strays(uint64_t (&named)[kAtOnce], int i
   if (bad) fail_on_bad_index();
 }
 
-// Where the rows are few and the keys many, a hash table gives each named key a small number. Those
-// numbers then stand for the keys in every kernel, so that the cost follows the rows.
-struct KeyTable {
-  Count *entries;  // a key plus 1, or 0 if free; null if keys stand for themselves
-  uint64_t size;   // more than the rows, so that a search ends
-
-  __device__ __forceinline__ uint64_t number_of(uint64_t key) const {
-    constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
-    const uint64_t mixed = key * kGolden;
-    uint64_t number = __umul64hi((mixed ^ mixed >> 32) * kGolden, size);
-#pragma unroll 1
-    for (;; number = number + 1 < size ? number + 1 : 0) {
-      Count found = __ldcg(entries + number);  // a popular key's atomics would wait for each other
-      if (!found) found = atomicCAS(entries + number, Count{0}, Count{key + 1});
-      if (!found || found == key + 1) return number;
-    }
-  }
-
-  __device__ __forceinline__ uint64_t key_of(uint64_t number) const {
-    return entries ? entries[number] - 1 : number;
-  }
-};
-
 // The rows of the source, numbered in the order of their addresses.
 //
 // A block reads a tile of kAtOnce * 256 of them. With kAtOnce = 4, thread 7 of tile 2 has rows
@@ -161,13 +138,11 @@ struct Outputs {
   uint64_t run, run_vectors;  // the size of a row's first dimension, and its vectors
   bool copies;                // an output with no terms is copied from x
   Count *redone;              // a count for tests, or null
-  KeyTable table;
-  Walk keys, columns;  // to the start of a key's row, and from there to one of its vectors
+  Walk keys, columns;         // to the start of a key's row, and from there to one of its vectors
   Axes axes;
 
   __device__ __forceinline__ Offsets locate(uint64_t key, uint64_t column) const {
-    const Offsets row = keys.locate<3>(axes, table.key_of(key)),
-                  in_row = columns.locate<7>(axes, column);
+    const Offsets row = keys.locate<3>(axes, key), in_row = columns.locate<7>(axes, column);
     return {{row.of[kX] + in_row.of[kX], row.of[kOut] + in_row.of[kOut], in_row.of[kSource]}};
   }
 

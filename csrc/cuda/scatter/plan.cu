@@ -2,19 +2,19 @@
 //
 //   method   serves                     launches
 //   scan     little data                scan
+//   chains   few rows, large x in place clear, link, add
 //   rows     anything                   clear, count, claim, place, gather, redo
 //   cells    scalars, to few keys       clear, add, finish
 //   bounds   scalars, to many keys      clear, add, finish; then those of rows, for keys in doubt
 //
-// A narrow row counts as scalars, with a key for each element. A method for scalars is taken only
-// if its scratch is no larger than the inputs and the result. For few rows and keys, one launch
-// clears, counts, claims and places. A few rows that go into a large x, in place, take the method
-// of rows with hashed keys, which touches nothing else of x.
+// A narrow row counts as scalars, with a key for each element. Chains and the methods for scalars
+// are taken only if their scratch is no larger than the inputs and the result. For few rows and
+// keys, one launch clears, counts, claims and places.
 #include "cuda/scatter/plan.cuh"
 
 #include <cstdio>
 
-#include "cuda/scatter/gather.cuh"
+#include "cuda/scatter/chains.cuh"
 #include "cuda/scatter/plan_scan.cuh"
 #include "cuda/scatter/scalars.cuh"
 
@@ -26,11 +26,11 @@ constexpr int kMostNarrowRow = 4;  // elements
 constexpr int kMostSlices = 6;     // of keys in cells; each slice reads all the terms
 constexpr int kLeastPieceBits = 4, kUsualPieceBits = 6;  // a piece has 2^this rows
 constexpr int kFewRowsPerKey = 4;
-constexpr int kHashedTargetsPerRow = 8, kEntriesPerRow = 2;
+constexpr int kManyTargetsPerRow = 8;
 constexpr int kMostBlocksInWave = 8;     // for each SM
 constexpr int kMostTilesInOneBlock = 6;  // that are counted, claimed and placed
 
-enum class Method { kRows, kCells, kBounds, kScan };
+enum class Method { kRows, kCells, kBounds, kScan, kChains };
 
 int64_t slots_of(const Walk &walk) {
   return static_cast<int64_t>(walk.slots);
@@ -48,8 +48,11 @@ class Plan {
     const size_t allowed =
         job.batch.count * job.sources * (job.row.count * size + index_size) + 2 * outputs * size;
     gather_.outputs.redone = context.redone;
-    if (job.sources && !is_hashed() && job.row.count <= kMostNarrowRow &&
-        outputs < kNoKey<uint32_t>) {
+    if (is_sparse()) {
+      plan_chains();
+      if (scratch_ <= allowed) return;
+    }
+    if (job.sources && job.row.count <= kMostNarrowRow && outputs < kNoKey<uint32_t>) {
       make_maps(job, true, &sources_, &gather_.outputs);
       scalars_.outputs = gather_.outputs;
       if (plan_cells() && scratch_ <= allowed) return;
@@ -73,11 +76,9 @@ class Plan {
   }
 
   void print(char *text, size_t size) const {
-    const char *const methods[] = {"rows", "cells", "bounds", "scan"};
-    size_t used = std::snprintf(text, size, "engine=scatter method=%s%s scratch=%zu launches=%d\n",
-                                methods[static_cast<int>(method_)],
-                                method_ == Method::kRows && is_hashed() ? " keys=hashed" : "",
-                                scratch_, count_);
+    const char *const methods[] = {"rows", "cells", "bounds", "scan", "chains"};
+    size_t used = std::snprintf(text, size, "engine=scatter method=%s scratch=%zu launches=%d\n",
+                                methods[static_cast<int>(method_)], scratch_, count_);
     for (int i = 0; i < count_ && used < size; ++i) {
       const Launch &launch = calls_[i].launch;
       used += std::snprintf(text + used, size - used, "kernel=%s reads=%s blocks=%ux%u\n",
@@ -91,34 +92,63 @@ class Plan {
     vsum_status (*start)(const Plan &, const Launch &);
   };
 
-  bool is_hashed() const {
-    return job_.in_place && job_.targets >= kHashedTargetsPerRow * job_.sources;
-  }
-
   int64_t key_count() const {
-    return is_hashed() ? job_.batch.count * job_.sources * kEntriesPerRow
-                       : slots_of(gather_.outputs.keys);
+    return slots_of(gather_.outputs.keys);
   }
 
-  bool fits_one_block(int64_t rows, int64_t keys) const {
-    const int64_t tiles = 2 * divide_up(rows, kKeysInTile) + divide_up(keys, kKeysInTile);
-    return tiles <= kMostTilesInOneBlock && !context_.forced_blocks;
+  bool is_sparse() const {
+    return job_.in_place && job_.targets >= kManyTargetsPerRow * job_.sources &&
+           job_.batch.count * job_.sources <= kMostChainedRows;
   }
 
   // Tests force a shape to reach the other methods with little data.
   bool plan_scan() {
     if (context_.forced_blocks || context_.forced_loads) return false;
-    const bool few = is_hashed() && fits_one_block(job_.batch.count * job_.sources, key_count());
     with_type(job_.dtype, [&](auto type) {
       constexpr auto kKernel = scan_kernel<decltype(type)>;
       const int64_t blocks = choose_scan(job_, one_wave(kKernel, INT32_MAX),
-                                         few ? kTimeOfOneBlock : kTimeOfOtherMethods, &scan_);
+                                         is_sparse() ? kTimeOfChains : kTimeOfOtherMethods, &scan_);
       if (!blocks) return;
       start(Method::kScan);
       map_scan(job_, &scan_);
       add<kKernel, &Plan::scan_>("scan", blocks, job_.batch.count);
     });
     return count_;
+  }
+
+  void plan_chains() {
+    Outputs &outputs = chains_.outputs;
+    outputs.redone = context_.redone;
+    make_maps(job_, false, &sources_, &outputs);
+    const int64_t rows = slots_of(sources_.walk), columns = slots_of(outputs.columns);
+    start(Method::kChains);
+    chains_.source = sources_.data;
+    chains_.entry_bits = bits_for(2 * rows);
+    chains_.entries = take<Entry>(uint64_t{1} << chains_.entry_bits);
+    chains_.joints_taken = take<unsigned>(1);
+    chains_.joint_words = columns * JointBounds::words_for(outputs);
+    chains_.joints = take<uint64_t>(rows / (kMostInChain + 1) * chains_.joint_words);
+    plan_clear<&Plan::clear_counts_>({reinterpret_cast<uint64_t *>(chains_.entries), used_ / 8, 0});
+    chains_.links = take<Link>(rows);
+    chains_.threads = walk_of_threads(rows, &outputs);
+    add<link_kernel, &Plan::chains_, &Plan::sources_>("link", divide_up(rows, kThreads));
+    with_type(job_.dtype, [&](auto type) {
+      const int64_t blocks = divide_up(rows * columns, kThreads);
+      outputs.unit == 1
+          ? add<add_chains_kernel<decltype(type), false>, &Plan::chains_>("add", blocks)
+          : add<add_chains_kernel<decltype(type), true>, &Plan::chains_>("add", blocks);
+    });
+  }
+
+  // Neighbouring threads take neighbouring columns, unless those are far apart and keys are not.
+  static Walk walk_of_threads(int64_t units, Outputs *outputs) {
+    const int64_t *across = outputs->columns.strides.of, columns = slots_of(outputs->columns);
+    const bool keys_first =
+        std::abs(across[Outputs::kSource]) > 1 &&
+        std::abs(across[Outputs::kOut]) > std::abs(outputs->keys.strides.of[Outputs::kOut]);
+    vsum_dims threads = {units * columns, 2, {{columns, {0, 1}}, {units, {1, 0}}}};
+    if (keys_first) std::swap(threads.dims[0], threads.dims[1]);
+    return make_walk(threads, &outputs->axes);
   }
 
   bool plan_cells() {
@@ -162,7 +192,7 @@ class Plan {
   }
 
   void plan_grouping(const Count *any_wanted, const unsigned *wanted) {
-    Outputs &outputs = gather_.outputs;
+    const Outputs &outputs = gather_.outputs;
     const int64_t keys = key_count(), rows = slots_of(sources_.walk),
                   columns = slots_of(outputs.columns), key_tiles = divide_up(keys, kKeysInTile);
     grouping_.any_wanted = any_wanted;
@@ -174,8 +204,6 @@ class Plan {
     const size_t before = used_;
     grouping_.counters = take<Counters>(1);
     grouping_.ends = take_numbers(keys, rows);
-    if (is_hashed()) outputs.table = {take<Count>(keys), static_cast<uint64_t>(keys)};
-    grouping_.table = outputs.table;
     clear_counts_ = {reinterpret_cast<uint64_t *>(grouping_.counters), (used_ - before) / 8, 0};
     grouping_.list = take_numbers(rows, sources_.last_offset);
     grouping_.tile_starts = take<uint64_t>(key_tiles);
@@ -183,7 +211,7 @@ class Plan {
     grouping_.joint_words = columns * Joint::words_for(outputs);
     grouping_.joints = take<uint64_t>(most_long_groups() * grouping_.joint_words);
     const auto tiles = static_cast<int64_t>(sources_.tiles(kGroupingAtOnce));
-    if (fits_one_block(rows, keys))
+    if (2 * tiles + key_tiles <= kMostTilesInOneBlock && !context_.forced_blocks)
       return add<group_kernel, &Plan::clear_counts_, &Plan::grouping_, &Plan::sources_>("group", 1);
     plan_clear<&Plan::clear_counts_>(clear_counts_);
     add<count_kernel<false>, &Plan::grouping_, &Plan::sources_>(
@@ -202,15 +230,7 @@ class Plan {
     gather_.grouping = grouping_;
     gather_.totals =
         take<Count>(long_groups * columns * outputs.per_vector * vsum_words_in(outputs.total));
-    // Neighbouring threads take neighbouring columns, unless those are far apart and keys are not.
-    const int64_t *across = outputs.columns.strides.of;
-    const bool keys_first =
-        std::abs(across[Outputs::kSource]) > 1 &&
-        std::abs(across[Outputs::kOut]) > std::abs(outputs.keys.strides.of[Outputs::kOut]);
-    vsum_dims threads = {
-        (keys + pieces) * columns, 2, {{columns, {0, 1}}, {keys + pieces, {1, 0}}}};
-    if (keys_first) std::swap(threads.dims[0], threads.dims[1]);
-    gather_.threads = make_walk(threads, &outputs.axes);
+    gather_.threads = walk_of_threads(keys + pieces, &outputs);
     with_type(job_.dtype, [&](auto type) { plan_gather_of<decltype(type)>(); });
     if (pieces)
       add<redo_kernel, &Plan::gather_>(
@@ -308,6 +328,7 @@ class Plan {
   Grouping grouping_;
   Gather gather_;
   Scalars scalars_;
+  Chains chains_;
   Clear clear_scalars_, clear_counts_;
 };
 

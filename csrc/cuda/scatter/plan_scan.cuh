@@ -8,7 +8,7 @@ namespace vsum::scatter {
 
 // These were fitted to an H100, and none can change a result. Times are in µs.
 constexpr double kTimeOfOtherMethods = 19;  // beyond one launch, at their quickest
-constexpr double kTimeOfOneBlock = 8;       // or if one block can group the rows
+constexpr double kTimeOfChains = 8;         // the same, where chains can serve
 constexpr double kTimePerWave = 1, kTimePerTurn = 0.15;
 constexpr double kTimePerIndex = 3e-6, kTimePerByte = 0.2e-6, kTimePerCell = 0.4e-6;
 constexpr double kShareOfOneTarget = 0.03;  // of the rows, as a guess

@@ -1,0 +1,168 @@
+// A few rows into a large x, in place: three launches, whose cost does not depend on x's size.
+//
+// A hash table has an entry for each key that is named. The entry counts the key's rows and chains
+// them together. A chain has at most kMostInChain rows, so a key with more has further entries,
+// one for each later *piece*. The first row to arrive in a chain *leads* it: its threads add the
+// chain up, one for each column. The pieces of one key meet in a joint, as in gather.cuh.
+//
+// Rows 0, 1 and 2 with keys 70, 5 and 70, arriving in that order, leave this:
+//
+//   entries   key 70: count 2, chain 2 -> 0      key 5: count 1, chain 1
+//   leaders   row 0 for key 70, and row 1 for key 5
+#pragma once
+
+#include "cuda/scatter/gather.cuh"
+
+namespace vsum::scatter {
+
+// A chain's loads wait for each other, and shorter chains need more joints.
+constexpr unsigned kMostInChain = 8;
+constexpr int64_t kMostChainedRows = int64_t{1} << 27;  // so that a LocalTotal holds them all
+
+// Rows and entries are stored plus 1, so that zero is none.
+struct alignas(16) Entry {
+  Count tag;       // a key plus 1; or kLater, a piece's number and its key's entry
+  unsigned count;  // of a key's rows; in the entry of piece 1, the number of the key's joint
+  unsigned last;   // the chain's newest row
+};
+
+struct alignas(16) Link {
+  uint64_t offset;  // of the row, in the source
+  unsigned before;  // the next older row of its chain
+  unsigned leads;   // the entry
+};
+
+struct Chains {
+  static constexpr Count kLater = Count{1} << 63;
+  const char *source;
+  Entry *entries;
+  int entry_bits;  // at most half of the entries are taken
+  Link *links;
+  unsigned *joints_taken;
+  uint64_t *joints;
+  uint64_t joint_words;  // for each key of several pieces
+  Walk threads;          // to a row and a column, as Gather's
+  Outputs outputs;
+
+  // Finds the tag's entry, or takes a free one. An odd step reaches them all.
+  __device__ __forceinline__ unsigned entry_for(Count tag) const {
+    constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
+    const uint64_t once = tag * kGolden, mixed = (once ^ once >> 32) * kGolden;
+    const unsigned step = static_cast<unsigned>(once >> 32) | 1, mask = (1U << entry_bits) - 1;
+#pragma unroll 1
+    for (auto at = static_cast<unsigned>(mixed >> (64 - entry_bits));; at = (at + step) & mask) {
+      Count found = __ldcg(&entries[at].tag);  // a popular key's atomics would wait for each other
+      if (!found) found = atomicCAS(&entries[at].tag, Count{0}, tag);
+      if (!found || found == tag) return at;
+    }
+  }
+
+  __device__ __forceinline__ unsigned entry_of_piece(unsigned first, unsigned piece) const {
+    return piece ? entry_for(kLater | Count{piece} << 32 | first) : first;
+  }
+
+  // Calls visit(offset) for each row of the chain that ends in `last`.
+  template <class Visit>
+  __device__ __forceinline__ void follow(unsigned last, Visit visit) const {
+#pragma unroll 1
+    while (last) {
+      const Link link = links[last - 1];
+      visit(static_cast<int64_t>(link.offset));
+      last = link.before;
+    }
+  }
+};
+
+__global__ void __launch_bounds__(kThreads)
+    link_kernel(const __grid_constant__ Chains chains, const __grid_constant__ Sources sources) {
+  wait_for_last_kernel();
+#pragma unroll 1
+  for (uint64_t tile = blockIdx.x; tile < sources.tiles(1); tile += gridDim.x) {
+    uint64_t key[1], offset[1];
+    sources.read(tile, key, offset, [](int64_t found) { return found; });
+    const auto row = static_cast<unsigned>(tile * kThreads + threadIdx.x);
+    Link link = {offset[0], 0, 0};
+    if (key[0] != kNoKey<uint64_t>) {
+      const unsigned first = chains.entry_for(key[0] + 1);
+      const unsigned rank = atomicAdd(&chains.entries[first].count, 1U);
+      const unsigned own = chains.entry_of_piece(first, rank / kMostInChain);
+      if (rank == kMostInChain) chains.entries[own].count = atomicAdd(chains.joints_taken, 1U);
+      link.before = atomicExch(&chains.entries[own].last, row + 1);
+      link.leads = rank % kMostInChain ? 0 : own + 1;
+    }
+    if (row < sources.walk.slots) chains.links[row] = link;
+  }
+}
+
+// Writes element e of the output at `at` from an exact total of all its key's pieces. One thread
+// does that, since a launch for it would cost every call more than doubts cost the few.
+__device__ __noinline__ inline void redo_chains(const Chains &chains, unsigned first, Offsets at,
+                                                int e) {
+  const Outputs &outputs = chains.outputs;
+  LocalTotal total(outputs);
+#pragma unroll 1
+  for (unsigned piece = 0; piece * kMostInChain < chains.entries[first].count; ++piece) {
+    chains.follow(chains.entries[chains.entry_of_piece(first, piece)].last, [&](int64_t row) {
+      total.add(load_any(
+          chains.source + outputs.bytes_to(Outputs::kSource, row + at.of[Outputs::kSource], e),
+          outputs.size()));
+    });
+  }
+  total.finish(outputs.element(at, e));
+  if (outputs.redone) atomicAdd(outputs.redone, 1);
+}
+
+template <class Type, bool kAligned>
+__device__ __forceinline__ void add_chain(const Chains &chains, unsigned own, uint64_t column) {
+  using Unit = typename Vectors<Type, kAligned>::Unit;
+  constexpr int64_t kBytes = sizeof(Unit);
+  const Outputs &outputs = chains.outputs;
+  const Entry entry = chains.entries[own];
+  const unsigned first = entry.tag & Chains::kLater ? static_cast<unsigned>(entry.tag) : own;
+  const Entry keys = first == own ? entry : chains.entries[first];
+  const Offsets at = outputs.locate(keys.tag - 1, column);
+  const Vectors<Type, kAligned> vectors = {kAligned ? Type::kPerVector
+                                                    : outputs.elements_in(column)};
+  const auto load = [&](const char *data, int array, int64_t row) {
+    return vectors.load(data + (at.of[array] + row) * kBytes, outputs.step.of[array],
+                        [](const Unit *from) { return *from; });
+  };
+  const bool is_whole = keys.count <= kMostInChain;
+  uint4 vector = is_whole ? load(outputs.x, Outputs::kX, 0) : uint4{};
+  ColumnSums<Type> sums;
+  chains.follow(entry.last,
+                [&](int64_t row) { sums.add(load(chains.source, Outputs::kSource, row)); });
+  if (is_whole) {
+    sums.add(vector);
+    if (sums.certify_quickly(&vector))
+      return vectors.store(outputs.out + at.of[Outputs::kOut] * kBytes,
+                           outputs.step.of[Outputs::kOut], vector);
+    return sums.hand_out(vectors.elements, [&](int e, auto sum) {
+      if (!write_if_certain(outputs, outputs.element(at, e), sum))
+        redo_chains(chains, first, at, e);
+    });
+  }
+  const unsigned number = chains.entries[chains.entry_of_piece(first, 1)].count;
+  const JointBounds joint(outputs, chains.joints + number * chains.joint_words + column);
+  sums.hand_out(vectors.elements, [&](int e, auto sum) { joint.bounds(e).join(sum); });
+  if (!joint.arrives_last((keys.count - 1) / kMostInChain + 1)) return;
+#pragma unroll 1
+  for (int e = 0; e < vectors.elements; ++e) {
+    if (!joint.bounds(e).finish(outputs, outputs.element(at, e))) redo_chains(chains, first, at, e);
+  }
+}
+
+template <class Type, bool kAligned>
+__global__ void __launch_bounds__(kThreads, Type::kPerVector == 8 ? 3 : 4)
+    add_chains_kernel(const __grid_constant__ Chains chains) {
+  wait_for_last_kernel();
+#pragma unroll 1
+  for (uint64_t thread = thread_in_grid(); thread < chains.threads.slots;
+       thread += threads_in_grid()) {
+    const Offsets at = chains.threads.locate<3>(chains.outputs.axes, thread);
+    const unsigned leads = chains.links[at.of[Gather::kUnit]].leads;
+    if (leads) add_chain<Type, kAligned>(chains, leads - 1, at.of[Gather::kColumn]);
+  }
+}
+
+}  // namespace vsum::scatter
