@@ -9,15 +9,16 @@ RUN = PATH="$$PATH:$(SCRIPTS)" PYTHONPATH="$(CURDIR)/python$${PYTHONPATH:+:$$PYT
 LIB := python/vsum/_lib
 # This Python's CMake comes first, because the system's may be too old.
 CMAKE = $(or $(shell PATH="$(SCRIPTS):$$PATH"; command -v cmake),cmake)
-FIND_NVCC = "$(CMAKE)" -P cmake/nvcc.cmake
+# Only the submission, the sweep and their checks need it.
+NVCC ?= $(or $(shell PATH="$$CUDA_HOME/bin:$$PATH:/usr/local/cuda/bin"; command -v nvcc),nvcc)
 ARGS :=
 # Only .venv is sure to have pytest-xdist, and the tests of streams need a GPU to themselves.
 WORKERS := $(if $(SETUP),$(if $(wildcard /dev/nvidiactl /dev/dxg),,-n 2))
 
-.PHONY: all demo test packaging lint submission race family models count sweep stress mutants fuzz installs clean
+.PHONY: all demo test slow packaging lint submission race family models count sweep stress mutants fuzz installs clean
 
 all: $(SETUP)
-	@echo "vsum: [1/2] the C library; for every GPU, about 20 minutes on 2 cores the first time"
+	@echo "vsum: [1/2] the C library"
 	$(MAKE) --no-print-directory -C csrc CMAKE="$(CMAKE)"
 	@mkdir -p $(LIB)
 	@cmp -s build/lib/libvsum.so.1 $(LIB)/libvsum.so.1 || install build/lib/libvsum.so.1 $(LIB)
@@ -36,13 +37,16 @@ demo: all
 	$(RUN) -m vsum
 
 test: all
-	$(RUN) -m pytest $(WORKERS) -m "not packaging" $(ARGS)
+	$(RUN) -m pytest $(WORKERS) -m "not slow and not packaging" $(ARGS)
+
+slow: all
+	$(RUN) -m pytest $(WORKERS) -m slow $(ARGS)
 
 packaging: all
 	$(RUN) -m pytest $(WORKERS) -m packaging $(ARGS)
 
-lint: $(SETUP)
-	sh .ci/lint $(PYTHON) "$$($(FIND_NVCC))"
+lint: all
+	sh .ci/lint $(PYTHON) "$(NVCC)"
 
 submission: all
 	$(RUN) -m vsum.submission $(ARGS)
@@ -61,7 +65,7 @@ count: all
 
 sweep:
 	@mkdir -p build
-	nvcc=$$($(FIND_NVCC)); "$${nvcc:-nvcc}" -std=c++17 -O3 -arch=native -Icsrc bench/sweep.cu -o build/sweep
+	"$(NVCC)" -std=c++17 -O3 -arch=native -Icsrc bench/sweep.cu -o build/sweep
 	build/sweep
 
 stress: all

@@ -55,6 +55,10 @@ class _Reduction(ctypes.Structure):
         ("out_dtype", c_int32),
         ("out_strides", POINTER(c_int64)),
         ("divisor", c_int64),
+        ("where", POINTER(_Tensor)),
+        ("skip_nan", c_int64),
+        ("correction", c_int64),
+        ("mean", c_void_p),
     )
 
 

@@ -1,5 +1,5 @@
 // Times the fp32 kernel in every launch shape on this card, under the leaderboard's protocol, and
-// prints the card's row for csrc/cuda/tuning.cuh. Then measures the kernel's own ceiling.
+// prints the card's row for csrc/cuda/plan/card.h. Then measures the kernel's own ceiling.
 #include <cstdio>
 #include <cstdlib>
 
@@ -42,10 +42,10 @@ __global__ void spin(long long clocks) {
 struct Bench {
   Stopwatch stopwatch{allocate<uint4>(kFillerVectors)};
   uint32_t *out = allocate<uint32_t>(1);
-  Workspace *workspace = allocate<Workspace>(1);
+  vsum_tile_workspace *workspace = allocate<vsum_tile_workspace>(1);
 
   // The typical time of each shape. They take turns, so that drift falls on all alike.
-  std::vector<float> time_sums(const std::vector<Card> &cards, const uint32_t *data,
+  std::vector<float> time_sums(const std::vector<vsum_card> &cards, const uint32_t *data,
                                uint64_t count) {
     std::vector<std::vector<float>> times(cards.size());
     for (size_t i = 0; i < cards.size() * kTurns * kRunsPerTurn; ++i) {
@@ -75,8 +75,8 @@ struct Bench {
   }
 };
 
-void sweep(Bench &bench, const uint32_t *narrow, const uint32_t *wide, Card card) {
-  const std::vector<Card> cards = candidates(card);
+void sweep(Bench &bench, const uint32_t *narrow, const uint32_t *wide, vsum_card card) {
+  const std::vector<vsum_card> cards = candidates(card);
   const std::vector<float> columns[] = {
       bench.time_sums(cards, narrow, kRanked / 32), bench.time_sums(cards, narrow, kRanked / 4),
       bench.time_sums(cards, narrow, kRanked), bench.time_sums(cards, wide, kRanked)};
@@ -105,16 +105,18 @@ struct Repeated : Dense<F32, kLoads> {
 };
 
 template <int kLoads, bool kSlowFp64>
-void ceiling(Bench &bench, const uint32_t *data, const char *kind, Card card) {
+void ceiling(Bench &bench, const uint32_t *data, const char *kind, vsum_card card) {
   constexpr long long kClocks = 200000;
   const float idle_us = bench.time_warm([] { spin<<<1, 1>>>(0); });
   const float clocks_per_us =
       kClocks / (bench.time_warm([] { spin<<<1, 1>>>(kClocks); }) - idle_us);
-  const Repeated<kLoads> source = {{data, 4 * kRanked}};
-  const unsigned blocks = grid_size(card, 16 * kLoads, source);
+  const Repeated<kLoads> source = {Dense<F32, kLoads>::of(data, 4 * kRanked)};
+  const unsigned tiles = vsum_tiles_in(source);
+  const unsigned blocks =
+      vsum_blocks_for(&card, {kLoads, 16 * kLoads, true}, card.sms * card.blocks_per_sm, tiles);
   const float us = bench.time_warm([&] {
-    sum_kernel<<<blocks, kThreads>>>(source, source.tiles(), RoundInto{bench.out}, bench.workspace,
-                                     Fp64Is<kSlowFp64>{});
+    sum_kernel<Repeated<kLoads>, RoundInto, kSlowFp64>
+        <<<blocks, kThreads>>>(source, tiles, {bench.out}, bench.workspace);
   });
   std::printf("Ceiling with %d loads, %s fp64, %s data: %.1f elements per SM per clock\n", kLoads,
               kSlowFp64 ? "slow" : "fast", kind,
@@ -128,8 +130,7 @@ int main() {
   using namespace vsum;
   cudaDeviceProp properties;
   check(cudaGetDeviceProperties(&properties, 0));
-  Card card;
-  check(card_of(0, &card));
+  const vsum_card card = read_card(0);
   std::printf("%s, capability %d%d, %s fp64. Now: loads = %d, kib_per_sm = %d\n", properties.name,
               properties.major, properties.minor, card.slow_fp64 ? "slow" : "fast", card.loads,
               card.kib_per_sm);
@@ -140,7 +141,7 @@ int main() {
   Bench bench;
   sweep(bench, narrow, wide, card);
   if (!card.slow_fp64) {
-    Card slow = card;
+    vsum_card slow = card;
     slow.slow_fp64 = true;
     const std::vector<float> us = bench.time_sums({card, slow}, narrow, kRanked);
     std::printf("52M in the table's shape: %.2f µs, or %.2f by the path for slow fp64\n", us[0],

@@ -1,14 +1,13 @@
-# Builds libvsum with CMake:  make -C csrc [OUT=dir] [NVCC=path, or empty for CPU only]
+# Builds libvsum with CMake:  make -C csrc [OUT=dir]
 OUT := ../build/lib
 WERROR := 1
 CMAKE := cmake
 
 TREE := $(OUT)/libvsum.build
-FIND_NVCC = "$(CMAKE)" -P ../cmake/nvcc.cmake
 # CMake reads these from the environment only once, so a change starts its tree afresh.
-SETTINGS = echo "$(CURDIR) $$CC $$CFLAGS $$LDFLAGS $$TORCH_CUDA_ARCH_LIST $$($(FIND_NVCC))"
+SETTINGS = echo "$(CURDIR) $$CC $$CFLAGS $$LDFLAGS"
 
-.PHONY: library nvcc
+.PHONY: library
 
 # Setting MAKEFLAGS keeps this make's options and variables from the makefiles that CMake writes.
 library:
@@ -18,6 +17,3 @@ library:
 	@MAKEFLAGS= "$(CMAKE)" -S .. -B "$(TREE)" --log-level=NOTICE -DVSUM_WERROR=$(WERROR) \
 	  -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$$(cd "$(OUT)" && pwd)"
 	@MAKEFLAGS=--no-print-directory "$(CMAKE)" --build "$(TREE)" --parallel $$(nproc)
-
-nvcc:
-	@$(FIND_NVCC)

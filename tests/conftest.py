@@ -32,8 +32,9 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--stress"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("stress")])
         items[:] = [item for item in items if not item.get_closest_marker("stress")]
-    # The short tests come last, so that xdist's workers end together.
+    # The longest test comes first and the short ones last, so that xdist's workers end together.
     items.sort(key=lambda item: item.path.parent.name == "numerics")
+    items.sort(key=lambda item: item.path.name != "test_emulation.py")
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="no CUDA device"))

@@ -15,7 +15,7 @@ torch_version() { env/bin/python -c 'import torch; print(torch.__version__)' 2>/
 ask() { env/bin/python -c "import vsum; print(vsum.$1)"; }
 printf '#include <stdio.h>\n#include <vsum.h>\nint main(void) { puts(vsum_version()); }\n' >version.c
 
-# try WHAT COMPILES CUDA: does the first import compile (1 or 0), and is the kernel there (True)?
+# try WHAT COMPILES: does the first import compile (1 or 0)?
 try() {
   env/bin/python -c "
 import torch, vsum
@@ -24,7 +24,8 @@ assert torch.ops.vsum.sum(x.detach(), torch.empty(1)) == 1
 assert torch.autograd.grad(3 * vsum.sum(x), x)[0].tolist() == [3, 3, 3]
 vsum.use_exact_reductions()
 assert x.sum() == 1
-assert vsum._loader.has_cuda() is $3" 2>log || { cat log; exit 1; }
+from vsum._kernel_cache import common_kernels, compile_kernels
+compile_kernels(90, common_kernels(90)[:1])" 2>log || { cat log; exit 1; }
   test "$(grep -c 'compiling the binding' log)" = "$2"
   env/bin/python -m vsum.submission --check -o "$root/submission.py"
   include=$(ask 'get_include()') library=$(ask 'get_library_dir()')
@@ -40,30 +41,29 @@ pip install --quiet torch==2.11.0 numpy
 before=$(torch_version)
 
 pip install --quiet dist/*.whl
-try "the wheel" 1 True
+try "the wheel" 1
 pip uninstall --quiet --yes vsum
 
 pip install --quiet "git+file://$root"
-try "the git URL, which finds the cached binding" 0 True
+try "the git URL, which finds the cached binding" 0
 pip uninstall --quiet --yes vsum
 
 pip install --quiet --editable ./source
-try "an editable checkout" 0 True
+try "an editable checkout" 0
 pip uninstall --quiet --yes vsum
 
 pip install --quiet --upgrade scikit-build-core
 rm -r cache
 pip install --quiet --no-build-isolation ./source
-try "a checkout, with torch in sight of the build" 0 True
+try "a checkout, with torch in sight of the build" 0
 test "$(torch_version)" = "$before"
 
 pip install --quiet --upgrade torch
 test "$(torch_version)" != "$before"
-try "the same install, after upgrading torch" 1 True
+try "the same install, after upgrading torch" 1
 
 pip install --quiet --force-reinstall --no-deps dist/*.whl
-try "the wheel" 0 True
+try "the wheel" 0
 
-NVCC='' env/bin/python -m pip install --verbose --force-reinstall --no-deps --no-cache-dir dist/*.tar.gz >log 2>&1
-grep -q 'this install is CPU-only' log
-try "the sdist, with no nvcc" 0 False
+pip install --quiet --force-reinstall --no-deps --no-cache-dir dist/*.tar.gz
+try "the sdist" 0

@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    # The runner has no GPU: the kernels are compiled, and their tests skip.
+    # The runner has no GPU: the kernels are compiled and emulated, and their other tests skip.
     container: nvidia/cuda:13.0.0-devel-ubuntu24.04
     timeout-minutes: 90
     steps:

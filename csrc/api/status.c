@@ -1,4 +1,4 @@
-#include "cuda/error_text.h"
+#include "cuda/runtime/driver.h"
 #include "vsum.h"
 
 const char *vsum_status_message(vsum_status status) {
@@ -27,8 +27,8 @@ const char *vsum_status_message(vsum_status status) {
       return "vsum: the workspace is null, misaligned or short; pass vsum_cuda_workspace_size() "
              "zeroed bytes, aligned to 16";
     case VSUM_ERROR_NO_CUDA:
-      return "vsum: this build has no CUDA kernel; put nvcc on PATH (or set CUDA_HOME) and "
-             "reinstall with pip's --force-reinstall --no-deps --no-cache-dir, or sum on the CPU";
+      return "vsum: there is no CUDA driver (libcuda.so.1), or it is older than CUDA 12; install "
+             "NVIDIA's driver, or sum on the CPU";
     case VSUM_ERROR_REDUCTION:
       return "vsum: the reduction's size, function, count, kept or divisor is wrong; give a dot "
              "two inputs of equal sizes, keep no dimension of a list, and keep all those of totals";
@@ -47,6 +47,14 @@ const char *vsum_status_message(vsum_status status) {
       return "vsum: where, skip_nan, correction or mean does not suit this reduction; give a "
              "variance, where or skip_nan one input, make where VSUM_BOOL of that input's sizes, "
              "keep correction within 2^61, and give mean only to a variance that is rounded";
+    case VSUM_ERROR_NO_NVRTC:
+      return "vsum: NVRTC 12 or 13, which compiles the GPU's kernels, was not found; install a "
+             "CUDA "
+             "build of torch, or for a C program NVIDIA's package cuda-nvrtc or the toolkit, and "
+             "put the folder of libnvrtc.so.12 or .13 on LD_LIBRARY_PATH";
+    case VSUM_ERROR_COMPILE:
+      return "vsum: NVRTC did not compile a kernel, and its log is on stderr; check that "
+             "libnvrtc-builtins lies beside libnvrtc, and that both are of CUDA 12.6 or later";
     default:
       return status > VSUM_ERROR_CUDA ? vsum_cuda_error_text(status - VSUM_ERROR_CUDA)
                                       : "vsum: unknown status";

@@ -2,10 +2,6 @@
 #pragma once
 
 #include <math.h>
-#ifdef __CUDACC__
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#endif
 
 #include "core/values.h"
 #include "vsum_clip.h"
@@ -48,9 +44,13 @@ VSUM_INLINE float vsum_multiply_to_odd(float x, float y) {
 
 VSUM_INLINE uint16_t vsum_scaled_bf16(uint16_t x, float factor) {
   const float product = vsum_multiply_to_odd(vsum_float_of((uint32_t)x << 16), factor);
-#ifdef __CUDA_ARCH__
-  return __bfloat16_as_ushort(__float2bfloat16_rn(product));
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(x) : "f"(product));
+  return x;
 #else
+#ifdef __CUDA_ARCH__
+  if (product != product) return 0x7fff; /* a device's NaN is all ones, which rounding would wrap */
+#endif
   const uint32_t bits = vsum_bits_of_float(product); /* a NaN's low half is zero, so it stays */
   return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 #endif
@@ -58,8 +58,10 @@ VSUM_INLINE uint16_t vsum_scaled_bf16(uint16_t x, float factor) {
 
 VSUM_INLINE uint16_t vsum_scaled_f16(uint16_t x, float factor) {
 #ifdef __CUDA_ARCH__
-  const float product = vsum_multiply_to_odd(__half2float(__ushort_as_half(x)), factor);
-  return __half_as_ushort(__float2half_rn(product));
+  float wide = 0;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(x) : "f"(vsum_multiply_to_odd(wide, factor)));
+  return x;
 #else
   const uint32_t special = (x & 0x7c00) == 0x7c00 ? 0x7f800000 : 0;
   const float wide = vsum_float_of((x & 0x8000U) << 16 | (x & 0x7fffU) << 13 | special) * 0x1p112F;

@@ -1,10 +1,9 @@
 #include "core/layout.h"
 
-static void insert_sorted(vsum_dims *dims, vsum_dim dim) {
+void vsum_insert_sorted(vsum_dims *dims, vsum_dim dim, int by) {
   int i = dims->ndim++;
-  /* Less one and unsigned, a zero stride sorts last. */
-  const uint64_t key = (uint64_t)dim.strides[VSUM_X] - 1;
-  for (; i > 0 && (uint64_t)dims->dims[i - 1].strides[VSUM_X] - 1 > key; --i) {
+  for (; i > 0 && vsum_rank_of(dim.strides[by]) < vsum_rank_of(dims->dims[i - 1].strides[by]);
+       --i) {
     dims->dims[i] = dims->dims[i - 1];
   }
   dims->dims[i] = dim;
@@ -107,7 +106,7 @@ void vsum_make_layout(const vsum_reduction *reduction, vsum_term term, int64_t i
       continue;
     }
     if (dim.strides[VSUM_X] < 0) flip(layout, &dim, reduction->out_dtype);
-    insert_sorted(kept ? &layout->kept : &layout->reduced, dim);
+    vsum_insert_sorted(kept ? &layout->kept : &layout->reduced, dim, VSUM_X);
   }
   coalesce(&layout->kept, layout->operands);
   coalesce(&layout->reduced, layout->operands);

@@ -26,6 +26,14 @@ typedef struct vsum_dims {
   vsum_dim dims[VSUM_MAX_DIMS];
 } vsum_dims;
 
+/* Strides sort by this: their magnitude, with zeros last. */
+static inline uint64_t vsum_rank_of(int64_t stride) {
+  return (stride < 0 ? 0 - (uint64_t)stride : (uint64_t)stride) - 1;
+}
+
+/* Adds a dimension, in the order of the strides of array `by`. */
+void vsum_insert_sorted(vsum_dims *dims, vsum_dim dim, int by);
+
 typedef struct vsum_layout {
   vsum_term term;
   /* The arrays that are read. There are 2 for a dot, whose x is the one that covers more memory,

@@ -1,10 +1,7 @@
 #include "core/scatter.h"
 
-#include <stdlib.h>
-
-/* Less one and unsigned, a zero stride sorts last. */
 static uint64_t rank_of(const vsum_scatter_dim *dim, int array) {
-  return (uint64_t)llabs(dim->strides[array]) - 1;
+  return vsum_rank_of(dim->strides[array]);
 }
 
 static bool comes_before(const vsum_scatter_dim *a, const vsum_scatter_dim *b) {

@@ -49,7 +49,9 @@ enum {
   VSUM_ERROR_INDEX = 12,
   VSUM_ERROR_MEMORY = 13,
   VSUM_ERROR_OPTION = 14,
-  VSUM_ERROR_CUDA = 1000 /* plus the CUDA runtime's cudaError_t */
+  VSUM_ERROR_NO_NVRTC = 15,
+  VSUM_ERROR_COMPILE = 16,
+  VSUM_ERROR_CUDA = 1000 /* plus the driver's CUresult, whose numbers cudaError_t shares */
 };
 
 /* What a status means and what to do about it. The text is static and never null. */
@@ -227,6 +229,9 @@ VSUM_API vsum_status vsum_cpu_round(const vsum_state *state, void *out, vsum_dty
  * current device. Each call queues work on `stream` (a cudaStream_t of that device), returns
  * without waiting, and may be captured in a graph. A state out of range cannot be reported from the
  * device: it counts as NaN.
+ *
+ * The first call that needs a kernel compiles it with NVRTC, which takes about a second, and keeps
+ * it on disk for later processes.
  *
  * A workspace is vsum_cuda_workspace_size() bytes, aligned to 16 (256 is fastest). Zero it once:
  * each call leaves it zero. Calls that may overlap need a workspace each, and so do two threads

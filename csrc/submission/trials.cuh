@@ -70,30 +70,30 @@ inline float typical(std::vector<float> times) {
 }
 
 // The card with the table's shape first, and then every other shape that fits the card.
-inline std::vector<Card> candidates(Card card) {
-  std::vector<Card> all = {card};
+inline std::vector<vsum_card> candidates(vsum_card card) {
+  std::vector<vsum_card> all = {card};
   for (int loads = card.slow_fp64 ? 4 : 2; loads <= 4; loads *= 2) {
     const int block_kib = loads * kThreads * static_cast<int>(sizeof(uint4)) / 1024;
     for (int kib = block_kib * card.blocks_per_sm; kib >= 4 * loads + 4;
          kib -= kib > 32 ? 4 : loads / 2) {
       if (loads == card.loads && kib == card.kib_per_sm) continue;
       all.push_back(card);
-      all.back().loads = static_cast<uint8_t>(loads);
-      all.back().kib_per_sm = static_cast<uint8_t>(kib);
+      all.back().loads = loads;
+      all.back().kib_per_sm = kib;
     }
   }
   return all;
 }
 
 // Races the candidates in turns for 0.6 s. After each fifth of that, the slower half drops out.
-inline Card with_fastest_shape(Stopwatch &stopwatch, const uint32_t *data, uint64_t count,
-                               uint32_t *out, Card card, Workspace *workspace) {
+inline vsum_card with_fastest_shape(Stopwatch &stopwatch, const uint32_t *data, uint64_t count,
+                                    uint32_t *out, vsum_card card, vsum_tile_workspace *workspace) {
   struct Runner {
-    Card card;
+    vsum_card card;
     std::vector<float> times;
   };
   std::vector<Runner> field;
-  for (const Card candidate : candidates(card)) field.push_back({candidate, {}});
+  for (const vsum_card candidate : candidates(card)) field.push_back({candidate, {}});
   const auto began = std::chrono::steady_clock::now();
   for (int round = 1; round <= 5 && field.size() > 1; ++round) {
     do {

@@ -1,6 +1,7 @@
 """Show vsum beside torch: a sum, rows in batches, gradient clipping, and the switch."""
 
 import argparse
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 import vsum
 
-from ._loader import has_cuda
+from ._kernel_cache import capability_of, common_kernels, compile_kernels
 from ._oracle import expected
 from ._timing import (
     RANKED_SIZE,
@@ -102,15 +103,35 @@ def _the_switch(device: torch.device) -> None:
         print(f"  {name:<32}{int(changed.sum()):>28,}{time:>12,.0f}")
 
 
-def _main() -> None:
-    argparse.ArgumentParser(prog="python -m vsum", description=__doc__).parse_args()
-    if not has_cuda():
-        print("This install is CPU-only: nvcc was not found when it was built.")
+def _demo() -> None:
     device = best_device()
     print(f"vsum {vsum.__version__} on {device_name(device)}.")
     print("Error is the distance from the true value, which is found in Python's integers.")
     for show in _a_sum, _rows_in_batches, _clipping, _the_switch:
         show(device)
+
+
+def _compile_for(card: str) -> None:
+    try:
+        capability = capability_of(card)
+        kernels = common_kernels(capability)
+        print(f"vsum: compiling {len(kernels)} kernels for sm_{capability}", flush=True)
+        compile_kernels(capability, kernels)
+    except (ValueError, RuntimeError) as error:
+        sys.exit(str(error))
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m vsum", description=__doc__)
+    commands = parser.add_subparsers(dest="command", help="without one, the demo runs")
+    about = "compile the common GPU kernels now, on all cores; it needs no GPU"
+    compiling = commands.add_parser("compile", help=about, description=about)
+    compiling.add_argument("card", help="a name such as H100, or a compute capability such as 9.0")
+    options = parser.parse_args()
+    if options.command == "compile":
+        _compile_for(options.card)
+    else:
+        _demo()
 
 
 if __name__ == "__main__":

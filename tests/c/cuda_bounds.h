@@ -7,6 +7,9 @@
 extern bool scratch_on_demand;
 
 /* It forces launch shapes, and leaves them forced. */
+extern int card_sms;
+extern bool card_is_emulated;
+
 void test_cuda_bounds(void);
 /* Checks the scatter sums' plans and bounds. It undoes any forced shape. */
 void test_cuda_scatter(void);

@@ -1,7 +1,5 @@
 /* Each kind of call must take the kernels that are meant for it, and redo only the outputs that it
  * has to. A call that left its fast path would still be right, so no other test would notice. */
-#include <cuda_runtime_api.h>
-
 #include "core/functions.h"
 #include "cuda/hooks.h"
 #include "cuda_bounds.h"
@@ -32,9 +30,7 @@ typedef struct call {
 typedef draft (*source)(int64_t output, int64_t term, int64_t terms);
 
 static int64_t card_elements(void) {
-  int sms = 0;
-  CHECK(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0) == cudaSuccess);
-  return (int64_t)sms * ELEMENTS_PER_SM;
+  return (int64_t)card_sms * ELEMENTS_PER_SM;
 }
 
 static void *matrix_of(source value, vsum_dtype dtype, const int64_t sizes[2], int64_t step,
@@ -172,12 +168,12 @@ static draft constant(int64_t output, int64_t term, int64_t terms) {
 
 /* Function, type, rows, columns, kept. */
 static const call calls[] = {
-    {VSUM_SUM, VSUM_F32, 0, 64, 0, "engine=f32 launches=1 reads=dense scratch=0", {0}},
-    {VSUM_MEAN, VSUM_BF16, 0, 64, 0, "engine=f32 launches=1 reads=gathered", {.step = 2}},
-    {VSUM_SUM, VSUM_F64, 0, 64, 0, "engine=wide launches=1 reads=dense", {0}},
-    {VSUM_NORM, VSUM_F16, 8, 1000, 0, "engine=wide launches=1 term=square", {0}},
-    {VSUM_NORM_1, VSUM_F32, 8, 1000, 0, "engine=wide launches=1 term=magnitude", {0}},
-    {VSUM_DOT, VSUM_F32, 8, 1000, 0, "engine=wide launches=1 reads=paired", {0}},
+    {VSUM_SUM, VSUM_F32, 0, 64, 0, "kernel=sum launches=1 reads=dense scratch=0", {0}},
+    {VSUM_MEAN, VSUM_BF16, 0, 64, 0, "kernel=sum launches=1 reads=gathered", {.step = 2}},
+    {VSUM_SUM, VSUM_F64, 0, 64, 0, "kernel=windows launches=1 reads=dense", {0}},
+    {VSUM_NORM, VSUM_F16, 8, 1000, 0, "kernel=windows launches=1 term=square", {0}},
+    {VSUM_NORM_1, VSUM_F32, 8, 1000, 0, "kernel=windows launches=1 term=magnitude", {0}},
+    {VSUM_DOT, VSUM_F32, 8, 1000, 0, "kernel=windows launches=1 reads=paired", {0}},
     {VSUM_NORM, VSUM_F32, 1, 200, 0, "engine=groups launches=1", {0}},
     {VSUM_SUM, VSUM_F32, 32, 32, 1, "launches=1 kernel=small", {0}},
     {VSUM_SUM, VSUM_F32, 0, 1024, 1, "launches=1 reads=rows adds_in=interval", {0}},
@@ -217,7 +213,7 @@ static const call variances[] = {
 
 /* Where fp64 is slow. */
 static const call calls_in_fp32[] = {
-    {VSUM_SUM, VSUM_F32, 0, 64, 0, "engine=f32 adds_in=fixed_point", {0}},
+    {VSUM_SUM, VSUM_F32, 0, 64, 0, "kernel=sum adds_in=fixed_point", {0}},
     {VSUM_MEAN, VSUM_BF16, 0, 1001, 1, "reads=rows adds_in=fp32", {0}},
     {VSUM_DOT, VSUM_F32, 0, 1024, 1, "reads=rows adds_in=fp32", {.y_dtype = VSUM_BOOL}},
     {VSUM_SUM, VSUM_F32, 0, 256, 2, "reads=columns adds_in=fp32", {0}},

@@ -1,6 +1,5 @@
 /* Cases aimed at the bounds of the CUDA engine for scatter sums, and at its choice of method. */
 #define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
-#include <cuda_runtime_api.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -52,7 +51,7 @@ static void test_plans(void) {
   check_plan((shape){VSUM_F32, 25600, 409600, 128}, "kernel=gather reads=vectors");
   check_plan((shape){VSUM_F32, 25600, 409600, 101}, "kernel=gather reads=elements");
   check_plan((shape){VSUM_F32, 10, 100, 16}, "method=scan scratch=0 launches=1\n");
-  check_plan((shape){VSUM_F32, 2000, 2000, 8192}, "launches=3\n");
+  check_plan((shape){VSUM_F32, 2000, 2000, 8192}, "launches=6\n");
   check_plan((shape){VSUM_F32, 100, 50000, 128}, "launches=6\n");
   check_plan((shape){VSUM_F32, 100, 0, 128}, "launches=0\n");
   check_plan((shape){VSUM_F32, 1000, 1 << 26, 1}, "method=cells");
@@ -273,10 +272,10 @@ static void test_scans(void) {
   free(index);
 }
 
-#ifndef CUDART_VERSION
 /* On an emulated card, a failed assertion ends the process. On a real one it would end the context,
  * which a child process cannot share, so the Python tests try that. */
 static void check_bad_indices(shape s, const char *method) {
+  if (!card_is_emulated) return;
   enum { MOST_SOURCES = 9000, MOST_WIDTH = 8 };
   static float x[7000], source[MOST_SOURCES * MOST_WIDTH];
   const int64_t bad[] = {-1, s.targets, INT64_C(1) << 32};
@@ -295,25 +294,21 @@ static void check_bad_indices(shape s, const char *method) {
     CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
   }
 }
-#endif
 
 void test_cuda_scatter(void) {
   vsum_private_cuda_force_shape(0, 0);
   test_plans();
   test_scans();
-#ifndef CUDART_VERSION
   check_bad_indices((shape){VSUM_F32, 10, 3000, 2}, "method=scan");
-#endif
-  vsum_private_cuda_force_shape(0, 2); /* which rules out a scan */
+  vsum_private_cuda_force_scatter(VSUM_NO_SCAN);
   test_scratch_is_no_larger_than_the_tensors();
   test_lengths_of_groups();
   test_the_longest_groups();
   test_keys_in_cells();
   test_chains();
-#ifndef CUDART_VERSION
   check_bad_indices((shape){VSUM_F32, 10, 9000, 8}, "method=rows");
   check_bad_indices((shape){VSUM_F32, 7000, 100, 1}, "method=chains");
   check_bad_indices((shape){VSUM_F32, 10, 9000, 1}, "method=cells");
   check_bad_indices((shape){VSUM_F32, 7000, 9000, 1}, "method=bounds");
-#endif
+  vsum_private_cuda_force_scatter(0);
 }

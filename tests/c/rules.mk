@@ -5,14 +5,20 @@ objects = $(1:%=$(OUT)/%.o)
 COMMON = -MMD -MP -MF $@.d -Icsrc -Icsrc/include -c $< -o $@
 MAKEFILES_READ := $(MAKEFILE_LIST)
 
+CORE := $(wildcard csrc/core/*.c) csrc/api/checks.c csrc/api/status.c csrc/cuda/runtime/driver.c
+CPU := $(shell find csrc/cpu -name '*.c') csrc/api/cpu.c csrc/api/version.c
+CUDA := $(filter-out $(CORE),$(shell find csrc/cuda -name '*.c')) $(wildcard csrc/api/cuda*.c)
+CUDA += $(OUT)/sources.c
+
 $(OUT)/%.c.o: %.c $(MAKEFILES_READ)
 	@mkdir -p $(@D)
 	$(COMPILE_C)
 
-$(OUT)/%.o: % $(MAKEFILES_READ)
+$(OUT)/sources.c: $(shell find csrc/include csrc/core csrc/cuda/params csrc/cuda/kernels -name '*h')
 	@mkdir -p $(@D)
-	$(COMPILE_CUDA)
+	rm -rf $(OUT)/vsum/kernels
+	sh csrc/cuda/runtime/embed.sh csrc $@
 
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
--include $(wildcard $(SOURCES:%=$(OUT)/%.o.d))
+-include $(shell find $(OUT) -name '*.o.d' 2>/dev/null)

@@ -69,6 +69,7 @@ static inline uint64_t encode(draft x, vsum_dtype dtype) {
   const int least = least_exponent(dtype), most = most_exponent(dtype);
   const int exponent = x.exponent < least ? least : x.exponent > most ? most : x.exponent;
   if (!type->exponent_bits) {
+    if (exponent > 63) abort(); /* no integer type is that long */
     const uint64_t whole = x.digits >> (dtype == VSUM_BOOL ? 56 : 63 - exponent);
     return sign ? 0 - whole : whole;
   }

@@ -1,29 +1,62 @@
 /* The C ABI on CUDA. It launches every kernel, so it is also what compute-sanitizer runs. */
-#include <cuda_runtime_api.h>
-
 #include "cuda/hooks.h"
+#include "cuda/plan/card.h"
+#include "cuda/runtime/library.h"
 #include "cuda_bounds.h"
 #include "suite.h"
 #include "vsum_pool.h"
 
-static cudaStream_t stream;
+static struct {
+  int (*cuInit)(unsigned flags);
+  int (*cuDriverGetVersion)(int *version);
+  int (*cuDeviceGetAttribute)(int *value, int attribute, int device);
+  int (*cuDevicePrimaryCtxRetain)(void **context, int device);
+  int (*cuCtxSetCurrent)(void *context);
+  int (*cuMemAlloc_v2)(void **memory, size_t bytes);
+  int (*cuMemFree_v2)(void *memory);
+  int (*cuMemcpyAsync)(void *to, const void *from, size_t bytes, void *stream);
+  int (*cuStreamCreate)(void **stream, unsigned flags);
+  int (*cuStreamSynchronize)(void *stream);
+} cuda;
+
+int card_sms;
+bool card_is_emulated;
+static void *stream;
 static char *workspace;
 static size_t workspace_size;
 
+/* Returns false if there is no driver, or no device. */
+static bool open_card(void) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context = NULL;
+  if (!driver) return false;
+#define FIND(name) FIND_FUNCTION(driver, cuda, name)
+  CHECK(FIND(cuInit) && FIND(cuDriverGetVersion) && FIND(cuDeviceGetAttribute) &&
+        FIND(cuDevicePrimaryCtxRetain) && FIND(cuCtxSetCurrent) && FIND(cuMemAlloc_v2) &&
+        FIND(cuMemFree_v2) && FIND(cuMemcpyAsync) && FIND(cuStreamCreate) &&
+        FIND(cuStreamSynchronize));
+  if (cuda.cuInit(0)) return false;
+  int version = 0;
+  CHECK(!cuda.cuDriverGetVersion(&version) && !cuda.cuDeviceGetAttribute(&card_sms, kSms, 0));
+  CHECK(!cuda.cuDevicePrimaryCtxRetain(&context, 0) && !cuda.cuCtxSetCurrent(context));
+  CHECK(!cuda.cuStreamCreate(&stream, 0));
+  card_is_emulated = version == 0;
+  return true;
+}
+
 void *upload(const void *host, size_t bytes) {
   void *memory = NULL;
-  CHECK(cudaMalloc(&memory, bytes) == cudaSuccess);
-  CHECK(cudaMemcpyAsync(memory, host, bytes, cudaMemcpyHostToDevice, stream) == cudaSuccess);
+  CHECK(!cuda.cuMemAlloc_v2(&memory, bytes ? bytes : 1));
+  CHECK(!cuda.cuMemcpyAsync(memory, host, bytes, stream));
   return memory;
 }
 
 void download(void *host, const void *memory, size_t bytes) {
-  CHECK(cudaMemcpyAsync(host, memory, bytes, cudaMemcpyDeviceToHost, stream) == cudaSuccess);
-  CHECK(cudaStreamSynchronize(stream) == cudaSuccess);
+  CHECK(!cuda.cuMemcpyAsync(host, memory, bytes, stream));
+  CHECK(!cuda.cuStreamSynchronize(stream));
 }
 
 void release(void *memory) {
-  CHECK(cudaFree(memory) == cudaSuccess);
+  CHECK(!cuda.cuMemFree_v2(memory));
 }
 
 static void *upload_garbage(size_t size) {
@@ -126,10 +159,12 @@ static void test_a_state_out_of_range_is_nan(void) {
 int main(void) {
   workspace_size = vsum_cuda_workspace_size();
   test_bad_workspaces();
-  if (cudaStreamCreate(&stream) != cudaSuccess) {
+  if (!open_card()) {
     puts("no device: only the workspace checks passed");
     return 0;
   }
+  const char *capability = getenv("VSUM_TEST_CAPABILITY");
+  if (capability) vsum_private_cuda_force_capability((int32_t)strtol(capability, NULL, 10));
   char *host = calloc(workspace_size, 1);
   CHECK(host != NULL);
   workspace = upload(host, workspace_size);
@@ -141,12 +176,16 @@ int main(void) {
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */
   const struct {
-    int32_t blocks, loads, fp64;
+    int32_t blocks, loads, fp64, scatter;
     int64_t scale;
-  } shapes[] = {{1, 2, 1, 1100000}, {2, 4, -1, 90000}, {6, 2, 1, 200000}, {0, 0, 0, 200000}};
+  } shapes[] = {{1, 2, 1, 0, 1100000},
+                {2, 4, -1, VSUM_WIDE_NUMBERS, 90000},
+                {6, 2, 1, 0, 200000},
+                {0, 0, 0, 0, 200000}};
   for (int i = 0; i < 4; ++i) {
     vsum_private_cuda_force_shape(shapes[i].blocks, shapes[i].loads);
     vsum_private_cuda_force_fp64(shapes[i].fp64);
+    vsum_private_cuda_force_scatter(shapes[i].scatter);
     scratch_on_demand = i % 2;
     run_suite(shapes[i].scale);
     download(host, workspace, workspace_size);

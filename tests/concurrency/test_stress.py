@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import vsum
-from tests.support.c_programs import CSRC, build_cuda_test
+from tests.support.c_programs import build_cuda_test
 from tests.support.commands import need, run
 from tests.support.functions import FUNCTIONS, Data, assert_same_bits, name_of, operands
 from tests.support.raw_streams import raw_streams
@@ -38,8 +38,8 @@ def test_compute_sanitizer(tmp_path, tool):
 
 def test_the_code_for_cards_before_sm_80(tmp_path):
     """The driver compiles sm_75's PTX for the card at hand."""
-    run("make", f"OUT={tmp_path}", cwd=CSRC, env={"TORCH_CUDA_ARCH_LIST": "7.5+PTX"})
-    assert run(build_cuda_test(tmp_path, tmp_path / "libvsum.so.1")).stdout == "cuda passed\n"
+    done = run(build_cuda_test(tmp_path), env={"VSUM_TEST_CAPABILITY": "76"}, timeout=1800)
+    assert done.stdout == "cuda passed\n"
 
 
 @pytest.mark.parametrize("pair", [(0x7F7FFFFF,) * 2, (0xC7FFFFFF, 0xC0000001), (0x47FFFFFF, 1)])

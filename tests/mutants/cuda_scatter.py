@@ -1,25 +1,25 @@
 """Faults in the CUDA engine for scatter sums."""
 
-MAPS, MAKE_MAPS = "cuda/scatter/maps.cuh", "cuda/scatter/make_maps.cuh"
-SUMS, GROUPING = "cuda/scatter/sums.cuh", "cuda/scatter/grouping.cuh"
-GATHER, SCALARS = "cuda/scatter/gather.cuh", "cuda/scatter/scalars.cuh"
-CHAINS = "cuda/scatter/chains.cuh"
-PLAN, CELLS, SCAN = "cuda/scatter/plan.cu", "cuda/scatter/cells.cuh", "cuda/scatter/scan.cuh"
+CELLS, CHAINS, GATHER, GROUPING, MAPS, SCALARS, SCAN, SUMS = (
+    f"cuda/kernels/scatter/{name}.cuh"
+    for name in ("cells", "chains", "gather", "grouping", "maps", "scalars", "scan", "sums")
+)
+MAKE_MAPS, PLAN = "cuda/plan/scatter/maps.c", "cuda/plan/scatter/scatter.c"
 
 # name: (file, right, wrong)
 # The C suite alone must notice these.
 CUDA_SCATTER = {
     "scatter: ragged vector": (MAPS, "* run_vectors >= run)", "* run_vectors + 1 >= run)"),
-    "scatter: last unnamed key": (MAPS, "i - 1 < negative", "i < negative && i"),
+    "scatter: last unnamed key": (GROUPING, "Doubts < negative", "Doubts + 1 < negative"),
     "scatter: copy of a scalar": (MAPS, "if (copies) vsum_store", "if (false) vsum_store"),
     "scatter: a hashed key": (CHAINS, "found == tag) return", "found >= tag) return"),
     "scatter: a full chain": (CHAINS, "(keys.count - 1) / kMost", "keys.count / kMost"),
-    "scatter: copy of a row": (MAKE_MAPS, "copies = !job.in_place;", "copies = false;"),
+    "scatter: copy of a row": (MAKE_MAPS, "copies = !job->in_place;", "copies = false;"),
     "scatter: radius": (SUMS, "? 2 * radius : 0", "? 0 * radius : 0"),
-    "scatter: sign of the radius": (SUMS, "level < levels ? x : fabs(x)", "x"),
+    "scatter: sign of the radius": (SUMS, "level < kLevels ? x : fabs(x)", "x"),
     "scatter: second level": (SUMS, "sum.add(word(1));", "sum.add(0 * word(1));"),
     "scatter: width of a piece": (SUMS, "if (low != high) add(", "if (false) add("),
-    "scatter: x in a redo": (SUMS, "    add(outputs_.bits_at(output.x));\n", ""),
+    "scatter: x in a redo": (SUMS, "    add(Outputs<Type>::bits_of_x(output));\n", ""),
     "scatter: start of a tile": (GROUPING, "key % kKeysInTile ? ends", "key ? ends"),
     "scatter: loser of an entry": (GROUPING, "kEntries] == keys[i];", "kEntries] >= keys[i];"),
     "scatter: keys in doubt": (GROUPING, ">> key % 32 & 1))", ">> key % 16 & 1))"),
@@ -36,7 +36,7 @@ CUDA_SCATTER = {
     "scatter: marks of copies": (SCALARS, "marks |= own[", "marks = own["),
     "scatter: memory for scalars": (
         PLAN,
-        "plan_bounds();\n      if (scratch_ <= allowed)",
-        "plan_bounds();",
+        "keys, plan);\n  return fits(job,",
+        "keys, plan);\n  return 1 || fits(job,",
     ),
 }

@@ -3,12 +3,11 @@
 import shutil
 
 import pytest
-import torch
 
 from tests.mutants.cpu import CONTROL, CPU
-from tests.mutants.cuda import CUDA, MAIN_USERS, POOL
+from tests.mutants.cuda import CUDA, POOL
 from tests.mutants.cuda_scatter import CUDA_SCATTER
-from tests.support.c_programs import CSRC, SMALLER, Build, emulated
+from tests.support.c_programs import CSRC, SMALLER, Build, emulated, run_emulated
 from tests.support.commands import ROOT, need, python, run
 from vsum._paths import LIBRARY, PACKAGE
 
@@ -74,43 +73,36 @@ def test_overlapping_streams_on_a_card_notice(tmp_path, name):
     shutil.copytree(CSRC, tmp_path / "csrc")
     mutate(tmp_path, *POOL[name])
     pool = tmp_path / "pool.so"
-    linking = f"-L{LIBRARY.parent}", f"-l:{LIBRARY.name}", f"-Xlinker=-rpath={LIBRARY.parent}"
-    flags = "-shared", "-Xcompiler=-fPIC", "-Xlinker=--exclude-libs=ALL", "-Icsrc", "-Icsrc/include"
-    run(need("nvcc"), *flags, "csrc/cuda/pool.c", *linking, "-o", pool, cwd=tmp_path)
+    linking = f"-L{LIBRARY.parent}", f"-l:{LIBRARY.name}", f"-Wl,-rpath,{LIBRARY.parent}", "-ldl"
+    flags = "-shared", "-fPIC", "-fvisibility=hidden", "-Icsrc", "-Icsrc/include"
+    sources = "csrc/cuda/runtime/pool.c", "csrc/cuda/runtime/driver.c"
+    run(need("gcc"), *flags, *sources, *linking, "-o", pool, cwd=tmp_path)
     test = "tests/concurrency/test_streams.py::test_overlapping_streams"
     assert pytest_passes(test, env={"LD_PRELOAD": str(pool)}) == (POOL[name] is CONTROL)
 
 
-@pytest.fixture(scope="session", params=[pytest.param("card", marks=pytest.mark.gpu), "emulated"])
-def cuda_build(request):
-    if request.param == "emulated":
-        return emulated("-Og")  # a third less time to compile than -O1, and nearly as fast
-    major, minor = torch.cuda.get_device_capability()
-    # A third of the time for the largest file, where nvcc has it. At `max`, the kernels keep more
-    # shared memory than a block may have.
-    flags = "-Ofc mid" if "-Ofc" in run(need("nvcc"), "--help").stdout else ""
-    return Build("cuda.mk", NVCC=need("nvcc"), ARCH=f"{major}{minor}", FLAGS=flags)
+@pytest.fixture(params=[pytest.param("card", marks=pytest.mark.gpu), "emulated"])
+def run_cuda_suite(request):
+    """It compiles the kernels that it meets before its first failure."""
+
+    def on_a_card(build, tree, **options):
+        env = SMALLER | {"TORCH_EXTENSIONS_DIR": str(tree / build.out)}
+        return run(build.make(tree=tree), env=env, timeout=1800, **options)
+
+    return run_emulated if request.param == "emulated" else on_a_card
 
 
 @pytest.mark.stress
-def test_the_c_suite_passes_unmutated(cuda_build):
-    assert run(cuda_build.make(), env=SMALLER).stdout == "cuda passed\n"
+def test_the_c_suite_passes_unmutated(run_cuda_suite):
+    assert run_cuda_suite(emulated(), ROOT).stdout == "cuda passed\n"
 
 
 @pytest.mark.stress
 @pytest.mark.parametrize("name", CUDA | CUDA_SCATTER)
-def test_the_c_suite_notices(tmp_path, cuda_build, name):
-    file, right, wrong = (CUDA | CUDA_SCATTER)[name]
-    cuda_build.copy_to(tmp_path)
-    mutate(tmp_path, file, right, wrong)
-    if users := MAIN_USERS.get(file):
-        objects = tmp_path / cuda_build.out
-        for each in objects.rglob("*.cu.o"):
-            each.touch()
-        for user in users:
-            (objects / f"csrc/cuda/{user}.cu.o").unlink()
-        if ": failed: " in run_suite(cuda_build, tmp_path, env=SMALLER).stderr:
-            return
-        print(f"not noticed in {users} alone")
-        (tmp_path / "csrc" / file).touch()
-    assert ": failed: " in run_suite(cuda_build, tmp_path, env=SMALLER).stderr
+def test_the_c_suite_notices(tmp_path, run_cuda_suite, name):
+    emulated().copy_to(tmp_path)
+    mutate(tmp_path, *(CUDA | CUDA_SCATTER)[name])
+    done = run_cuda_suite(emulated(), tmp_path, check=False)
+    print(done.stderr)
+    assert ": failed: " in done.stderr
+    assert "did not compile" not in done.stderr

@@ -12,7 +12,6 @@ from tests.support.c_programs import (
     with_clang_sanitizers,
 )
 from tests.support.commands import need, run
-from vsum._loader import has_cuda
 
 FEWER = {"VSUM_TEST_CASES": "200"}  # of each size, where a sanitizer or qemu slows them
 
@@ -27,20 +26,25 @@ def test_a_c_program_links_the_library_without_torch(tmp_path):
     program = build_cpu_test(tmp_path)
     assert "portable passed" in run(program).stdout
     libraries = [line.split()[0] for line in run("ldd", program).stdout.splitlines()]
-    assert not [name for name in libraries if name.startswith(("libtorch", "libc10", "libcuda"))]
+    assert not [
+        name for name in libraries if name.startswith(("libtorch", "libc10", "libcuda", "libnv"))
+    ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_under_sanitizers(compiler):
     build = with_clang_sanitizers() if compiler == "clang" else for_cpu(compiler, SANITIZE)
     assert "portable passed" in run(build.make(), env=FEWER).stdout
 
 
+@pytest.mark.slow
 def test_on_aarch64():
     program = for_cpu("aarch64-linux-gnu-gcc", "-O3 -static").make()
     assert run(need("qemu-aarch64"), program, env=FEWER).stdout == "portable passed\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "passed"),
     [("Nehalem", "portable passed\n"), ("Haswell", "portable passed\navx2 passed\n")],
@@ -50,7 +54,6 @@ def test_an_older_processor_takes_only_the_paths_it_has(tmp_path, model, passed)
     assert run(need("qemu-x86_64"), "-cpu", model, program, env=FEWER).stdout == passed
 
 
-@pytest.mark.skipif(not has_cuda(), reason="built without nvcc")
 def test_cuda_refuses_bad_workspaces(tmp_path):
     done = run(build_cuda_test(tmp_path), env={"CUDA_VISIBLE_DEVICES": ""})
     assert "workspace checks passed" in done.stdout
@@ -58,4 +61,4 @@ def test_cuda_refuses_bad_workspaces(tmp_path):
 
 @pytest.mark.gpu
 def test_cuda(tmp_path):
-    assert run(build_cuda_test(tmp_path)).stdout == "cuda passed\n"
+    assert run(build_cuda_test(tmp_path), timeout=1800).stdout == "cuda passed\n"

@@ -1,15 +1,15 @@
 """What the machine code tells of cards that are not at hand: what fits, and how much is fp64."""
 
+import os
 import re
-from collections import defaultdict, namedtuple
+from collections import namedtuple
 
 import pytest
 
-from tests.support.commands import ROOT, need, run
-from vsum._loader import has_cuda
-from vsum._paths import CSRC, LIBRARY
-
-pytestmark = pytest.mark.skipif(not has_cuda(), reason="built without nvcc")
+from tests.support.commands import ROOT, need, python, run
+from tests.support.kernels import compile_into, covering, entries_in
+from vsum._kernel_cache import common_kernels
+from vsum._paths import CSRC
 
 # From the CUDA C++ Programming Guide. capability: (KiB of shared memory, threads) for each SM
 LIMITS = {
@@ -31,8 +31,8 @@ MOST_STACK_BYTES = 128  # a few registers may spill outside the loops
 MOST_SCATTER_STACK_BYTES = 1024
 
 Card = namedtuple("Card", "capability gb_per_s loads kib_per_sm blocks_per_sm")
-TUNING = (CSRC / "cuda/tuning.cuh").read_text()
-THREADS = int(re.search(r"kThreads = (\d+);", TUNING)[1])
+TUNING = (CSRC / "cuda/plan/card.h").read_text()
+THREADS = 1 << int(re.search(r"kThreadBits = (\d+)", (CSRC / "cuda/params/block.h").read_text())[1])
 CARDS = [Card(*map(int, row.split(","))) for row in re.findall(r"^ +\{(.*)\},", TUNING, re.M)]
 
 
@@ -45,25 +45,20 @@ def rows_for(capability):
 Use = namedtuple("Use", "registers stack shared")
 
 
-@pytest.fixture(scope="module")
-def kernels():
-    """architecture: {name: Use}"""
-    report = run(need("cuobjdump"), "--dump-resource-usage", LIBRARY).stdout
-    found = defaultdict(dict)
-    for part in report.split("arch = sm_")[1:]:
-        for name, *used in re.findall(
-            r"Function (\w+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)", part
-        ):
-            found[int(re.match(r"\d+", part)[0])][name] = Use(*map(int, used))
-    assert found
+def uses_in(cache):
+    """kernel: Use"""
+    found = {}
+    for entry in entries_in(cache):
+        (cache / "code").write_bytes(entry.code)
+        report = run(need("cuobjdump"), "--dump-resource-usage", cache / "code").stdout
+        (used,) = re.findall(r"REG:(\d+) STACK:(\d+) SHARED:(\d+)", report)
+        found[entry.kernel] = Use(*map(int, used))
     return found
 
 
-def kernels_for(kernels, capability):
-    usable = [arch for arch in kernels if capability // 10 * 10 <= arch <= capability]
-    if not usable:
-        pytest.skip("the library has no machine code for this card")
-    return kernels[max(usable)]
+def compiled(cache, capability, kernels, nvrtc=None):
+    assert set(compile_into(cache, capability, kernels, nvrtc)) == {"success, kept"}
+    return cache
 
 
 def blocks_that_fit(use, capability):
@@ -84,37 +79,69 @@ def test_every_rows_blocks_hold_its_bytes_in_flight():
         assert 1024 * card.kib_per_sm <= card.blocks_per_sm * THREADS * card.loads * 16, card
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", LIMITS)
-def test_every_rows_blocks_fit_an_sm(kernels, capability):
-    """The leaderboard's file trusts the table, where the library asks the runtime."""
-    sums = {n: use for n, use in kernels_for(kernels, capability).items() if "sum_kernel" in n}
-    assert {re.search(r"\d(F32|BF16|F16)E", name)[1] for name in sums} == {"F32", "BF16", "F16"}
+def test_every_rows_blocks_fit_an_sm(tmp_path, capability):
+    """The leaderboard's file and the library's plans both trust the table."""
+    kernels = [kernel for kernel in covering(capability) if "sum_kernel" in kernel]
+    sums = uses_in(compiled(tmp_path, capability, kernels))
+    assert {re.search(r"TypeOf<(\d)>", kernel)[1] for kernel in sums} == {"1", "3", "4"}
     for card in rows_for(capability):
-        for name, use in sums.items():
-            assert blocks_that_fit(use, capability) >= card.blocks_per_sm, name
+        for kernel, use in sums.items():
+            assert blocks_that_fit(use, capability) >= card.blocks_per_sm, kernel
 
 
-@pytest.mark.parametrize("capability", LIMITS)
-def test_every_kernel_fits_every_card(kernels, capability):
+def assert_all_fit(cache, capability, kernels):
     """Two blocks hide each other's barriers. A T4 has shared memory for only one of the largest."""
-    found = kernels_for(kernels, capability)
-    assert found.keys() == kernels[max(kernels)].keys()
-    for name, use in found.items():
-        assert blocks_that_fit(use, capability) >= (1 if capability == 75 else 2), name
-        assert use.stack <= (MOST_SCATTER_STACK_BYTES if "scatter" in name else MOST_STACK_BYTES), (
-            name
-        )
+    uses = uses_in(cache)
+    assert uses.keys() == set(kernels)
+    for kernel, use in uses.items():
+        most_stack = MOST_SCATTER_STACK_BYTES if "scatter" in kernel else MOST_STACK_BYTES
+        assert blocks_that_fit(use, capability) >= (1 if capability == 75 else 2), kernel
+        assert use.stack <= most_stack, kernel
 
 
-def test_no_multiplication_may_be_fused_into_an_addition():
+@pytest.mark.slow
+def test_the_command_compiles_every_common_kernel_and_each_fits_an_h100(tmp_path):
+    env = {"TORCH_EXTENSIONS_DIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
+    assert "for sm_90" in python("-m", "vsum", "compile", "H100", env=env, timeout=1800).stdout
+    assert_all_fit(tmp_path, 90, common_kernels(90))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("capability", [75, max(LIMITS)])
+def test_every_family_fits_the_oldest_and_the_newest_card(tmp_path, capability):
+    kernels = covering(capability)
+    assert_all_fit(compiled(tmp_path, capability, kernels), capability, kernels)
+
+
+@pytest.mark.slow
+def test_every_family_compiles_with_the_oldest_nvrtc(tmp_path):
+    """torch 2.10 for CUDA 12.6 brings it, and .ci/run installs it."""
+    nvrtc = ROOT / "build/nvrtc-12.6/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    if not nvrtc.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("NVRTC 12.6 is not installed")
+    kernels = covering(90)
+    assert_all_fit(compiled(tmp_path, 90, kernels, nvrtc), 90, kernels)
+    assert all("NVRTC 12.6 " in entry.recipe for entry in entries_in(tmp_path))
+
+
+@pytest.mark.slow
+def test_no_multiplication_may_be_fused_into_an_addition(tmp_path):
     """ptxas may fuse those that name no rounding, and would then not run the host's arithmetic."""
-    ptx = run(need("cuobjdump"), "--dump-ptx", LIBRARY).stdout
-    if ".entry" not in ptx:
-        pytest.skip("the library has no PTX")
+    cache = compiled(tmp_path, 91, covering(91))  # no card has this capability, so it gets PTX
+    ptx = "".join(entry.code.decode() for entry in entries_in(cache))
     assert "mul.rn.f64" in ptx
     assert not re.findall(r"\bmul\.f(?:32|64)\b", ptx)
 
 
+@pytest.mark.slow
+def test_the_librarys_own_declarations_are_the_drivers(tmp_path):
+    program, includes = ROOT / "tests/programs/driver_names.c", (f"-I{CSRC}", f"-I{CSRC}/include")
+    assert not run(need("nvcc"), *includes, "-c", program, cwd=tmp_path).stderr
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["sm_75", "sm_89", "sm_120"])
 def test_slow_fp64_takes_at_most_two_instructions_for_five_elements(tmp_path, arch):
     if arch not in run(need("nvcc"), "--list-gpu-code").stdout.split():

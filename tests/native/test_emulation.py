@@ -1,9 +1,15 @@
-"""The CUDA kernels on the host: their indices, joins and arithmetic, but not races or PTX."""
+"""The CUDA engines on the host: plans, indices, joins and arithmetic, but not races or PTX."""
 
-from tests.support.c_programs import SMALLER, emulated
+import pytest
+
+from tests.support.c_programs import run_emulated, with_undefined_sanitizer
 from tests.support.commands import run
 
 
+def test_plans_for_every_card_and_size():
+    assert run(with_undefined_sanitizer().make("plans")).stdout == "plans passed\n"
+
+
+@pytest.mark.slow
 def test_the_c_suite_passes_on_an_emulated_card():
-    program = emulated("-fsanitize=undefined -fno-sanitize-recover=all").make()
-    assert run(program, env=SMALLER).stdout == "cuda passed\n"
+    assert run_emulated(with_undefined_sanitizer()).stdout == "cuda passed\n"

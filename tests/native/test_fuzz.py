@@ -1,4 +1,4 @@
-"""Fuzzing the C ABI: a seeded moment in every run, and ten minutes in `make fuzz`."""
+"""Fuzzing the C ABI: a seeded moment in `make slow`, and ten minutes in `make fuzz`."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from tests.support.c_programs import fuzz
 from tests.support.commands import ROOT, python
 
 
+@pytest.mark.slow
 def test_briefly(tmp_path):
     assert "Done 20000 runs" in fuzz(tmp_path, "-seed=1", "-runs=20000")
 

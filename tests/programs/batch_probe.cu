@@ -6,17 +6,17 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier): it is CUDA's name
 #define __all_sync(lanes, fits) ((fits) || (__trap(), true))
 
-#include "cuda/f32/bins.cuh"
-#include "cuda/sources/dense.cuh"
-#include "cuda/sources/types.cuh"
+#include "cuda/kernels/sources/dense.cuh"
+#include "cuda/kernels/sources/types.cuh"
+#include "cuda/kernels/sums/bins.cuh"
 
 namespace vsum {
 
 template <class Type, bool kSlow>
 __device__ __forceinline__ void add_a_batch(const void *data, uint64_t count, BinStorage *storage) {
-  auto batch = Dense<Type, 4>(data, count).load(blockIdx.x);
+  auto batch = Dense<Type, 4>::of(data, count).load(blockIdx.x);
   batch.loose = 0;
-  Bins(*storage, 0, 0).add(batch.arrived(), kSlow);
+  Bins(*storage, 0, 0).add<kSlow>(batch.arrived());
 }
 
 #define PROBE(name, Type, slow)                                                         \

@@ -4,9 +4,7 @@
 #include "submission/trials.cuh"
 
 int main() {
-  vsum::Card table = {};
-  if (vsum::read_card(0, &table)) return 1;
-  for (const vsum::Card card : vsum::candidates(table)) {
+  for (const vsum_card card : vsum::candidates(vsum::read_card(0))) {
     std::printf("(%d, %d)\n", card.loads, card.kib_per_sm);
   }
 }

@@ -35,7 +35,7 @@ def test_the_rules(gpu):
     assert text.startswith(f"#!POPCORN leaderboard vectorsum_v2\n#!POPCORN gpu {gpu}\n\n")
     assert text.count("#!POPCORN") == 2
     assert "stream" not in text.lower()
-    assert "sum_kernel<<<blocks, kThreads>>>" in text
+    assert "><<<blocks, kThreads>>>(source" in text
     statements = [ast.unparse(node).partition("\n")[0] for node in ast.parse(text).body]
     imported = {s.split()[1].split(".")[0] for s in statements if s.startswith(("import", "from"))}
     assert imported == {"ctypes", "torch"}
@@ -47,13 +47,18 @@ def test_the_rules(gpu):
 
 def test_the_device_code_is_the_librarys_own_and_only_for_fp32():
     source = cuda_source()
-    for name in ("cuda/f32/kernel.cuh", "cuda/f32/bins.cuh", "core/fixed.h", "core/round.h"):
+    for name in (
+        "cuda/kernels/whole/sum.cuh",
+        "cuda/kernels/sums/bins.cuh",
+        "core/fixed.h",
+        "core/round.h",
+    ):
         assert (CSRC / name).read_text().rpartition('"\n')[2].strip() in source
     assert not [word for word in ("BF16", "vsum_merge", '#include "') if word in source]
     assert re.findall(r"\b(\w+_kernel)\(", source) == ["sum_kernel", "fill_kernel"]
     inlined = re.findall(r"// ==== csrc/(\S+) ====", source)
-    assert "cuda/f32/kernel.cuh" in inlined
-    others = r"cpu/|cuda/(wide|groups)/|core/(bounds|directed|finish|window)|cuda/join/cells"
+    assert "cuda/kernels/whole/sum.cuh" in inlined
+    others = r"cpu/|.*(groups|scatter|bounds|bounded|directed|core/finish|window|cells)"
     assert not [name for name in inlined if re.match(others, name)]
 
 
@@ -69,9 +74,9 @@ def test_it_compiles_for_each_ranked_card(tmp_path, arch):
 
 def test_the_forbidden_word_is_reported_with_its_line(tmp_path):
     csrc = shutil.copytree(CSRC, tmp_path / "csrc")
-    header = csrc / "cuda/join/queue.cuh"
+    header = csrc / "cuda/kernels/join/queue.cuh"
     header.write_text("\n\n// DownStreams\n" + header.read_text())
-    with pytest.raises(RuleError, match=r"cuda/join/queue\.cuh:3: .*DownStreams"):
+    with pytest.raises(RuleError, match=r"cuda/kernels/join/queue\.cuh:3: .*DownStreams"):
         generate("H100", csrc)
 
 

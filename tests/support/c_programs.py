@@ -54,8 +54,22 @@ def with_clang_sanitizers():
 
 
 def emulated(flags=""):
+    """Its target `emulated` is a folder with a driver and an NVRTC that need no card."""
     need("g++")
     return Build("cuda.mk", FLAGS=flags)
+
+
+def with_undefined_sanitizer():
+    return emulated("-fsanitize=undefined -fno-sanitize-recover=all")
+
+
+def run_emulated(build, tree=ROOT, **options):
+    """Runs the CUDA suite. Its kernels are compiled as it goes, and kept among the objects."""
+    env = {
+        "LD_LIBRARY_PATH": str(build.make("emulated", tree)),
+        "TORCH_EXTENSIONS_DIR": str(tree / build.out),
+    }
+    return run(build.make(tree=tree), env=SMALLER | env, cwd=tree, timeout=1800, **options)
 
 
 def build(folder, compiler, *arguments):
@@ -73,12 +87,8 @@ def build_cpu_test(folder, library=LIBRARY):
 
 
 def build_cuda_test(folder, library=LIBRARY):
-    settings = run(need("nvcc"), "--dryrun", "-c", "-x", "cu", "/dev/null").stderr
-    toolkit = settings.split("TOP=")[1].split()[0]
-    flags = f"-std=c11 -O2 {WARNINGS} -isystem {toolkit}/include"
-    suite = Build("cuda.mk", COMPILE_C=f"{need('gcc')} {flags} $(COMMON)").make("suite.o")
-    runtime = [f"-L{toolkit}/lib64", "-lcudart_static", "-lstdc++", "-ldl", "-lrt", "-pthread"]
-    return build(folder, "gcc", suite, *linked_to(library), *runtime)
+    suite = Build("cuda.mk", FLAGS=f"-O2 {WARNINGS}").make("suite.o")
+    return build(folder, "gcc", suite, *linked_to(library), "-ldl")
 
 
 def fuzz(folder, *options):

@@ -4,7 +4,8 @@ import torch
 
 import vsum
 from tests.support.functions import assert_same_bits
-from tests.support.tensors import noise, workers
+from tests.support.tensors import noise
+from vsum._loader import library
 from vsum._oracle import expected
 
 SCATTERS = ["index_add", "scatter_add"]
@@ -40,9 +41,12 @@ def check_scatter(function, x, dim, index, source):
     copy = x.detach().clone()
     assert getattr(vsum, f"{function}_")(copy, dim, index, source) is copy
     assert_same_bits(copy, right, f"{function}_ of {about} along {dim}")
-    for loads in (0, 2) if x.is_cuda else ():  # a small call is scanned, unless these are forced
-        with workers("cuda", 0, loads):
+    if x.is_cuda:
+        library.vsum_private_cuda_force_scatter(1)  # or a small call would only ever be scanned
+        try:
             assert_same_bits(getattr(vsum, function)(x, dim, index, source), right, str(about))
+        finally:
+            library.vsum_private_cuda_force_scatter(0)
     return result
 
 

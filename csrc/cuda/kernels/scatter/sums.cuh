@@ -1,0 +1,131 @@
+// Where a scatter sum keeps the group engine's bounds and totals.
+#pragma once
+
+#include "cuda/kernels/scatter/maps.cuh"
+#include "cuda/kernels/sums/bounds.cuh"
+#include "cuda/kernels/sums/exact.cuh"
+
+namespace vsum::scatter {
+
+// An interval is too coarse for fp64.
+template <class Type>
+using SumFor = std::conditional_t<Type::kDtype == VSUM_F64, BoundsSum, IntervalSum>;
+
+// Bounds in global memory, which any threads add to: one *level* (two for fp64), and a *radius*.
+//
+// An atomic addition cannot round down or up, but it returns the old value. So the thread repeats
+// the addition as vsum_bounds_add does, and learns exactly what was lost. That goes to the next
+// level, and what the last level loses goes to the radius, as a magnitude. The radius has fewer
+// than 2^42 additions, each wrong by at most a part in 2^53, so twice its value is a safe bound.
+template <class Type>
+struct AtomicBounds {
+  double *words;
+  uint64_t stride;
+  static constexpr int kLevels = vsum_atomic_levels(Type::kDtype);
+
+  // The two halves of an addition, so that a thread can have several in flight.
+  __device__ __forceinline__ double start_adding(double x, int level = 0) const {
+    return atomicAdd(words + level * stride, level < kLevels ? x : fabs(x));
+  }
+
+  __device__ __forceinline__ void finish_adding(double x, double before, int level = 0) const {
+#pragma unroll 1
+    while (level < kLevels) {
+      vsum_bounds repeated = {before, 0, 0};
+      vsum_bounds_add(&repeated, x);
+      x = repeated.high;
+      if (x == 0) return;
+      before = start_adding(x, ++level);
+    }
+  }
+
+  __device__ __forceinline__ void join(const IntervalSum &other) const {
+    add_interval(other.sum.low, other.sum.high, 0);
+  }
+
+  __device__ __forceinline__ void join(const BoundsSum &other) const {
+    add(other.sum.center, 0);
+    add_interval(other.sum.low, other.sum.high, 1);
+  }
+
+  __device__ __forceinline__ double word(int i) const {
+    return __ldcg(words + i * stride);
+  }
+
+  // Writes x plus these terms, or returns false if that is in doubt.
+  __device__ __noinline__ bool finish(Output output) const {
+    // A NaN or an infinity spoils the radius, but the first level is then the whole sum.
+    const double first = word(0), radius = word(kLevels);
+    const double margin = fabs(first) < INFINITY ? 2 * radius : 0;
+    SumFor<Type> sum = {};
+    sum.sum.low = -margin;
+    sum.sum.high = margin;
+    sum.add(first);
+    if (kLevels == 2) sum.add(word(1));
+    sum.add(unpack_one<Type>(Outputs<Type>::bits_of_x(output)));
+    uint64_t bits = 0;
+    const vsum_test test = rounding_test<Type>();
+    if (!sum.certify_quickly(test, &bits) && !sum.certify(test, &bits)) return false;
+    vsum_store_bits(bits, output.out, Outputs<Type>::kSize);
+    return true;
+  }
+
+ private:
+  __device__ __forceinline__ void add(double x, int level) const {
+    finish_adding(x, start_adding(x, level), level);
+  }
+
+  __device__ __forceinline__ void add_interval(double low, double high, int level) const {
+    add(low, level);
+    if (low != high) add(vsum_add_up(high, -low), kLevels);
+  }
+};
+
+// A whole total in a thread's local memory. Up to 2^28 terms leave it readable.
+template <class Type>
+class LocalTotal {
+ public:
+  __device__ __forceinline__ LocalTotal() : total_(vsum_total_at(words_, kTotalFor<Type>)) {
+    clear();
+  }
+
+  __device__ __forceinline__ void clear() {
+#pragma unroll 1
+    for (int i = 0; i < total_.limbs + VSUM_FLAGS; ++i) words_[i] = 0;
+  }
+
+  __device__ __forceinline__ const vsum_total &total() const {
+    return total_;
+  }
+
+  __device__ __forceinline__ void add(uint64_t bits) {
+    add_value<Type::kPrecision>(*this, vsum_decode(bits, vsum_format_of(Type::kDtype)));
+  }
+
+  // Writes x plus this total.
+  __device__ __noinline__ void finish(Output output) {
+    add(Outputs<Type>::bits_of_x(output));
+    vsum_finish(total_, {VSUM_ENDING_NONE, Type::kDtype, 0}, output.out);
+  }
+
+  // These two are what sums/exact.cuh asks of a total.
+  __device__ __forceinline__ void set_flag(int flag) {
+    words_[total_.limbs + flag] = 1;
+  }
+
+  template <int kBits>
+  __device__ __forceinline__ void add_magnitude(vsum_u128 magnitude, bool negative, int exponent) {
+    const auto place = static_cast<unsigned>(exponent - vsum_limb_exponent(total_.first));
+#pragma unroll
+    for (int i = 0; i < kParts<kBits>; ++i) {
+      const int64_t part = part_of<kBits>(magnitude, place, i);
+      words_[place / VSUM_LIMB_BITS + i] += negative ? -part : part;
+    }
+  }
+
+ private:
+  int64_t words_[vsum_words_in(kTotalFor<Type>)];
+  const vsum_total total_;
+};
+
+}  // namespace vsum::scatter

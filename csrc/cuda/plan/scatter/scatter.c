@@ -1,0 +1,144 @@
+/* Chooses a scatter sum's method, and plans those for scalars.
+ *
+ *   method   serves                       launches
+ *   scan     little data                  scan
+ *   chains   few rows, large x in place   clear, link, add
+ *   rows     anything                     clear, count, claim, place, gather, redo
+ *   cells    scalars, to few keys         clear, add, finish
+ *   bounds   scalars, to many keys        clear, add, finish; then those of rows, for keys in doubt
+ *
+ * A narrow row counts as scalars, with a key for each element. */
+#include "cuda/plan/scatter/scatter.h"
+
+static const vsum_family add_to_cells_family = {"add", "scatter/scalars.cuh",
+                                                "scatter::add_to_cells_kernel<TypeOf<%d>, %d>"},
+                         finish_cells_family = {"finish", "scatter/scalars.cuh",
+                                                "scatter::finish_cells_kernel<TypeOf<%d>>"},
+                         add_to_bounds_family = {"add", "scatter/scalars.cuh",
+                                                 "scatter::add_to_bounds_kernel<TypeOf<%d>, %d>"},
+                         finish_bounds_family = {"finish", "scatter/scalars.cuh",
+                                                 "scatter::finish_bounds_kernel<TypeOf<%d>>"};
+
+/* These were measured on an H100, and none can change a result. */
+enum {
+  kMostNarrowRow = 4, /* elements */
+  kMostSlices = 6,    /* of keys in cells; each slice reads all the terms */
+  kManyTargetsPerRow = 8,
+  kTimeOfOtherMethods = 19, /* µs beyond one launch, at their quickest */
+  kTimeOfChains = 8         /* the same, where chains can serve */
+};
+
+static void start(vsum_plan *plan, const char *method) {
+  vsum_start_plan(plan, "scatter", VSUM_TERM_VALUE);
+  plan->outline.method = method;
+  plan->scatter.grouping.any_wanted = NULL;
+  plan->scatter.grouping.wanted = NULL;
+}
+
+/* The three launches of a method for scalars. The slices share one wave of blocks. */
+static void add_scalars(const vsum_setting *setting, vsum_dtype dtype, const vsum_family *adding,
+                        const vsum_family *finishing, int64_t wave, int64_t slices,
+                        vsum_plan *plan) {
+  vsum_scatter_arguments *all = &plan->scatter;
+  const int64_t tiles = divide_up((int64_t)all->sources.walk.slots, kScalarsAtOnce * kThreads);
+  vsum_add_clear(setting, &all->clear_scalars, plan);
+  add_step(setting,
+           (vsum_launch){.kernel = {adding, {dtype, kScatterBlocksPerSm}},
+                         .blocks = least_of(tiles, divide_up(wave, slices)),
+                         .slices = slices,
+                         .arguments = {&all->scalars, &all->sources}},
+           plan);
+  add_step(setting,
+           (vsum_launch){.kernel = {finishing, {dtype}},
+                         .blocks = divide_up((int64_t)all->scalars.keys, kThreads),
+                         .arguments = {&all->scalars, &all->outputs}},
+           plan);
+}
+
+static bool plan_cells(const vsum_setting *setting, const vsum_scatter_job *job, int64_t keys,
+                       vsum_plan *plan) {
+  vsum_scatter_arguments *all = &plan->scatter;
+  const int words = marked_words(job), places = kCells / words;
+  const int64_t slices = divide_up(keys, places);
+  if (slices > kMostSlices) return false;
+  start(plan, "cells");
+  const int slice = (int)divide_up(keys, slices);
+  all->scalars = (vsum_scalars){.keys = (uint64_t)keys,
+                                .slice = slice,
+                                .copy_bits = bits_within(least_of(places / slice, kWarp))};
+  all->clear_scalars = (vsum_clear){.count = (uint64_t)(keys * words)};
+  vsum_reserve(plan, (void *)&all->clear_scalars.words, 0);
+  vsum_reserve(plan, (void *)&all->scalars.words, keys * words * 8);
+  add_scalars(setting, job->dtype, &add_to_cells_family, &finish_cells_family,
+              vsum_wave(setting, kScatterBlocksPerSm, kCellsSharedKib), slices, plan);
+  return true;
+}
+
+static void plan_bounds(const vsum_setting *setting, const vsum_scatter_job *job, int64_t keys,
+                        vsum_plan *plan) {
+  vsum_scatter_arguments *all = &plan->scatter;
+  const int64_t words = keys * (vsum_atomic_levels(job->dtype) + 1);
+  start(plan, "bounds");
+  all->scalars = (vsum_scalars){.keys = (uint64_t)keys};
+  vsum_reserve(plan, (void *)&all->grouping.wanted, 0);
+  vsum_reserve(plan, (void *)&all->scalars.doubts, divide_up(keys, kWarp) * 4);
+  /* One launch clears any_doubts and the bounds after it. */
+  all->clear_scalars =
+      (vsum_clear){.count = (uint64_t)(kWordsOfAnyDoubts + words), .negative = (uint64_t)keys};
+  vsum_reserve(plan, (void *)&all->clear_scalars.words, 0);
+  vsum_reserve(plan, (void *)&all->grouping.any_wanted, 0);
+  vsum_reserve(plan, (void *)&all->scalars.any_doubts, kWordsOfAnyDoubts * 8);
+  const size_t before_bounds = plan->scratch_used;
+  vsum_reserve(plan, (void *)&all->scalars.words, words * 8);
+  add_scalars(setting, job->dtype, &add_to_bounds_family, &finish_bounds_family,
+              vsum_wave(setting, kScatterBlocksPerSm, 0), 1, plan);
+  plan->scratch_used = before_bounds; /* the redo takes over their memory */
+  vsum_add_rows(setting, job, plan);
+}
+
+/* Chains and the methods for scalars are taken only if their scratch is no larger than the inputs
+ * and the result. */
+static bool fits(const vsum_scatter_job *job, const vsum_plan *plan) {
+  const int64_t row_bytes = job->row.count * size_of(job->dtype);
+  const int64_t bytes =
+      job->sources * (row_bytes + size_of(job->index_dtype)) + 2 * job->targets * row_bytes;
+  return plan->outline.scratch <= (size_t)(job->batch.count * bytes);
+}
+
+static bool plan_scalars(const vsum_setting *setting, const vsum_scatter_job *job,
+                         vsum_plan *plan) {
+  const int64_t keys = job->batch.count * job->targets * job->row.count;
+  if (!job->sources || job->row.count > kMostNarrowRow || keys >= UINT32_MAX) return false;
+  vsum_make_maps(setting, job, true, &plan->scatter);
+  if (plan_cells(setting, job, keys, plan) && fits(job, plan)) return true;
+  plan_bounds(setting, job, keys, plan);
+  return fits(job, plan);
+}
+
+static bool plan_chains(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
+  start(plan, "chains");
+  vsum_make_maps(setting, job, false, &plan->scatter);
+  vsum_add_chains(setting, job, plan);
+  return fits(job, plan);
+}
+
+static void plan_job(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
+  start(plan, "scan");
+  if (!job->targets || (!job->sources && job->in_place)) return;
+  const bool sparse = job->in_place && job->targets >= kManyTargetsPerRow * job->sources &&
+                      job->batch.count * job->sources <= kMostChainedRows;
+  const bool may_scan = !setting->forced_blocks && !setting->forced_scatter;
+  if (may_scan && vsum_add_scan(setting, job, sparse ? kTimeOfChains : kTimeOfOtherMethods, plan))
+    return;
+  if ((sparse && plan_chains(setting, job, plan)) || plan_scalars(setting, job, plan)) return;
+  start(plan, "rows");
+  vsum_make_maps(setting, job, false, &plan->scatter);
+  vsum_add_rows(setting, job, plan);
+}
+
+vsum_status vsum_plan_scatter(const vsum_setting *setting, const vsum_scatter_job *job,
+                              vsum_taker taker) {
+  vsum_plan plan;
+  plan_job(setting, job, &plan);
+  return taker.take(taker.owner, &plan);
+}

@@ -1,0 +1,56 @@
+/* The planner of scatter sums. scatter.c chooses the method. */
+#pragma once
+
+#include "cuda/plan/planner.h"
+#include "cuda/plan/walk.h"
+
+enum { kCellsSharedKib = kCells * 4 / 1024, kScatterBlocksPerSm = 4 };
+
+static inline vsum_dtype total_for(const vsum_scatter_job *job) {
+  return vsum_total_for(VSUM_TERM_VALUE, job->dtype == VSUM_F64);
+}
+
+/* A total in cells is its limbs, and one word of marks. */
+static inline int marked_words(const vsum_scatter_job *job) {
+  return vsum_format_of(total_for(job)).limbs + 1;
+}
+
+/* The joints of a row: for each column a word, and bounds for each element of its vector. */
+static inline int64_t joint_words_for(const vsum_scatter_job *job, const vsum_outputs *outputs) {
+  return (int64_t)outputs->columns.slots *
+         (1 + outputs->per_vector * (vsum_atomic_levels(job->dtype) + 1));
+}
+
+/* For a kernel whose threads add up vectors. Those of 16-bit elements need eight sums. */
+static inline int adding_blocks_per_sm(const vsum_scatter_job *job) {
+  return kScatterBlocksPerSm - (size_of(job->dtype) == 2);
+}
+
+/* Adds a launch. Every kernel but the scan loops until its work is done, so any number of blocks
+ * will do. Each but the first waits for the one before it. */
+static inline void add_step(const vsum_setting *setting, vsum_launch launch, vsum_plan *plan) {
+  launch.blocks =
+      clamp(launch.blocks, 1, setting->forced_blocks ? setting->forced_blocks : INT32_MAX);
+  launch.early = plan->outline.count;
+  vsum_add_launch(plan, &launch);
+}
+
+/* maps.c. The first sets what does not depend on the method. The second also sets the walks: with
+ * `scalars`, the row's dimensions count as the batch's, so that every element has a key. */
+void vsum_describe_outputs(const vsum_setting *setting, const vsum_scatter_job *job,
+                           vsum_outputs *outputs);
+void vsum_make_maps(const vsum_setting *setting, const vsum_scatter_job *job, bool scalars,
+                    vsum_scatter_arguments *arguments);
+
+/* scan.c. Adds the scan's launch, unless it would take more µs than this beyond its start. */
+bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, double time_to_beat,
+                   vsum_plan *plan);
+
+/* The rest come after vsum_make_maps. */
+
+/* Each of `units` keys, pieces or rows has a thread for each column. */
+vsum_walk vsum_walk_of_threads(int64_t units, vsum_outputs *outputs);
+void vsum_add_clear(const vsum_setting *setting, vsum_clear *clear, vsum_plan *plan);
+/* After other launches it is their redo, and the caller has set which keys are wanted. */
+void vsum_add_rows(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);
+void vsum_add_chains(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);
