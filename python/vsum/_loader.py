@@ -20,8 +20,7 @@ def _cache_folder() -> Path:
 
 
 def _compile(part: str, beneath: list[Path], folder: Path) -> None:
-    kind = "" if has_cuda() else " (CPU-only: vsum was installed without nvcc)"
-    print(f"vsum: compiling the {part} for torch {torch.__version__}, once{kind}", file=sys.stderr)
+    print(f"vsum: compiling the {part} for torch {torch.__version__}, once", file=sys.stderr)
     try:
         _binding.build(CSRC, part, beneath, folder)
     except (ChildProcessError, FileNotFoundError) as error:
@@ -66,11 +65,6 @@ def _load(part: str, *beneath: Path) -> Path:
 @functools.cache
 def load_switch() -> None:
     _load("switch", LIBRARY, _BINDING)
-
-
-def has_cuda() -> bool:
-    """Whether the C library was built with its CUDA kernel."""
-    return bool(library.vsum_cuda_workspace_size())
 
 
 if torch.__version__ < "2.10.0.dev0":

@@ -9,8 +9,6 @@ from typing import Literal, TypeVar
 import torch
 from torch import Tensor
 
-from ._loader import has_cuda
-
 RANKED_SIZE = 52_428_800
 
 Result = TypeVar("Result")
@@ -46,7 +44,7 @@ def parameters_with(gradients: list[Tensor]) -> list[Tensor]:
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if has_cuda() and torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def device_name(device: torch.device) -> str:

@@ -11,24 +11,18 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.support.commands import ROOT, environment, python, run
+from tests.support.commands import ROOT, environment, python
 from vsum import _binding
+from vsum._paths import LIBRARY
 
 pytestmark = pytest.mark.packaging
 
 PROGRAM = "import torch, vsum; print(int(vsum.sum(torch.ones(7))))"
 
 
-@pytest.fixture(scope="session")
-def cpu_only_library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("library") / "a lib"
-    run("make", "NVCC=", f"OUT={folder}", cwd=ROOT / "csrc")
-    return folder / "libvsum.so.1"
-
-
 @pytest.fixture
-def installed(tmp_path, cpu_only_library):
-    """A CPU-only package whose one binding is for another torch, with spaces in every path."""
+def installed(tmp_path):
+    """A package whose one binding is for another torch, with spaces in every path."""
     package = shutil.copytree(ROOT / "python/vsum", tmp_path / "a site/vsum")
     shutil.copytree(ROOT / "csrc", package / "_csrc")
     shutil.rmtree(package / "_lib")
@@ -36,7 +30,7 @@ def installed(tmp_path, cpu_only_library):
         if not (package.parent / entry.name).exists():
             (package.parent / entry.name).symlink_to(entry)
     (package / "_lib").mkdir()
-    shutil.copy(cpu_only_library, package / "_lib")
+    shutil.copy(LIBRARY, package / "_lib")
     (package / "_lib/binding-torch2.10.0-0123456789abcdef.so").write_text("must not be loaded")
     cache = tmp_path / "a cache"
     return {
@@ -66,25 +60,8 @@ def test_eight_ranks_after_a_killed_build(installed, tmp_path):
     assert [out for out, _ in outputs] == ["7\n"] * 8
     notices = [err for _, err in outputs if "vsum: compiling the binding" in err]
     assert len(notices) == 1
-    assert "CPU-only" in notices[0]
 
     assert python("-c", PROGRAM, env=installed | {"CXX": "false"}).stdout == "7\n"
-    on_cuda = """
-import ctypes, torch, vsum
-library = vsum._loader.library
-library.vsum_status_message.restype = ctypes.c_char_p
-try:
-    if torch.cuda.is_available():
-        vsum.sum(torch.ones(1, device="cuda"))
-    else:
-        print(library.vsum_status_message(library.vsum_cuda_merge(None, None, None)))
-except RuntimeError as error:
-    print(error)
-"""
-    assert (
-        "vsum: this build has no CUDA kernel; put nvcc"
-        in python("-c", on_cuda, env=installed).stdout
-    )
 
 
 def test_a_binding_that_cannot_load_is_built_again_even_from_sitecustomize(installed):

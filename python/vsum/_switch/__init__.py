@@ -3,7 +3,6 @@
 import contextlib
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -124,13 +123,7 @@ def _needing_torchs_names() -> Iterator[None]:
 def _install() -> None:
     from . import clipping, dispatcher, precompiled, tracing  # which lean on torch's private names
 
-    on_cuda = _loader.has_cuda() and torch.version.cuda is not None
-    if not on_cuda and torch.cuda.is_available():
-        warnings.warn(
-            "vsum: reductions on the GPU keep torch's rounding, because vsum was built without "
-            "CUDA; install it again where nvcc is on PATH",
-            stacklevel=6,
-        )
+    on_cuda = torch.version.cuda is not None
     with contextlib.ExitStack() as undo:  # if a step fails, those before it are undone
         tracing.trace_as_twins([*dispatcher.operators(), *dispatcher.composed_operators()], undo)
         caches.tag_keys(undo)
