@@ -1,6 +1,6 @@
-"""Time training steps with the switch off, on, and in torch's deterministic mode.
+"""Time training steps with the switch off, on, in torch's deterministic mode, and with both.
 
-The models are those of the packages torch-geometric and transformers, which it needs.
+The models are those of the packages torch-geometric, torchvision and transformers, which it needs.
 """
 
 import argparse
@@ -24,10 +24,12 @@ TOP_KERNELS = 10
 
 
 @contextlib.contextmanager
-def _deterministic() -> Iterator[None]:
+def _deterministic(switch: bool = False) -> Iterator[None]:
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     torch.use_deterministic_algorithms(True)
     try:
-        yield
+        with vsum.use_exact_reductions(switch):
+            yield
     finally:
         torch.use_deterministic_algorithms(False)
 
@@ -36,6 +38,7 @@ SETTINGS: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
     "off": contextlib.nullcontext,
     "on": vsum.use_exact_reductions,
     "deterministic": _deterministic,
+    "both": lambda: _deterministic(switch=True),
 }
 
 
@@ -44,7 +47,7 @@ def _reported(name: str, failures: list[str]) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        print(f"{name}: {error}; run `pip install torch-geometric transformers`")
+        print(f"{name}: {error}; run `pip install torch-geometric torchvision transformers`")
         failures.append(name)
     except Exception as error:
         print(f"{name} failed: {type(error).__name__}: {str(error)[:300]}")
@@ -85,7 +88,11 @@ def _time_steps(name: str, training: Training, device: torch.device, failures: l
     repeats = {}
     for setting, enter in SETTINGS.items():  # this also warms each setting up
         with _reported(f"{name}, {setting}", failures), enter():
-            repeats[setting] = _repeats(training, device)
+            try:
+                repeats[setting] = _repeats(training, device)
+            except RuntimeError as error:
+                if setting != "deterministic" or "deterministic implementation" not in str(error):
+                    raise
     stopwatch = Stopwatch(device, "wall")
     times: dict[str, list[float]] = {setting: [] for setting in repeats}
     for _ in range(ROUNDS):  # the settings take turns, so that drift falls on all alike
@@ -98,7 +105,7 @@ def _time_steps(name: str, training: Training, device: torch.device, failures: l
     cells = [
         f"{ms[each]:9.2f}{ms[each] / ms['off']:6.2f}×{'yes' if repeats[each] else 'no':>8}"
         if each in ms
-        else f"{'failed':>24}"
+        else f"{'refused' if each == 'deterministic' else 'failed':>24}"
         for each in SETTINGS
     ]
     print(f"{name:17}{''.join(cells)}")

@@ -61,6 +61,40 @@ def _language_model(name: str, small: bool, **options: int) -> Training:
     return Training(model, lambda: model(input_ids=tokens, labels=tokens).loss)
 
 
+def _segmenting(
+    model: torch.nn.Module, logits: Callable[[Tensor], Tensor], shape: tuple[int, ...]
+) -> Training:
+    """Classifies each place of a batch of images or volumes, into 21 classes."""
+    x, labels = torch.randn(shape), torch.randint(21, (shape[0], *shape[2:]))
+    return Training(model, lambda: torch.nn.functional.cross_entropy(logits(x), labels))
+
+
+def _deeplab(small: bool) -> Training:
+    make = importlib.import_module("torchvision.models.segmentation").deeplabv3_resnet50
+    model, size = make(weights_backbone=None, num_classes=21), 32 if small else 384
+    return _segmenting(model, lambda x: model(x)["out"], (2 if small else 8, 3, size, size))
+
+
+def _segformer(small: bool) -> Training:
+    transformers, size = importlib.import_module("transformers"), 64 if small else 512
+    model = transformers.SegformerForSemanticSegmentation(
+        transformers.SegformerConfig(num_labels=21)
+    ).train()
+    x = torch.randn(2 if small else 8, 3, size, size)
+    labels = torch.randint(21, x[:, 0].shape)
+    return Training(model, lambda: model(pixel_values=x, labels=labels).loss)
+
+
+def _volumes(small: bool) -> Training:
+    nn, size = torch.nn, 8 if small else 64
+    steps = [nn.MaxPool3d(2), nn.AvgPool3d(2), *[nn.Upsample(scale_factor=2, mode="trilinear")] * 2]
+    model = nn.Sequential(nn.Conv3d(1, 32, 3, padding=1))
+    for step in steps:
+        model.extend([nn.ReLU(), step, nn.Conv3d(32, 32, 3, padding=1)])
+    model.append(nn.Conv3d(32, 21, 1))
+    return _segmenting(model, model, (2, 1, size, size, size))
+
+
 # Each builds on the default device, and is told whether to be small.
 NETWORKS: dict[str, Callable[[bool], Training]] = {
     "GCN": partial(_graph_network, "GCN", 1),
@@ -69,6 +103,9 @@ NETWORKS: dict[str, Callable[[bool], Training]] = {
     "GCN-skewed": partial(_graph_network, "GCN", 3),
     "GraphSAGE-skewed": partial(_graph_network, "GraphSAGE", 3),
     "GAT-skewed": partial(_graph_network, "GAT", 3, heads=4),
+    "DeepLabV3": _deeplab,
+    "SegFormer": _segformer,
+    "volumes": _volumes,
     "Llama": partial(_language_model, "Llama"),
     "Mixtral": partial(_language_model, "Mixtral", num_local_experts=8, num_experts_per_tok=2),
 }

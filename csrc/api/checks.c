@@ -108,15 +108,6 @@ static bool may_write(const vsum_reduction *reduction, const vsum_job *job) {
          (format.kind == VSUM_KIND_IEEE && format.size > 1);
 }
 
-static int64_t common_factor(int64_t a, int64_t b) {
-  while (b) {
-    const int64_t rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a;
-}
-
 /* Finds a stride of zero, and any two dimensions that reach one element: with strides 4 and 6,
  * three steps along the first meet two along the second. The tensor stays in memory. */
 static bool overlaps_itself(const vsum_tensor *tensor) {
@@ -126,7 +117,7 @@ static bool overlaps_itself(const vsum_tensor *tensor) {
     if (!stride) return true;
     for (int64_t j = 0; j < i; ++j) {
       if (tensor->sizes[j] == 1) continue;
-      const int64_t other = llabs(tensor->strides[j]), common = common_factor(stride, other);
+      const int64_t other = llabs(tensor->strides[j]), common = vsum_common_factor(stride, other);
       if (other / common < tensor->sizes[i] && stride / common < tensor->sizes[j]) return true;
     }
   }
@@ -248,4 +239,27 @@ vsum_status vsum_check_scatter(const vsum_scatter *scatter, vsum_scatter_job *jo
   if (terms && !outputs) return VSUM_ERROR_INDEX;
   vsum_make_scatter_job(scatter, job);
   return outputs && job->out == job->x && !job->in_place ? VSUM_ERROR_SCATTER : VSUM_OK;
+}
+
+vsum_status vsum_check_map(const vsum_map *map, vsum_map_job *job) {
+  if (vsum_check_pointer(map, _Alignof(vsum_map))) return VSUM_ERROR_POINTER;
+  if (map->size != sizeof *map) return VSUM_ERROR_MAP;
+  const vsum_tensor *source = &map->source;
+  const bool typed = source->dtype == VSUM_F64 ? map->out_dtype == VSUM_F64
+                                               : vsum_is_f32_or_half(source->dtype) &&
+                                                     vsum_is_f32_or_half(map->out_dtype);
+  if (!typed || source->negated || source->ndim < 3 || source->ndim > 2 + VSUM_MAP_AXES ||
+      map->divisor < 1)
+    return VSUM_ERROR_MAP;
+  const vsum_tensor out = {map->out,     map->out_dtype, 0,
+                           source->ndim, map->out_sizes, map->out_strides};
+  const vsum_tensor chosen = {map->chosen,  VSUM_I64,      0,
+                              source->ndim, source->sizes, source->strides};
+  int64_t terms = 0, outputs = 0;
+  vsum_status status = check_tensor(source, &terms);
+  if (!status && map->chosen) status = check_tensor(&chosen, &terms);
+  if (!status) status = check_tensor(&out, &outputs);
+  if (status) return status;
+  if (out.sizes[0] != source->sizes[0] || out.sizes[1] != source->sizes[1]) return VSUM_ERROR_MAP;
+  return outputs > 1 && overlaps_itself(&out) ? VSUM_ERROR_SHAPE : vsum_make_map_job(map, job);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/job.h"
+#include "core/map.h"
 #include "core/scatter.h"
 
 #ifdef __cplusplus
@@ -11,6 +12,7 @@ extern "C" {
 vsum_status vsum_check_pointer(const void *pointer, size_t alignment);
 vsum_status vsum_check_reduction(const vsum_reduction *given, vsum_job *job);
 vsum_status vsum_check_scatter(const vsum_scatter *scatter, vsum_scatter_job *job);
+vsum_status vsum_check_map(const vsum_map *map, vsum_map_job *job);
 
 /* For the short forms, which take fewer types. */
 vsum_status vsum_check_short_inputs(const vsum_tensor *inputs, int64_t count);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/checks.h"
+#include "cpu/map.h"
 #include "cpu/reduce.h"
 #include "cpu/scatter/scatter.h"
 #include "vsum.h"
@@ -33,6 +34,22 @@ vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads
   void *held = NULL;
   const vsum_memory heap = {.scratch = take_from_heap, .owner = (void *)&held};
   const vsum_status status = vsum_private_cpu_scatter_add(scatter, &heap, threads);
+  free(held);
+  return status;
+}
+
+vsum_status vsum_private_cpu_map(const vsum_map *map, const vsum_memory *memory,
+                                 const vsum_threads *threads) {
+  if (are_unusable(threads)) return VSUM_ERROR_POINTER;
+  vsum_map_job job;
+  const vsum_status status = vsum_check_map(map, &job);
+  return status ? status : vsum_map_on_cpu(&job, memory, threads);
+}
+
+vsum_status vsum_cpu_map(const vsum_map *map, const vsum_threads *threads) {
+  void *held = NULL;
+  const vsum_memory heap = {.scratch = take_from_heap, .owner = (void *)&held};
+  const vsum_status status = vsum_private_cpu_map(map, &heap, threads);
   free(held);
   return status;
 }

@@ -162,3 +162,25 @@ vsum_status vsum_private_cuda_clip(const vsum_clip *clip, const vsum_memory *mem
   const vsum_status status = vsum_start_call(&call, NULL, memory, stream);
   return status ? status : vsum_plan_clip(&call.setting, clip, vsum_runner(&call));
 }
+
+vsum_status vsum_cuda_map_scratch_size(const vsum_map *map, size_t *size) {
+  vsum_map_job job;
+  vsum_call call;
+  vsum_status status = vsum_check_map(map, &job);
+  if (!status) status = vsum_check_pointer(size, _Alignof(size_t));
+  if (!status) status = vsum_start_call(&call, NULL, &no_memory, NULL);
+  return status ? status : vsum_plan_map(&call.setting, &job, (vsum_taker){note_scratch, size});
+}
+
+vsum_status vsum_private_cuda_map(const vsum_map *map, const vsum_memory *memory, void *stream) {
+  vsum_map_job job;
+  vsum_call call;
+  vsum_status status = vsum_check_map(map, &job);
+  if (!status) status = vsum_start_call(&call, NULL, memory, stream);
+  return status ? status : vsum_plan_map(&call.setting, &job, vsum_runner(&call));
+}
+
+vsum_status vsum_cuda_map(const vsum_map *map, void *scratch, size_t scratch_size, void *stream) {
+  const vsum_memory memory = {.scratch = take_given, .owner = &(given){scratch, scratch_size}};
+  return vsum_private_cuda_map(map, &memory, stream);
+}

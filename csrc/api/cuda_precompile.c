@@ -112,6 +112,23 @@ static void list_scatter(const lister *list, vsum_dtype dtype, int64_t targets, 
   if (!vsum_check_scatter(&scatter, &job)) vsum_plan_scatter(&list->setting, &job, list->taker);
 }
 
+/* The gradient of resizing, averaging or max pooling, for a batch of images of this side. */
+static void list_map(const lister *list, vsum_dtype dtype, vsum_map_axis axis, int64_t side,
+                     int64_t source_side) {
+  const int64_t sizes[] = {8, 64, side, side}, source_sizes[] = {8, 64, source_side, source_side};
+  const bool chooses = axis.kind == VSUM_MAP_ADAPTIVE_WINDOWS && !axis.counts;
+  const vsum_map map = {.size = sizeof map,
+                        .out_dtype = dtype,
+                        .source = {&nowhere, dtype, 0, 4, source_sizes, NULL},
+                        .axes = {axis, axis},
+                        .divisor = 1,
+                        .chosen = chooses ? (const int64_t *)&nowhere : NULL,
+                        .out = &nowhere,
+                        .out_sizes = sizes};
+  vsum_map_job job;
+  if (!vsum_check_map(&map, &job)) vsum_plan_map(&list->setting, &job, list->taker);
+}
+
 void vsum_private_cuda_list_kernels(int32_t capability, void (*visit)(const char *kernel)) {
   static const vsum_dtype types[] = {VSUM_F32, VSUM_BF16, VSUM_F16, VSUM_F64};
   static const int64_t matrices[][2] = {{16, 16},     {32, 96},          {8192, 1024},
@@ -134,6 +151,11 @@ void vsum_private_cuda_list_kernels(int32_t capability, void (*visit)(const char
     list_training(&list, types[t], 1 << 24);
     for (size_t i = 0; i < sizeof scatters / sizeof *scatters; ++i)
       list_scatter(&list, types[t], scatters[i][0], scatters[i][1], scatters[i][2]);
+    list_map(&list, types[t], (vsum_map_axis){.kind = VSUM_MAP_LINEAR}, 64, 128);
+    list_map(&list, types[t], (vsum_map_axis){.kind = VSUM_MAP_LINEAR}, 1, 64);
+    for (int counts = VSUM_COUNT_NOTHING; counts <= VSUM_COUNT_INSIDE; ++counts)
+      list_map(&list, types[t],
+               (vsum_map_axis){.kind = VSUM_MAP_ADAPTIVE_WINDOWS, .counts = counts}, 64, 32);
   }
   /* Counts, as of right answers or of tokens. */
   list_matrix(&list, VSUM_I64, (const int64_t[]){8192, 1024}, NULL);

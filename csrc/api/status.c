@@ -39,6 +39,10 @@ const char *vsum_status_message(vsum_status status) {
       return "vsum: the scatter's size, dim, types or shapes are wrong; give x and source one "
              "floating type and index VSUM_I64 or VSUM_I32, give index and source x's sizes in "
              "every dimension but dim, negate none, and keep x's strides if out is x";
+    case VSUM_ERROR_MAP:
+      return "vsum: the map's size, types, sizes, axes or divisor are wrong; give it a batch, "
+             "channels "
+             "and one to three axes, as vsum.h describes";
     case VSUM_ERROR_INDEX:
       return "vsum: an index is out of range; keep each at least 0 and below x's size along dim";
     case VSUM_ERROR_MEMORY:

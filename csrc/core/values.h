@@ -17,6 +17,17 @@ VSUM_INLINE double vsum_double_of(uint64_t bits) {
   return value;
 }
 
+/* An aligned element of this size, extended with zeros. */
+VSUM_INLINE uint64_t vsum_load_bits(const char *at, int size) {
+  uint64_t bits = 0;
+  uint32_t bits32 = 0;
+  uint16_t bits16 = 0;
+  if (size == 8) memcpy(&bits, __builtin_assume_aligned(at, 8), 8);
+  if (size == 4) memcpy(&bits32, __builtin_assume_aligned(at, 4), 4);
+  if (size == 2) memcpy(&bits16, __builtin_assume_aligned(at, 2), 2);
+  return size == 1 ? (uint8_t)*at : bits | bits32 | bits16;
+}
+
 /* By its bits, since a comparison would take an fp64 instruction. */
 VSUM_INLINE bool vsum_is_finite_double(double value) {
   return (uint32_t)(vsum_bits_of(value) >> 32) << 1 < UINT32_C(0x7ff) << 21;

@@ -51,6 +51,7 @@ enum {
   VSUM_ERROR_OPTION = 14,
   VSUM_ERROR_NO_NVRTC = 15,
   VSUM_ERROR_COMPILE = 16,
+  VSUM_ERROR_MAP = 17,
   VSUM_ERROR_CUDA = 1000 /* plus the driver's CUresult, whose numbers cudaError_t shares */
 };
 
@@ -199,6 +200,55 @@ typedef struct vsum_scatter {
   const int64_t *out_strides; /* in host memory; null is contiguous */
 } vsum_scatter;
 
+/* How one axis of an image is resized, pooled or padded. The formulas are PyTorch's. */
+typedef int32_t vsum_map_kind;
+enum {
+  VSUM_MAP_NEAREST = 1,
+  VSUM_MAP_NEAREST_EXACT = 2,
+  VSUM_MAP_LINEAR = 3,
+  VSUM_MAP_CUBIC = 4,
+  VSUM_MAP_LINEAR_ANTIALIASED = 5,
+  VSUM_MAP_CUBIC_ANTIALIASED = 6,
+  VSUM_MAP_WINDOWS = 7,          /* of `window` places, `stride` apart, from -`padding` on */
+  VSUM_MAP_ADAPTIVE_WINDOWS = 8, /* that cover the axis evenly */
+  VSUM_MAP_REFLECTED = 9,        /* after `padding` places, which may be negative */
+  VSUM_MAP_REPLICATED = 10
+};
+
+/* What a window's sum is divided by. */
+enum { VSUM_COUNT_NOTHING = 0, VSUM_COUNT_INSIDE = 1, VSUM_COUNT_PADDING_TOO = 2 };
+
+typedef struct vsum_map_axis {
+  vsum_map_kind kind;
+  int32_t align_corners; /* for the linear and cubic kinds */
+  double factor;         /* by which the axis was resized; 0 is the ratio of the sizes */
+  int32_t window, stride, padding;
+  int32_t counts; /* for the two kinds of windows */
+} vsum_map_axis;
+
+/* A separable map: the gradient of resizing, pooling or padding an image of the sizes of `out`.
+ *
+ * Each element of `source` goes back to the places that it was made from, times one weight for each
+ * axis. An output is the true sum of those products, over `divisor`, rounded once. A weight of
+ * resizing is what its formula gives in fp32, or fp64 for fp64. That of a window is the true
+ * reciprocal of its count, unless an output's counts along an axis have no common multiple within
+ * 2^31, 2^26 or 2^17, for 1, 2 or 3 axes; it is then rounded likewise.
+ *
+ * The tensors are [batch, channel, one to three axes], and an axis has fewer than 2^30 places. */
+typedef struct vsum_map {
+  uint32_t size;         /* sizeof(vsum_map), so that later versions can add fields */
+  vsum_dtype out_dtype;  /* VSUM_F64 if the source is, or else VSUM_F32, BF16 or F16 */
+  vsum_tensor source;    /* of one of those types, and not negated */
+  vsum_map_axis axes[3]; /* in the tensors' order */
+  int64_t divisor;       /* at least 1 */
+  /* Null; or for max pooling, an array laid out as the source is. A term then counts only for the
+   * place of its image that this names, in row-major order. The axes are windows with no counts. */
+  const int64_t *chosen;
+  void *out;                  /* it overlaps neither array; may be null if it has no elements */
+  const int64_t *out_sizes;   /* in host memory; the first two are the source's */
+  const int64_t *out_strides; /* in host memory; null is contiguous */
+} vsum_map;
+
 /* Your threads, for the CPU's calls. run(pool, tasks, task, argument) must call task(argument, i)
  * once for each i in [0, tasks), on any threads, and return when all are done. */
 typedef struct vsum_threads {
@@ -213,6 +263,8 @@ typedef struct vsum_threads {
 VSUM_API vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads *threads);
 /* An index out of range gives VSUM_ERROR_INDEX. The call takes memory from malloc, and frees it. */
 VSUM_API vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads);
+/* It takes memory from malloc, and frees it. */
+VSUM_API vsum_status vsum_cpu_map(const vsum_map *map, const vsum_threads *threads);
 
 /* Four short forms, for VSUM_F32, VSUM_BF16 or VSUM_F16 input and VSUM_F32 or VSUM_F64 results. */
 
@@ -252,6 +304,11 @@ VSUM_API vsum_status vsum_cuda_scatter_scratch_size(const vsum_scatter *scatter,
  * it fails an assertion on the device, which a later call to CUDA reports. */
 VSUM_API vsum_status vsum_cuda_scatter_add(const vsum_scatter *scatter, void *scratch,
                                            size_t scratch_size, void *stream);
+VSUM_API vsum_status vsum_cuda_map_scratch_size(const vsum_map *map, size_t *size);
+/* Two launches. Needs no workspace, and `scratch` is as above. One channel of one image must lie
+ * within 2^31 elements, and so many outputs in all are sure to be taken. */
+VSUM_API vsum_status vsum_cuda_map(const vsum_map *map, void *scratch, size_t scratch_size,
+                                   void *stream);
 /* One launch. */
 VSUM_API vsum_status vsum_cuda_sum(const vsum_tensor *input, void *out, vsum_dtype out_dtype,
                                    void *workspace, size_t workspace_size, void *stream);

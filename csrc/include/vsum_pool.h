@@ -50,6 +50,11 @@ VSUM_API vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, 
 VSUM_API vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter,
                                                   const vsum_memory *memory,
                                                   const vsum_threads *threads);
+/* The same for vsum_cuda_map and vsum_cpu_map. */
+VSUM_API vsum_status vsum_private_cuda_map(const vsum_map *map, const vsum_memory *memory,
+                                           void *stream);
+VSUM_API vsum_status vsum_private_cpu_map(const vsum_map *map, const vsum_memory *memory,
+                                          const vsum_threads *threads);
 
 #ifdef __cplusplus
 }

@@ -22,6 +22,7 @@ struct Backend {
   void (*clip)(at::Device device, const vsum_clip &job);
   // The CPU takes no strays.
   vsum_status (*scatter)(at::Device device, const vsum_scatter &job, vsum_strays strays);
+  vsum_status (*map)(at::Device device, const vsum_map &job);
   // Held while a state that threads may share is read or written.
   std::mutex &(*state_mutex)(at::Device device);
   // Both are states of one type on this device.

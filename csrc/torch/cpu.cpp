@@ -96,6 +96,14 @@ vsum_status scatter(at::Device, const vsum_scatter &job, vsum_strays) {
   return status;
 }
 
+vsum_status map(at::Device, const vsum_map &job) {
+  TorchMemory<empty> memory;
+  const vsum_status status =
+      with_threads([&](auto *threads) { return vsum_private_cpu_map(&job, &memory, threads); });
+  memory.rethrow();
+  return status;
+}
+
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
   std::memmove(to.mutable_data_ptr(), from.const_data_ptr(), to.nbytes());
 }
@@ -106,6 +114,6 @@ bool is_capturing(at::Device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, clip, scatter, state_mutex, copy_state, is_capturing};
+const Backend kBackend = {empty, reduce, clip, scatter, map, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cpu

@@ -94,6 +94,13 @@ vsum_status scatter(at::Device device, const vsum_scatter &job, vsum_strays stra
   return status;
 }
 
+vsum_status map(at::Device device, const vsum_map &job) {
+  Memory memory;
+  const vsum_status status = vsum_private_cuda_map(&job, &memory, current_stream(device));
+  memory.rethrow();
+  return status;
+}
+
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
   to.copy_(from);
 }
@@ -110,6 +117,6 @@ bool is_capturing(at::Device device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, clip, scatter, state_mutex, copy_state, is_capturing};
+const Backend kBackend = {empty, reduce, clip, scatter, map, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cuda

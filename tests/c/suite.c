@@ -186,6 +186,7 @@ void run_suite(int64_t scale) {
   test_the_one_output_may_be_an_input();
   enum { CASES = 600 };
   static uint64_t runs; /* so that each run draws new cases */
+  test_maps(CASES);
   test_refused_scatters();
   test_scatters(scale, CASES, CASES * runs);
   test_reductions(scale, CASES, CASES * runs++);

@@ -9,6 +9,7 @@ void download(void *host, const void *memory, size_t bytes);
 void release(void *memory);
 vsum_status reduce(const vsum_reduction *reduction);
 vsum_status scatter_add(const vsum_scatter *scatter);
+vsum_status separable_map(const vsum_map *map);
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype);
 vsum_status add(vsum_state *state, const vsum_tensor *inputs, int64_t count);
 vsum_status merge(vsum_state *state, const vsum_state *other);
@@ -29,3 +30,6 @@ void test_refused_reductions(void);
  * alone, which is otherwise a third of `cases`. */
 void test_scatters(int64_t scale, int64_t cases, uint64_t seed);
 void test_refused_scatters(void);
+
+/* In maps.c. */
+void test_maps(int cases);

@@ -89,6 +89,16 @@ vsum_status scatter_add(const vsum_scatter *scatter) {
   return status;
 }
 
+vsum_status separable_map(const vsum_map *map) {
+  static unsigned calls;
+  int32_t count = (int32_t)(++calls % 4);
+  const vsum_threads threads = {count, run_on_new_threads, &count};
+  enter_a_hostile_mode();
+  const vsum_status status = vsum_cpu_map(map, count ? &threads : NULL);
+  leave_it_unchanged();
+  return status;
+}
+
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
   return vsum_cpu_sum(input, out, dtype);
 }

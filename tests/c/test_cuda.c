@@ -114,6 +114,17 @@ vsum_status scatter_add(const vsum_scatter *scatter) {
   return status;
 }
 
+vsum_status separable_map(const vsum_map *map) {
+  size_t size = 0;
+  const vsum_status sized = vsum_cuda_map_scratch_size(map, &size);
+  void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL;
+  if (scratch) CHECK(vsum_cuda_map(map, scratch, size - 1, stream) == VSUM_ERROR_SCRATCH);
+  const vsum_status status = vsum_cuda_map(map, scratch, size, stream);
+  CHECK(status == sized);
+  if (scratch) release(scratch);
+  return status;
+}
+
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
   return vsum_cuda_sum(input, out, dtype, workspace, workspace_size, stream);
 }

@@ -94,8 +94,8 @@ def right_values(family, a, dtypes):
     if family == "_foreach_norm":
         return [_norm(each, a, dtype) for each, dtype in zip(x, dtypes, strict=True)]
     if family == "index_add":
-        arguments = (x, a["dim"], a["index"], a["source"])
-        return [expected_scatter(family, *arguments) if a["alpha"] == 1 else TORCHS]
+        arguments = (x, a["dim"], a["index"], -a["source"] if a["alpha"] == -1 else a["source"])
+        return [expected_scatter(family, *arguments) if a["alpha"] in (1, -1) else TORCHS]
     if family.startswith("scatter"):
         return [_scattered(x, a)]
     return [_put(x, a) if "index_put" in family else _embedding_gradient(a)]

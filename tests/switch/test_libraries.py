@@ -65,7 +65,7 @@ def test_the_benchmark_goes_on_after_a_failure(monkeypatch, capsys):
         models.main(["absent", "table"])
     printed = capsys.readouterr().out
     assert "pip install" in printed
-    assert re.search(r"^table( +[\d.]+ +[\d.]+× +yes){3}$", printed, re.M)
+    assert re.search(r"^table( +[\d.]+ +[\d.]+× +yes){4}$", printed, re.M)
     assert not vsum.are_exact_reductions_enabled()
 
 

@@ -49,7 +49,7 @@ def refusal_for(info, x, args, kwargs):
     if kwargs.get("scale_grad_by_freq"):
         return "scale_grad_by_freq" if args[0].numel() else None
     if info.name in ("index_add", "scatter", "scatter_reduce") and x.numel() and args[1].numel():
-        if kwargs.get("alpha", 1) != 1:
+        if kwargs.get("alpha", 1) not in (1, -1):
             return "alpha"
         if kwargs.get("reduce", info.variant_test_name) in ("prod", "mean", "multiply"):
             return "a product or a mean"

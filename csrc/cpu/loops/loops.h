@@ -131,15 +131,6 @@ extern const vsum_loops vsum_avx512_loops, vsum_avx2_loops, vsum_portable_loops;
 /* The loops of the best path that this processor supports. */
 const vsum_loops *vsum_current_loops(void);
 
-/* An element's bits, extended with zeros. */
-static inline uint64_t vsum_load_bits(const char *at, int size) {
-  uint64_t bits = (uint8_t)*at;
-  if (size == 2) memcpy(&bits, at, 2);
-  if (size == 4) memcpy(&bits, at, 4);
-  if (size == 8) memcpy(&bits, at, 8);
-  return bits;
-}
-
 /* Whether the range of such terms can be read from their elements' bits, before widening. */
 static inline bool vsum_has_ranges(vsum_dtype dtype, vsum_term term) {
   return vsum_is_f32_or_half(dtype) && vsum_traits_of(term).factors == 1;

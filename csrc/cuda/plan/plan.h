@@ -6,6 +6,7 @@
 #include "core/scatter.h"
 #include "cuda/hooks.h"
 #include "cuda/params/groups.h"
+#include "cuda/params/map.h"
 #include "cuda/params/scatter.h"
 #include "cuda/params/whole.h"
 #include "cuda/plan/card.h"
@@ -92,6 +93,11 @@ typedef struct vsum_scatter_arguments {
   vsum_clear clear_scalars, clear_counts;
 } vsum_scatter_arguments;
 
+typedef struct vsum_map_arguments {
+  vsum_map_job job;
+  vsum_map_items items;
+} vsum_map_arguments;
+
 /* It points into itself, so it cannot be copied. */
 typedef struct vsum_plan {
   vsum_outline outline;
@@ -107,6 +113,7 @@ typedef struct vsum_plan {
     vsum_whole_arguments whole;
     vsum_groups_arguments groups;
     vsum_scatter_arguments scatter;
+    vsum_map_arguments map;
   };
 } vsum_plan;
 
@@ -119,6 +126,7 @@ typedef struct vsum_taker {
 vsum_status vsum_plan_reduction(const vsum_setting *setting, const vsum_job *job, vsum_taker taker);
 vsum_status vsum_plan_scatter(const vsum_setting *setting, const vsum_scatter_job *job,
                               vsum_taker taker);
+vsum_status vsum_plan_map(const vsum_setting *setting, const vsum_map_job *job, vsum_taker taker);
 vsum_status vsum_plan_clip(const vsum_setting *setting, const vsum_clip *clip, vsum_taker taker);
 
 /* Points the arguments into scratch memory of the size that the plan asks for. */

@@ -30,6 +30,7 @@ struct Displaced {
 
 enum class Kind {
   kSum,        // vsum gives the true value, rounded once
+  kWeighted,   // the same, for a sum of weighted terms
   kComposed,   // torch's kernel calls sums among other steps
   kComposite,  // the same, above autograd, so that compiled code sees those steps
 };
@@ -107,7 +108,9 @@ inline Row follows(const char *name, const char *overload = "", Kind kind = Kind
 
 // table.cpp
 const std::vector<Row> &table();
-// composed.cpp: the table's rows that are not Kind::kSum.
+// The rows of composed.cpp, indexed.cpp and maps.cpp.
+std::vector<Row> indexed_rows();
 std::vector<Row> composed_rows();
+std::vector<Row> map_rows();
 
 }  // namespace vsum::aten

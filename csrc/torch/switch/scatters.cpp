@@ -26,11 +26,14 @@ bool prepare(const at::Tensor &out, const at::Tensor &x, const at::Tensor &index
 
 // Undefined if torch must make the call.
 at::Tensor add_terms(const TensorCall &call, Names names, const at::Tensor &x, int64_t dim,
-                     const at::Tensor &index, const at::Tensor &source, bool include_self = true) {
+                     const at::Tensor &index, const at::Tensor &source, bool include_self = true,
+                     bool negated = false) {
   const bool takes_type =
       is_usual(x.scalar_type()) || (names == Names::kSlices && x.scalar_type() == at::kComplexHalf);
   if (!takes_type) return {};
-  const std::optional<Scatter> scatter = checked_scatter(names, x, dim, index, source);
+  const at::Tensor terms =
+      negated && source.scalar_type() == x.scalar_type() ? source.neg() : source;
+  const std::optional<Scatter> scatter = checked_scatter(names, x, dim, index, terms);
   if (!scatter || (call.out && !prepare(*call.out, x, index, source))) return {};
   at::Tensor out = call.out ? *call.out : On(x)->empty(x.sizes(), x.scalar_type());
   const bool starts_in_out = !include_self || (call.out && may_share_memory(out, x));
@@ -50,6 +53,9 @@ at::Tensor or_refuse(const TensorCall &call, const at::Tensor &result) {
 at::Tensor index_add(const TensorCall &call, const at::Tensor &x, int64_t dim,
                      const at::Tensor &index, const at::Tensor &source, const at::Scalar &alpha) {
   if (adds_no_floats(x, index)) return call.torchs();
+  if (alpha.equal(-1))
+    return or_refuse(call, add_terms(call, Names::kSlices, x, dim, index, source,
+                                     /*include_self=*/true, /*negated=*/true));
   if (!alpha.equal(1) && !alpha.equal(true)) return call.refuse(Refusal::kAlpha);
   return or_refuse(call, add_terms(call, Names::kSlices, x, dim, index, source));
 }

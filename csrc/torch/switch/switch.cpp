@@ -153,6 +153,7 @@ TORCH_LIBRARY_FRAGMENT(vsum, m) {
   m.def("_lift(str name) -> ()", TORCH_FN(lift));
   m.def("_keep_on_top() -> ()", TORCH_FN(keep_on_top));
   m.def("_switched_operators() -> str[]", TORCH_FN(names_of<Kind::kSum>));
+  m.def("_weighted_operators() -> str[]", TORCH_FN(names_of<Kind::kWeighted>));
   m.def("_composed_operators() -> str[]", TORCH_FN(names_of<Kind::kComposed>));
   m.def("_composite_operators() -> str[]", TORCH_FN(names_of<Kind::kComposite>));
 }

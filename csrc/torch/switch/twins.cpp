@@ -35,7 +35,7 @@ struct Form {
 // Whether the first of the switch's kernels that the operator calls is the one to make its result.
 bool ends_in_its_first_kernel(const c10::OperatorHandle &op) {
   return std::none_of(table().begin(), table().end(), [&](const Row &row) {
-    return row.kind != Kind::kSum && !row.displaced && op.operator_name().name == row.name;
+    return row.kind == Kind::kComposed && !row.displaced && op.operator_name().name == row.name;
   });
 }
 

@@ -19,7 +19,7 @@ const char *words_for(Refusal refusal) {
     case Refusal::kCorrection:
       return "correction is not a whole number within 2^53; use correction=0 and scale the result";
     case Refusal::kAlpha:
-      return "alpha is not 1; pass alpha * source instead";
+      return "alpha is not 1 or -1; pass alpha * source instead";
     case Refusal::kOtherScatter:
       return "reduce is a product or a mean, and only sums are exact; for a mean, scatter the sum "
              "and divide it by the counts";

@@ -121,13 +121,20 @@ def _needing_torchs_names() -> Iterator[None]:
 
 
 def _install() -> None:
-    from . import clipping, dispatcher, precompiled, tracing  # which lean on torch's private names
+    from . import (
+        clipping,
+        detours,
+        dispatcher,
+        precompiled,
+        tracing,
+    )  # which lean on torch's private names
 
     on_cuda = torch.version.cuda is not None
     with contextlib.ExitStack() as undo:  # if a step fails, those before it are undone
-        tracing.trace_as_twins([*dispatcher.operators(), *dispatcher.composed_operators()], undo)
+        tracing.trace_as_twins(dispatcher.whole_operators(), undo)
         caches.tag_keys(undo)
         precompiled.watch(are_exact_reductions_enabled, _needing_torchs_names)
         clipping.replace_norm(undo)
+        detours.close(undo)
         dispatcher.register(on_cuda, undo)
         _installed.push(undo.pop_all())

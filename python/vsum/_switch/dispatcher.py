@@ -25,6 +25,11 @@ def operators() -> list[str]:
     return _listed("_switched_operators")
 
 
+def weighted_operators() -> list[str]:
+    """The same, for sums of weighted terms."""
+    return _listed("_weighted_operators")
+
+
 def composed_operators() -> list[str]:
     """The overloads whose kernels call those among other steps."""
     return _listed("_composed_operators")
@@ -35,13 +40,18 @@ def composite_operators() -> list[str]:
     return _listed("_composite_operators")
 
 
-def _replace(owner: Any, name: str, function: Any, undo: contextlib.ExitStack) -> None:
+def whole_operators() -> list[str]:
+    """All but the composite ones."""
+    return [*operators(), *weighted_operators(), *composed_operators()]
+
+
+def replace(owner: Any, name: str, function: Any, undo: contextlib.ExitStack) -> None:
     undo.callback(setattr, owner, name, vars(owner)[name])
     setattr(owner, name, function)
 
 
 def register(on_cuda: bool, undo: contextlib.ExitStack) -> None:
-    ops, names = torch.ops.vsum, {*operators(), *composed_operators()}
+    ops, names = torch.ops.vsum, set(whole_operators())
     bindings: Any = torch._C
     library = bindings._DispatchModule
     impl, reset = library.impl, library.reset
@@ -66,6 +76,6 @@ def register(on_cuda: bool, undo: contextlib.ExitStack) -> None:
 
     undo.callback(ops._set_switch, False, False)
     ops._set_switch(True, on_cuda)
-    _replace(library, "impl", impl_beneath, undo)
-    _replace(library, "reset", reset_beneath, undo)
-    _replace(bindings, "_dispatch_get_computed_kernel_for_dispatch_key", find_beneath, undo)
+    replace(library, "impl", impl_beneath, undo)
+    replace(library, "reset", reset_beneath, undo)
+    replace(bindings, "_dispatch_get_computed_kernel_for_dispatch_key", find_beneath, undo)

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.fx.experimental import proxy_tensor
@@ -35,6 +36,12 @@ _WITHOUT_A_SUM: dict[str, tuple[object, ...]] = {
 }
 
 
+# Inductor calls aten's kernels for these, whose results' sizes may depend on the data.
+_CALLED_ANYWAY = ("aten::bincount", "aten::segment_reduce")
+# Only the sums within these become twins, so that Inductor can fuse the rest with a softmax.
+_IN_STEPS = ("aten::nll_loss_forward", "aten::nll_loss2d_forward")
+
+
 def _overloads(name: str) -> list[OpOverload]:
     packet = getattr(torch.ops.aten, name, None)
     return [getattr(packet, each) for each in packet.overloads()] if packet else []
@@ -49,7 +56,7 @@ def _stand_ins(full_name: str) -> dict[OpOverload, OpOverload]:
     """For each form of an overload that writes to nothing, the overload whose twin serves it."""
     name, _, overload = full_name.removeprefix("aten::").partition(".")
     op = getattr(getattr(torch.ops.aten, name), overload or "default")
-    if op._schema.is_mutable:
+    if op._schema.is_mutable or full_name in _CALLED_ANYWAY:
         return {}
     forms = [
         each
@@ -72,7 +79,7 @@ def _rounds_a_sum(arguments: Arguments) -> bool:
     if any(arguments[name] in _WITHOUT_A_SUM[name] for name in arguments.keys() & _WITHOUT_A_SUM):
         return False
     # Where an index is a mask, Inductor calls aten's index_put itself, and outside CUDA graphs.
-    indices = arguments["indices"] if "accumulate" in arguments else ()
+    indices = arguments.get("indices", ()) if "accumulate" in arguments else ()
     if any(each is not None and each.dtype in (torch.bool, torch.uint8) for each in indices):
         return False
     first = tree_leaves(arguments)[0]
@@ -141,6 +148,9 @@ def _functionalize(
     has_subclass = set(types) - {FunctionalTensor, Tensor}  # whose plain parts come back here
     if has_subclass or not _rounds_a_sum(arguments) or _is_for_export(mode):
         return mode.__torch_dispatch__(op, types, args, kwargs)
+    if op.name() in _IN_STEPS:
+        with mode:
+            return decomposition_table[op](*args, **kwargs)
     from . import lowering  # which imports Inductor
 
     lowering.register(twins.of(stand_in))

@@ -57,7 +57,7 @@ def _fake(op: OpOverload, *arguments: Any) -> Any:
 def _schema(op: OpOverload) -> str:
     """Arguments go by position, and no list is optional, which `cpp_wrapper` could not pass."""
     head, returns = str(op._schema).removeprefix("aten::").split(") -> ")
-    head = re.sub(r"\*, |=[^,]*", "", re.sub(r"\[1\]\??", "[]", head))
+    head = re.sub(r"\*, |=[^,]*", "", re.sub(r"\[\d\]\??", "[]", head))
     return f"{head}) -> ()" if is_in_place(op) else f"{head}, {_FORM}) -> {returns}"
 
 

@@ -1,0 +1,159 @@
+// Operators that are scatter sums or masked means under other names. Each calls one of those, which
+// is exact under the switch. Arguments that do not fit together go to torch, for its error.
+#include <ATen/core/Reduction.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/bincount.h>
+#include <ATen/ops/fractional_max_pool2d_backward_ops.h>
+#include <ATen/ops/fractional_max_pool3d_backward_ops.h>
+#include <ATen/ops/nll_loss2d_forward_ops.h>
+#include <ATen/ops/nll_loss_forward_ops.h>
+#include <ATen/ops/put_ops.h>
+#include <ATen/ops/searchsorted.h>
+#include <ATen/ops/segment_reduce_ops.h>
+
+#include "../kernels.h"
+#include "kernels.h"
+#include "row.h"
+
+namespace vsum::aten {
+namespace {
+
+using Optional = const std::optional<at::Tensor> &;
+
+bool lies_beside(const at::Tensor &other, const at::Tensor &x, at::ScalarType type) {
+  return other.device() == x.device() && other.scalar_type() == type;
+}
+
+at::Tensor whole(const at::Tensor &x, vsum_function function, at::ScalarType type,
+                 Optional where = {}) {
+  return select(x, function, dtype_of(type), std::nullopt, false, where, false);
+}
+
+// The results are the loss and the total weight. A weighted mean divides two float64 sums.
+template <class Op>
+Pair negative_log_likelihood(const Call<Pair> &call, const at::Tensor &x, const at::Tensor &target,
+                             Optional weight, int64_t reduction, const c10::SymInt &ignored) {
+  const at::ScalarType type = x.scalar_type();
+  const bool mean = reduction == at::Reduction::Mean;
+  if (!(mean || reduction == at::Reduction::Sum) || x.dim() < 2 || !x.numel()) return call.torchs();
+  const at::Tensor *weights = given(weight);
+  if (!is_rounded(type) || (weights && !(lies_beside(*weights, x, type) &&
+                                         weights->sizes() == at::IntArrayRef(x.size(1))))) {
+    return call.refuse(Refusal::kArguments);
+  }
+  const at::Tensor losses =
+      std::get<0>(Op::call(x, target, std::nullopt, at::Reduction::None, ignored));
+  const at::Tensor classes = target.to(at::kLong), counts = classes.ne(ignored.expect_int());
+  if (!weights)
+    return {whole(losses, mean ? VSUM_MEAN : VSUM_SUM, type, counts),
+            whole(counts, VSUM_SUM, type)};
+  const at::Tensor each = weights->take(classes.mul(counts)).masked_fill_(counts.logical_not(), 0);
+  const at::Tensor sum =
+      reduce(losses, VSUM_DOT, dtype_of(mean ? at::kDouble : type), std::nullopt, false, each);
+  return {mean ? sum.div_(whole(each, VSUM_SUM, at::kDouble)).to(type) : sum,
+          whole(each, VSUM_SUM, type)};
+}
+
+// The gradient of `take` comes here too.
+at::Tensor put(const TensorCall &call, const at::Tensor &x, const at::Tensor &index,
+               const at::Tensor &source, bool accumulate) {
+  if (!accumulate || is_exact_already(x.scalar_type()) || !index.numel()) return call.torchs();
+  if (!lies_beside(index, x, at::kLong) || !lies_beside(source, x, x.scalar_type()) ||
+      index.numel() != source.numel() || !x.numel() || x.is_alias_of(source)) {
+    return call.refuse(Refusal::kArguments);
+  }
+  const at::Tensor target = x.is_contiguous() ? x.view(-1) : x;
+  std::vector<std::optional<at::Tensor>> indices(target.dim());
+  at::Tensor rest = index.reshape(-1);
+  for (int64_t d = target.dim() - 1; d > 0; --d) {
+    indices[d] = rest.remainder(target.size(d));
+    rest = rest.div(target.size(d), "floor");
+  }
+  indices[0] = rest;
+  const bool added = passes([&] {
+    target.index_put_(c10::List<std::optional<at::Tensor>>(indices), source.reshape(-1), true);
+  });
+  return added ? x : call.torchs();
+}
+
+at::Tensor count_bins(const TensorCall &call, const at::Tensor &x, Optional weight,
+                      const c10::SymInt &least) {
+  const at::Tensor *weights = given(weight);
+  if (!weights || !x.numel()) return call.torchs();
+  if (weights->sizes() != x.sizes() || weights->device() != x.device() || weights->is_complex())
+    return call.refuse(Refusal::kArguments);
+  const at::Tensor terms =
+      weights->scalar_type() == at::kFloat ? *weights : weights->to(at::kDouble);
+  const at::Tensor counts = at::bincount_symint(x, std::nullopt, least);  // for its size and checks
+  return terms.new_zeros(counts.sizes()).index_add_(0, x.to(at::kLong), terms);
+}
+
+at::Tensor reduce_segments(const TensorCall &call, const at::Tensor &x, std::string_view reduce,
+                           Optional lengths, Optional indices, Optional offsets, int64_t axis,
+                           bool unsafe, const std::optional<at::Scalar> &initial) {
+  if (reduce == "mean" || reduce == "prod") return call.refuse(Refusal::kOtherScatter);
+  if (reduce != "sum" || !x.numel()) return call.torchs();
+  const at::Tensor *bounds = given(given(offsets) ? offsets : lengths);
+  if (!bounds || given(indices) || !is_rounded(x.scalar_type()) || axis < -x.dim() ||
+      axis >= x.dim() || !bounds->numel() ||
+      !(lies_beside(*bounds, x, at::kLong) || lies_beside(*bounds, x, at::kInt))) {
+    return call.refuse(Refusal::kArguments);
+  }
+  if (axis < 0) axis += x.dim();
+  if (bounds->dim() != axis + 1 || bounds->sizes().slice(0, axis) != x.sizes().slice(0, axis))
+    return call.refuse(Refusal::kArguments);
+  const bool has_offsets = given(offsets);
+  const at::Tensor ends = has_offsets ? bounds->contiguous() : bounds->cumsum(axis);
+  if (!has_offsets && !unsafe &&
+      bounds->lt(0).any().logical_or(ends.select(axis, -1).ne(x.size(axis)).any()).item<bool>())
+    return call.torchs();
+
+  // A slice's target is the number of ends that it has passed. Spare targets take the strays.
+  at::DimVector sizes(x.sizes()), leading(x.sizes().slice(0, axis + 1));
+  const at::Tensor places = at::arange(x.size(axis), ends.options()).expand(leading).contiguous();
+  leading.resize(x.dim(), 1);
+  const at::Tensor index =
+      at::searchsorted(ends, places, false, /*right=*/true).view(leading).expand(sizes);
+  sizes[axis] = ends.size(axis) + 1;
+  const at::Tensor sums =
+      x.new_empty(sizes).fill_(initial.value_or(0)).scatter_add_(axis, index, x);
+  return sums.slice(axis, has_offsets, -1).clone(at::MemoryFormat::Contiguous);
+}
+
+template <int kAxes>
+at::Tensor fractional_max_pooling(const TensorCall &call, const at::Tensor &gradient,
+                                  const at::Tensor &x, at::IntArrayRef, at::IntArrayRef pooled,
+                                  const at::Tensor &indices) {
+  const int64_t leading = x.dim() - kAxes;
+  if (!gradient.numel()) return call.torchs();
+  if (!is_rounded(x.scalar_type()) || !lies_beside(gradient, x, x.scalar_type()) ||
+      !lies_beside(indices, x, at::kLong) || leading < 1 || leading > 2 ||
+      gradient.dim() != x.dim() || indices.sizes() != gradient.sizes() ||
+      gradient.sizes().slice(leading) != pooled ||
+      gradient.sizes().slice(0, leading) != x.sizes().slice(0, leading)) {
+    return call.refuse(Refusal::kArguments);
+  }
+  at::Tensor result = x.new_zeros(x.sizes());
+  result.flatten(leading).scatter_add_(leading, indices.flatten(leading),
+                                       gradient.flatten(leading));
+  return result;
+}
+
+}  // namespace
+
+std::vector<Row> indexed_rows() {
+  namespace ops = at::_ops;
+  constexpr Kind kKind = Kind::kWeighted;
+  return {
+      replace<ops::nll_loss_forward, negative_log_likelihood<ops::nll_loss_forward>>(kKind),
+      replace<ops::nll_loss2d_forward, negative_log_likelihood<ops::nll_loss2d_forward>>(kKind),
+      replace<ops::put_, put>(kKind),
+      follows("aten::put", "", kKind),
+      replace<ops::bincount, count_bins>(kKind),
+      replace<ops::segment_reduce, reduce_segments>(kKind),
+      replace<ops::fractional_max_pool2d_backward, fractional_max_pooling<2>>(kKind),
+      replace<ops::fractional_max_pool3d_backward, fractional_max_pooling<3>>(kKind),
+  };
+}
+
+}  // namespace vsum::aten
