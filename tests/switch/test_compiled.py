@@ -108,6 +108,18 @@ def test_writes(device):
     assert_all_the_same_bits(*results)
 
 
+def test_sizes_that_are_symbols_or_depend_on_the_data(device):
+    def program(x):
+        rows = x.flatten(0, 1)[x[..., 0, 0, 0].flatten() > 0]
+        return x.sum(0), x.flatten(0, 2).mean(1, keepdim=True), rows.sum(1), rows.sum(0)
+
+    x = noise(720, device=device).view(2, 3, 4, 5, 6)
+    with vsum.use_exact_reductions():
+        compiled = torch.compile(program, dynamic=True, fullgraph=True)
+        for each in x, x.repeat(2, 1, 2, 1, 1):
+            assert_all_the_same_bits(compiled(each), program(each))
+
+
 def test_a_few_rows_in_place_copy_no_table(device):
     def program(tables, index, terms):
         tables[0].index_add_(0, index, terms)

@@ -1,8 +1,9 @@
 // The kernels of twins, which stand for the switch's operators in compiled graphs.
 //
 // A twin takes its operator's arguments, and then the form that each result was traced with: types,
-// sizes and strides. Compiled code reads a result's bytes by that form, so the kernel enforces it.
-// A twin that returns nothing works in place, on its first argument.
+// sizes, and the dimensions' order in memory, which gives the strides. Compiled code reads a
+// result's bytes by that form, so the kernel enforces it. A twin that returns nothing works in
+// place, on its first argument.
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/util/ScopeExit.h>
@@ -55,8 +56,13 @@ class Twin : public c10::OperatorKernel {
  private:
   void make_results(size_t count, c10::Stack &stack) const {
     Form form;
-    form.strides = torch::jit::pop(stack).toDimVector();
-    form.sizes = torch::jit::pop(stack).toDimVector();
+    const at::DimVector order = torch::jit::pop(stack).toDimVector();
+    form.strides = form.sizes = torch::jit::pop(stack).toDimVector();
+    int64_t stride = 1;
+    for (auto d = order.rbegin(); d != order.rend(); ++d) {
+      form.strides[*d] = stride;
+      stride *= std::max<int64_t>(form.sizes[*d], 1);
+    }
     form.types = torch::jit::pop(stack).toIntVector();
     const at::ScalarType type = type_of(form.types.at(0));
     if (asks_for_type_ && is_rounded(type)) twins_type = type;

@@ -73,7 +73,7 @@ def _uses(node: Node) -> set[str]:
 
 def _lower(twin: OpOverload, *arguments: Any) -> Any:
     call = fallback_handler(twin, add_to_fallback_set=False)
-    *inputs, codes, sizes, strides = arguments
+    *inputs, codes, sizes, order = arguments
     if config.emulate_precision_casts:
         return call(*arguments)
     # An operator's inputs keep one type among them.
@@ -82,12 +82,12 @@ def _lower(twin: OpOverload, *arguments: Any) -> Any:
     types = [_ops.result_type(code) for code in codes]
     uses = _uses(V.graph.current_node)
     if "fused" not in uses or not set(types) <= set(_16_BIT):
-        return call(*inputs, codes, sizes, strides)
-    results = call(*inputs, [_ops.result_code(torch.float32)] * len(codes), sizes, strides)
+        return call(*inputs, codes, sizes, order)
+    results = call(*inputs, [_ops.result_code(torch.float32)] * len(codes), sizes, order)
     if "stored" in uses:
         # What is stored must be rounded once. One step towards that value takes a float32 result
         # off a tie between two 16-bit ones.
-        narrow = tree_map(_widened, call(*inputs, codes, sizes, strides))
+        narrow = tree_map(_widened, call(*inputs, codes, sizes, order))
         results = tree_map(lowerings[_aten.nextafter.default], results, narrow)
     narrowed = iter(types)
     return tree_map(lambda each: to_dtype(each, next(narrowed)), results)

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from .. import _ops
 
-_FORM = "int[] types, SymInt[] sizes, SymInt[] strides"
+_FORM = "int[] types, SymInt[] sizes, int[] order"
 
 # Twins outlast the switch, because a backward pass may still be waiting to call them.
 _library = torch.library.Library("vsum_twins", "FRAGMENT")
@@ -39,15 +39,15 @@ def as_returned(op: OpOverload, results: list[Tensor]) -> Any:
 def _fake(op: OpOverload, *arguments: Any) -> Any:
     if is_in_place(op):
         return None
-    *inputs, types, sizes, strides = arguments
+    *inputs, types, sizes, order = arguments
     devices = [
         each.device for each in tree_leaves(inputs[0])
     ]  # a list has a result for each member
     return as_returned(
         op,
         [
-            torch.empty_strided(
-                sizes, strides, dtype=_ops.result_type(code), device=devices[i % len(devices)]
+            torch.empty_permuted(
+                sizes, order, dtype=_ops.result_type(code), device=devices[i % len(devices)]
             )
             for i, code in enumerate(types)
         ],
@@ -71,7 +71,7 @@ def of(op: OpOverload) -> OpOverload:
 
 
 def call(op: OpOverload, inputs: dict[str, Any], likes: list[Tensor]) -> list[Tensor]:
-    """Its results have the types of `likes`, and the sizes and strides of the first."""
+    """Its results have the types of `likes`, and the sizes and order of dimensions of the first."""
     values: list[Any] = [
         [] if name == "dim" and value is None else value for name, value in inputs.items()
     ]
@@ -79,4 +79,4 @@ def call(op: OpOverload, inputs: dict[str, Any], likes: list[Tensor]) -> list[Te
         of(op)(*values)
         return []
     types = [_ops.result_code(each.dtype) for each in likes]
-    return tree_leaves(of(op)(*values, types, likes[0].shape, likes[0].stride()))
+    return tree_leaves(of(op)(*values, types, likes[0].shape, likes[0].dim_order()))
