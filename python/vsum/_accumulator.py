@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from . import _checks, _ops, _saved
-from ._running import Running
+from . import _checks, _ops
+from ._states import forms
+from ._states.running import Running
 
 
 def _plain(tensor: Tensor) -> Tensor:
     _checks.check_member(tensor, "batch", "batch")
     if _checks.is_dtensor(tensor):
-        from ._dtensor import own_elements
+        from ._mesh.reductions import own_elements
 
         return own_elements(tensor, "batch")  # type: ignore[arg-type]
     return tensor
@@ -31,7 +32,7 @@ class Accumulator(Running):
     two streams must not use one accumulator at once. Threads may: each method is atomic.
     """
 
-    _form = _saved.TOTAL
+    _form = forms.TOTAL
 
     def __init__(
         self, device: torch.device | str | int | None = None, *, dtype: torch.dtype = torch.float32

@@ -21,7 +21,7 @@ def _norm_and_shards(
     if group is None and _checks.are_plain(parameters + gradients):
         return local_norm(gradients, order), gradients
     if is_joint(parameters + gradients, group):
-        from ._joint_norm import joint_norm
+        from ._mesh.joint_norm import joint_norm
 
         norm = joint_norm(parameters, all_gradients, order, group)
         with torch.no_grad():

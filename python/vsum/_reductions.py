@@ -31,7 +31,7 @@ def _reduce(
     dims = _dims(dim, keepdim, x, y)
     code = 0 if dtype is None else _ops.result_code(dtype)
     if sharded:
-        from ._dtensor import mesh_reduce
+        from ._mesh.reductions import mesh_reduce
 
         return mesh_reduce(x, function, code, dims, keepdim, y)
     if _are_functorch_transforms_active():
@@ -52,7 +52,7 @@ def is_sharded(x: Tensor, where: Tensor | None) -> bool:
 def _register_dtensor_rules() -> None:
     """Under torch.func a tensor may wrap a DTensor. Importing this registers every rule for one."""
     if _checks.dtensors_exist():
-        from . import _mesh_moments  # noqa: F401
+        from ._mesh import moments  # noqa: F401
 
 
 def _select(
@@ -68,7 +68,7 @@ def _select(
     dims = _dims(dim, keepdim, x, None)
     code = 0 if dtype is None else _ops.result_code(dtype)
     if sharded:
-        from ._mesh_moments import mesh_select
+        from ._mesh.moments import mesh_select
 
         return mesh_select(x, function, code, dims, keepdim, where, skip_nan)
     if _are_functorch_transforms_active():
@@ -94,7 +94,7 @@ def _variance(
     code = 0 if dtype is None else _ops.result_code(dtype)
     correction = _checks.correction(correction, unbiased)
     if sharded:
-        from ._mesh_moments import mesh_variance
+        from ._mesh.moments import mesh_variance
 
         return mesh_variance(x, function, code, dims, keepdim, where, correction, with_mean)
     if _are_functorch_transforms_active():
@@ -247,7 +247,7 @@ def _greatest(
 ) -> Tensor:
     sharded = is_sharded(x, where)
     if sharded and where is not None:
-        from ._dtensor import mesh_mask
+        from ._mesh.reductions import mesh_mask
 
         where = mesh_mask(where, x)
     dims = _dims(dim, keepdim, x, None)
@@ -259,7 +259,7 @@ def _greatest(
     if where is not None:
         x = torch.where(where, x, 0)
     if sharded:
-        from ._dtensor import mesh_greatest
+        from ._mesh.reductions import mesh_greatest
 
         greatest = mesh_greatest(x, dims)
     else:

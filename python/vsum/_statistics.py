@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from . import _checks, _ops, _saved
+from . import _checks, _ops
 from ._reductions import Dim, is_sharded
-from ._running import Running
+from ._states import forms
+from ._states.running import Running
 
 
 class Statistics(Running):
@@ -18,7 +19,7 @@ class Statistics(Running):
     `Accumulator`.
     """
 
-    _form = _saved.MOMENTS
+    _form = forms.MOMENTS
 
     def __init__(
         self,
@@ -52,7 +53,7 @@ class Statistics(Running):
         sharded = is_sharded(x, where)
         dims = None if dim is None else _checks.dims(dim, x)
         if sharded:
-            from ._mesh_moments import add_own_moments
+            from ._mesh.moments import add_own_moments
 
             add_own_moments(self._state, x, dims, where)
         else:

@@ -51,7 +51,7 @@ def _total_norm(tensors: list[Tensor], order: float, group: "dist.ProcessGroup |
     if group is None and _checks.are_plain(tensors):
         return local_norm(tensors, order)
     if is_joint(tensors, group):
-        from ._joint_norm import joint_norm
+        from ._mesh.joint_norm import joint_norm
 
         return joint_norm(tensors, None, order, group)
     _checks.check_members(tensors, "tensors", _checks.MEMBER)

@@ -52,11 +52,12 @@ def test_the_example_of_channel_statistics(device, runs):
 @pytest.mark.skipif(torch.cuda.device_count() == 1, reason="torch would look for the second GPU")
 def test_totals_travel_from_the_right_device():
     """With fake tensors, as if on the second of several GPUs."""
-    from vsum import _meshes, _ranks
+    from vsum import _ranks
+    from vsum._mesh import layouts
 
-    with FakeTensorMode(), mock.patch.object(_meshes, "collectives") as collectives:
+    with FakeTensorMode(), mock.patch.object(layouts, "collectives") as collectives:
         words = torch.zeros(14, dtype=torch.int64, device="cuda:1")
-        _meshes.all_reduced(words, "sum", SimpleNamespace(device_type="cuda"), [0])
+        layouts.all_reduced(words, "sum", SimpleNamespace(device_type="cuda"), [0])
         assert collectives.all_reduce.call_args.args[0].device == words.device
         # Where a group has two back ends, a rank that holds nothing would use the CPU's.
         for served, device in [("cuda:nccl", "cuda:1"), ("cuda:nccl,cpu:gloo", "cpu")]:

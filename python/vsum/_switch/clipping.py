@@ -55,7 +55,7 @@ def _exact_norm(tensors: list[Tensor], order: float) -> Tensor | None:
         measure = _measures.of(order)
         return measure.finish(measure.take(tensors, device), dtype)
     if _share_a_mesh(tensors):
-        from .._joint_norm import joint_norm
+        from .._mesh.joint_norm import joint_norm
 
         return joint_norm(tensors, None, order, None, dtype)
     return None

@@ -11,8 +11,8 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import _meshes
-from ._measures import Measure
+from .._measures import Measure
+from . import layouts
 
 _Placements = tuple[Placement, ...]
 
@@ -76,7 +76,7 @@ class Share:
         return total
 
     def all_reduced(self, words: Tensor, op: str) -> Tensor:
-        return _meshes.all_reduced(words, op, self.mesh, range(self.mesh.ndim))
+        return layouts.all_reduced(words, op, self.mesh, range(self.mesh.ndim))
 
     def measure(self, measure: Measure) -> Tensor:
         """Of all but the Partial tensors. It does not communicate."""
@@ -85,7 +85,7 @@ class Share:
             for placements, held in self._held.items()
             if placements
             and not _is_partial(placements)
-            and _meshes.is_first_replica(self.mesh, placements)
+            and layouts.is_first_replica(self.mesh, placements)
             for x in held.values()
         ]
         return measure.take(shards, self.device)
@@ -93,10 +93,10 @@ class Share:
     def with_partials(self, measure: Measure, words: Tensor) -> Tensor:
         """Each Partial tensor takes a collective, so the ranks must first have agreed on them."""
         with torch.no_grad():
-            known = [_meshes.settled(x) for x in self._partials().values()]
+            known = [layouts.settled(x) for x in self._partials().values()]
         if not known:
             return words
-        own = [x.to_local() for x in known if _meshes.is_first_replica(self.mesh, x.placements)]
+        own = [x.to_local() for x in known if layouts.is_first_replica(self.mesh, x.placements)]
         return measure.join(words, measure.take(own, self.device))
 
 

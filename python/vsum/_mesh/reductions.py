@@ -11,7 +11,8 @@ from torch._C import _are_functorch_transforms_active
 from torch.distributed.tensor import DTensor, Placement, Replicate
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
 
-from . import _meshes, _ops
+from .. import _ops
+from . import layouts
 
 
 def local(x: Any) -> Any:
@@ -20,23 +21,23 @@ def local(x: Any) -> Any:
 
 def cuts_of(x: DTensor, dims: Sequence[int]) -> list[int]:
     """The dimensions of the mesh that shard one of these of `x`."""
-    return [i for i, placement in enumerate(x.placements) if _meshes.cut_dim(placement) in dims]
+    return [i for i, placement in enumerate(x.placements) if layouts.cut_dim(placement) in dims]
 
 
 def result_spec(x: DTensor, dims: list[int], keepdim: bool, whole: Tensor) -> DTensorSpec:
     """For a reduction of `x`, of the shape of `whole`. It is sharded where a kept dimension was."""
     placements: list[Placement] = []
     for placement in x.placements:
-        d = _meshes.cut_dim(placement)
+        d = layouts.cut_dim(placement)
         if d is None or d in dims:
             placements.append(Replicate())
         else:
-            placements.append(_meshes.moved(placement, d - sum(r < d for r in dims if not keepdim)))
-    return _meshes.spec_like(x._spec, placements, whole)
+            placements.append(layouts.moved(placement, d - sum(r < d for r in dims if not keepdim)))
+    return layouts.spec_like(x._spec, placements, whole)
 
 
 def result_of(x: DTensor, dims: list[int], keepdim: bool, shard: Tensor, whole: Tensor) -> DTensor:
-    return _meshes.assembled(shard, result_spec(x, dims, keepdim, whole))
+    return layouts.assembled(shard, result_spec(x, dims, keepdim, whole))
 
 
 def refuse_partial(x: DTensor, name: str) -> None:
@@ -52,7 +53,7 @@ def own_elements(x: DTensor, name: str) -> Tensor:
     refuse_partial(x, name)
     shard = x.to_local()
     # An empty view keeps the type and the need for a gradient, so every rank refuses alike.
-    return shard if _meshes.is_first_replica(x.device_mesh, x.placements) else shard[None][:0]
+    return shard if layouts.is_first_replica(x.device_mesh, x.placements) else shard[None][:0]
 
 
 def _broadcast(x: DTensor, shape: torch.Size) -> Any:
@@ -60,8 +61,8 @@ def _broadcast(x: DTensor, shape: torch.Size) -> Any:
         return x
     # torch cannot expand a dimension that is cut, nor in every version a strided shard.
     ones = [d for d, size in enumerate(x.shape) if size == 1]
-    if cuts_of(x, ones) or _meshes.is_strided(x.placements):
-        x = _meshes.placed(x, x._spec, [Replicate()] * x.device_mesh.ndim)
+    if cuts_of(x, ones) or layouts.is_strided(x.placements):
+        x = layouts.placed(x, x._spec, [Replicate()] * x.device_mesh.ndim)
     return x.expand(shape)
 
 
@@ -87,10 +88,10 @@ def _aligned(x: Any, y: Any) -> tuple[DTensor, DTensor]:
     model = y if all(each.is_replicate() for each in x.placements) else x
     placements = model.placements
     # What a strided shard means depends on the other placements, so those cannot be mixed.
-    if not _meshes.is_strided(x.placements + y.placements):
+    if not layouts.is_strided(x.placements + y.placements):
         pairs = zip(x.placements, y.placements, strict=True)
         placements = [theirs if ours.is_replicate() else ours for ours, theirs in pairs]
-    return _meshes.placed(x, model._spec, placements), _meshes.placed(y, model._spec, placements)
+    return layouts.placed(x, model._spec, placements), layouts.placed(y, model._spec, placements)
 
 
 def mesh_mask(where: Any, x: Any) -> Tensor:
@@ -100,16 +101,16 @@ def mesh_mask(where: Any, x: Any) -> Tensor:
     lead = x.ndim - where.ndim
     placements: list[Placement] = []
     for placement in x.placements:
-        d = _meshes.cut_dim(placement)
+        d = layouts.cut_dim(placement)
         if d is None or d < lead or where.shape[d - lead] != x.shape[d]:
             placements.append(Replicate())
         else:
-            placements.append(_meshes.moved(placement, d - lead))
-    shard = _meshes.placed(where, x._spec, placements).to_local()
+            placements.append(layouts.moved(placement, d - lead))
+    shard = layouts.placed(where, x._spec, placements).to_local()
     if x.device_mesh.get_coordinate() is not None:
         shard = shard.expand(x._local_tensor.shape)
     whole = torch.empty(x.shape, dtype=torch.bool, device="meta")
-    return _meshes.assembled(shard, _meshes.spec_like(x._spec, x.placements, whole))
+    return layouts.assembled(shard, layouts.spec_like(x._spec, x.placements, whole))
 
 
 def finished(words: Tensor, function: int, whole: Tensor, count: int | None) -> Tensor:
@@ -142,7 +143,7 @@ def _reduce_shards(
 
     def joined(function: int, code: int) -> Tensor:
         own = op(x.to_local(), function, code, dim, keepdim, local(other), *options)
-        return _meshes.all_reduced(own, "sum", mesh, cuts)
+        return layouts.all_reduced(own, "sum", mesh, cuts)
 
     if mesh.get_coordinate() is None:  # as in torch, a rank outside the mesh takes no part
         shard = x.to_local().new_zeros(0, dtype=whole.dtype)
@@ -176,7 +177,7 @@ class _MeshSum(torch.autograd.Function):
     ) -> Any:
         result: Any = _ops.reduce(x, function, code, dim, keepdim, None)
         dims = _ops.reduced_dims(dim, x.ndim)
-        dense = _meshes.spec_like(x._spec, x.placements, x)
+        dense = layouts.spec_like(x._spec, x.placements, x)
         ctx.sum = Sum(function, dims, keepdim, x.to_local().shape, dense, result._spec)
         return result
 
@@ -201,16 +202,16 @@ class _Spread(torch.autograd.Function):
             shard = shard.reshape(sizes).expand(of.shard_shape)
         # Dense, or autograd would replicate an uneven gradient to change its strides.
         dense = shard.to(dtype, memory_format=torch.contiguous_format, copy=True)
-        return _meshes.assembled(dense, of.input)
+        return layouts.assembled(dense, of.input)
 
     @staticmethod
     def backward(ctx: Any, grad: DTensor) -> tuple[Tensor, None]:
         of = ctx.sum
-        return mesh_reduce(_meshes.settled(grad), of.function, ctx.code, of.dims, of.keepdim), None
+        return mesh_reduce(layouts.settled(grad), of.function, ctx.code, of.dims, of.keepdim), None
 
 
 def spread(grad: Any, of: Sum) -> Any:
-    return _Spread.apply(_meshes.placed(grad, of.result, of.result.placements), of)  # type: ignore[no-untyped-call]
+    return _Spread.apply(layouts.placed(grad, of.result, of.result.placements), of)  # type: ignore[no-untyped-call]
 
 
 def mesh_reduce(
@@ -254,11 +255,11 @@ class _MeshGreatest(torch.autograd.Function):
             bits = _ops.ordered_bits(
                 _ops.greatest(own if own.numel() else own.new_zeros(sizes), dim)
             )
-            bits = _meshes.all_reduced(bits, "max", mesh, cuts_of(x, dims))
+            bits = layouts.all_reduced(bits, "max", mesh, cuts_of(x, dims))
             shard = bits.view(torch.float64).to(whole.dtype)
         result = result_of(x, dims, True, shard, whole)
         magnitudes = torch.empty(x.shape, dtype=whole.dtype, device="meta")
-        spec = _meshes.spec_like(x._spec, x.placements, magnitudes)
+        spec = layouts.spec_like(x._spec, x.placements, magnitudes)
         ctx.sum = Sum(_ops.SUM, dims, True, own.shape, spec, result._spec)
         ctx.save_for_backward(x, result)
         return result
@@ -269,12 +270,12 @@ class _MeshGreatest(torch.autograd.Function):
         x, result = (each.detach() for each in ctx.saved_tensors)
         ties = (x.abs() == spread(result, ctx.sum)) | x.isnan()
         count = mesh_reduce(ties, _ops.SUM, 0, ctx.sum.dims, True)
-        grad = _meshes.placed(grad, ctx.sum.result, ctx.sum.result.placements)
+        grad = layouts.placed(grad, ctx.sum.result, ctx.sum.result.placements)
         return spread(grad / count, ctx.sum) * (x.sgn() * ties), None
 
 
 def mesh_greatest(x: Any, dim: _ops.Dims) -> Tensor:
-    result: Tensor = _MeshGreatest.apply(_meshes.settled(x), dim)  # type: ignore[no-untyped-call]
+    result: Tensor = _MeshGreatest.apply(layouts.settled(x), dim)  # type: ignore[no-untyped-call]
     return result
 
 

@@ -7,8 +7,9 @@ from torch import Tensor
 from torch._C import _are_functorch_transforms_active
 from torch.distributed.tensor import DTensor
 
-from . import _meshes, _ops
-from ._dtensor import (
+from .. import _ops
+from . import layouts
+from .reductions import (
     Sum,
     cuts_of,
     finished,
@@ -32,7 +33,7 @@ class _Moments:
         own = _ops.select(
             x.to_local(), _ops.VAR, _ops.MOMENTS, dim, keepdim, local(where), skip_nan
         )
-        self.words = _meshes.all_reduced(own, "sum", x.device_mesh, cuts_of(x, self.dims))
+        self.words = layouts.all_reduced(own, "sum", x.device_mesh, cuts_of(x, self.dims))
 
     def _outline(self, function: int, code: int) -> Tensor:
         return _ops.outline(self.x, function, code, self.dims, self.keepdim, None)
@@ -86,7 +87,7 @@ def _variance_of_shards(
         dims = _ops.reduced_dims(dim, x.ndim)
         result = result_of(x, dims, keepdim, shards[0], wholes[0])
         mean = result_of(x, dims, keepdim, shards[1], wholes[1]) if with_mean else None
-    return result, _meshes.replicated(nothing[1], x._spec) if mean is None else mean
+    return result, layouts.replicated(nothing[1], x._spec) if mean is None else mean
 
 
 register("vsum::_variance", _variance_of_shards)
@@ -126,7 +127,7 @@ class _FromMoments(torch.autograd.Function):
             outputs += [moments.variance(call.function, call.code, call.correction)]
             outputs += [moments.mean(0), moments.variance(_ops.STD, 0, call.correction)]
         working = _ops.meta(x).to(_ops.outline(x, _ops.MEAN, 0, None, False, None).dtype)
-        dense = _meshes.spec_like(x._spec, x.placements, working)
+        dense = layouts.spec_like(x._spec, x.placements, working)
         shard_shape = x.to_local().shape
         ctx.sum = Sum(_ops.SUM, moments.dims, call.keepdim, shard_shape, dense, outputs[0]._spec)
         ctx.call, ctx.working_type = call, working.dtype
@@ -148,7 +149,7 @@ class _FromMoments(torch.autograd.Function):
         for i, grad in enumerate(grads):
             if grad is None:
                 continue
-            grad = _meshes.placed(grad, of.result, of.result.placements)
+            grad = layouts.placed(grad, of.result, of.result.placements)
             grad = grad.to(torch.promote_types(grad.dtype, torch.float32))
             if i % 2 == 0:  # of a mean
                 parts.append(spread(grad / count.clamp_min(1), of))
@@ -213,7 +214,7 @@ def add_own_moments(state: Tensor, x: Any, dim: _ops.Dims, where: Any) -> None:
     # Every rank refuses alike, even one that has nothing to add.
     outline = _ops.meta(x).requires_grad_(x.requires_grad)
     _ops.add_moments(_ops.meta(state), outline, dim, None)
-    if not _meshes.is_first_replica(x.device_mesh, x.placements):
+    if not layouts.is_first_replica(x.device_mesh, x.placements):
         return
     leading = list(range(x.ndim - state.ndim + 1))
     dims = leading if dim is None else _ops.reduced_dims(dim, x.ndim)
@@ -224,7 +225,7 @@ def add_own_moments(state: Tensor, x: Any, dim: _ops.Dims, where: Any) -> None:
     # This rank holds only some of the places. Their numbers are sharded likewise, to find which.
     numbers = torch.arange(shape.numel(), device=own.device).view(shape)
     spec = result_spec(x, dims, False, numbers)
-    places = _meshes.placed(_meshes.replicated(numbers, x._spec), spec, spec.placements).to_local()
+    places = layouts.placed(layouts.replicated(numbers, x._spec), spec, spec.placements).to_local()
     part = places.new_zeros(*places.shape, state.shape[-1])
     _ops.add_moments(part, own, dim, mask)
     moments = places.new_zeros(state.shape)

@@ -15,10 +15,10 @@ from torch import Tensor
 from torch._C._distributed_c10d import _resolve_process_group
 from torch.distributed import _functional_collectives as collectives
 
-from . import _checks, _measures, _ranks, _scaling
+from .. import _checks, _measures, _ranks, _scaling
 
 if TYPE_CHECKING:
-    from ._mesh_lists import Share
+    from .lists import Share
 
 # An assertion on CUDA takes at most 254 characters.
 _DISAGREEMENT = (
@@ -79,9 +79,9 @@ def _joint_norm(
     name, tensors = ("tensors", members) if gradients is None else ("parameters", gradients)
     measure, shares = _measures.of(order), []
     if sharded := any(map(_checks.is_dtensor, (*members, *tensors))):
-        from . import _mesh_lists
+        from . import lists
 
-        shares = _mesh_lists.shares_of(members, tensors)
+        shares = lists.shares_of(members, tensors)
     devices = (each.device for each in (*tensors, *members) if isinstance(each, Tensor))
     home, deciding = next(devices, torch.device("cpu")), _deciding(members, tensors)
     of_doubles = _measures.holds_doubles(deciding)
@@ -124,7 +124,7 @@ def _joint_norm(
         words = _over_the_group(words, measure.op, group_name, not captured)
     norm = measure.finish(words, dtype or _measures.result_type(of_doubles))
     norm = norm.to(home) if members else norm
-    return _mesh_lists.on_the_mesh_of(deciding or members, norm) if sharded else norm
+    return lists.on_the_mesh_of(deciding or members, norm) if sharded else norm
 
 
 torch.compiler.allow_in_graph(_joint_norm)  # Dynamo cannot follow it, but the tracers after it can

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, serialization
 
-from . import _ops
+from .. import _ops
 
 
 def restored_device(saved_from: str) -> torch.device:
@@ -31,7 +31,7 @@ class _RanksWords(Tensor):
     """A state's words in a job of several ranks, where a checkpoint must compare them."""
 
     def __create_write_items__(self, fqn: str, _: object) -> list[Any]:
-        from ._checkpoints import write_items
+        from .checkpoints import write_items
 
         words = self.as_subclass(Tensor)
         return write_items(fqn, words, _checksum(words))

@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 import torch
 import torch.distributed as dist
 
-from . import _checks, _ops, _ranks, _saved
+from .. import _checks, _ops, _ranks
+from . import forms
 
 
 class Running:
     """Its state is a total, or moments for each of some places, along a last dimension of words."""
 
-    _form: ClassVar[_saved.Form]
+    _form: ClassVar[forms.Form]
 
     def __init__(
         self, shape: Sequence[int], device: torch.device | str | int | None, dtype: torch.dtype
@@ -63,7 +64,7 @@ class Running:
 
     def __create_write_items__(self, fqn: str, _: object) -> list[Any]:
         # torch.distributed.checkpoint pickles one that lies inside another value.
-        from ._checkpoints import write_items
+        from .checkpoints import write_items
 
         return write_items(fqn, None, self.state_dict()["crc32"])
 
@@ -73,7 +74,7 @@ class Running:
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         shape, dtype = self._form.kind_of(pickled["total"])
-        Running.__init__(self, shape, _saved.restored_device(pickled["device"]), dtype)
+        Running.__init__(self, shape, forms.restored_device(pickled["device"]), dtype)
         self.load_state_dict(pickled["total"])
 
     def _described(self, shape: str = "") -> str:

@@ -1,0 +1,1 @@
+"""What spans ranks: DTensors, and norms over process groups. It is imported when first used."""

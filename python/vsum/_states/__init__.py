@@ -1,0 +1,1 @@
+"""What Accumulator and Statistics share: their exact words, and how those are saved."""
