@@ -1,5 +1,6 @@
 // The operators that scale gradients by their norm. They check every gradient before any changes.
 #include <ATen/MemoryOverlap.h>
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/library.h>
 
 #include <algorithm>

@@ -4,6 +4,7 @@
 // sizes, and the dimensions' order in memory, which gives the strides. Compiled code reads a
 // result's bytes by that form, so the kernel enforces it. A twin that returns nothing works in
 // place, on its first argument.
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/util/ScopeExit.h>
