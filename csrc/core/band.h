@@ -104,8 +104,8 @@ VSUM_INLINE vsum_footprint vsum_footprint_of(const vsum_band *band, int64_t sour
     case VSUM_MAP_CUBIC_ANTIALIASED: {
       const double support = vsum_support(band);
       vsum_footprint wide =
-          vsum_window_footprint(band, (int64_t)(vsum_step_of(band, center - support) + 0.5),
-                                (int64_t)(vsum_step_of(band, center + support) + 0.5));
+          vsum_window_footprint(band, (int64_t)floor(vsum_step_of(band, center - support) + 0.5),
+                                (int64_t)floor(vsum_step_of(band, center + support) + 0.5));
       wide.at = center;
       return wide;
     }

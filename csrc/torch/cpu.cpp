@@ -57,7 +57,7 @@ vsum_status with_threads(Call call) {
 // Points an unaligned input to a copy of the bytes that it spans, and returns that copy.
 at::Tensor realign(vsum_tensor &input) {
   const auto size = static_cast<size_t>(vsum_format_of(input.dtype).size);
-  if (!input.strides || reinterpret_cast<uintptr_t>(input.data) % size == 0) return {};
+  if (!input.strides || !(reinterpret_cast<uintptr_t>(input.data) & (size - 1))) return {};
   const auto ndim = static_cast<size_t>(input.ndim);
   const size_t bytes = at::detail::computeStorageNbytes(at::IntArrayRef(input.sizes, ndim),
                                                         at::IntArrayRef(input.strides, ndim), size);

@@ -107,34 +107,37 @@ struct State {
   }
 };
 
-State &state = *new State;  // it outlives every thread
+State &state() {
+  static auto *const only = new State;  // it outlives every thread
+  return *only;
+}
 
 // A fork waits for a change to end, or the child would inherit its lock and the dispatcher's.
 [[gnu::constructor]] void guard_forks() {
-  const auto unlock = [] { state.mutex.unlock(); };
-  pthread_atfork([] { state.mutex.lock(); }, unlock, unlock);
+  const auto unlock = [] { state().mutex.unlock(); };
+  pthread_atfork([] { state().mutex.lock(); }, unlock, unlock);
 }
 
 void set_switch(bool on, bool on_cuda) {
-  const std::scoped_lock lock(state.mutex);
-  state.on = on;
-  state.on_cuda = on_cuda;
-  on ? state.register_missing() : state.registrations.clear();
+  const std::scoped_lock lock(state().mutex);
+  state().on = on;
+  state().on_cuda = on_cuda;
+  on ? state().register_missing() : state().registrations.clear();
 }
 
 // Uncovers the kernels beneath vsum's, until the next keep_on_top.
 void lift(const std::string &name) {
-  const std::scoped_lock lock(state.mutex);
-  state.registrations.erase(name);
+  const std::scoped_lock lock(state().mutex);
+  state().registrations.erase(name);
 }
 
 void keep_on_top() {
-  const std::scoped_lock lock(state.mutex);
-  if (!state.on) return;
-  for (auto each = state.registrations.begin(); each != state.registrations.end();) {
-    each = each->second.is_stale() ? state.registrations.erase(each) : std::next(each);
+  const std::scoped_lock lock(state().mutex);
+  if (!state().on) return;
+  for (auto each = state().registrations.begin(); each != state().registrations.end();) {
+    each = each->second.is_stale() ? state().registrations.erase(each) : std::next(each);
   }
-  state.register_missing();
+  state().register_missing();
 }
 
 template <Kind kind>
