@@ -144,6 +144,7 @@ def test_what_inductor_keeps_in_float32_stays_there(device):
             "a mean of squares": (errors * errors).mean(),
             "a sum that is stored": total,
             "and is used too": total / 1000,
+            "a sum of sums": torch.stack([x[0], -x[1]]).sum(1).sum(),
             "a dot": torch.dot(x[0], x[1]) / 1e5,
             "a variance": (errors * 100).var() / 1e4,
             "a sum of another type": (errors.float() * 1000).sum(dtype=torch.half) / 1000,
@@ -154,7 +155,7 @@ def test_what_inductor_keeps_in_float32_stays_there(device):
     with vsum.use_exact_reductions():
         results = torch.compile(program)(*(each.half().to(device) for each in (zeros, errors, x)))
     assert {each.dtype for each in results.values()} == {torch.half}
-    right = [11.921875, 90, 1, 90, math.inf, 300, 450, 90, 300]
+    right = [11.921875, 90, 1, 90, math.inf, 300, 0, 450, 90, 300]
     assert {name: each.item() for name, each in results.items()} == dict(
         zip(results, right, strict=True)
     )

@@ -55,6 +55,12 @@ def _is_computed(value: Any) -> bool:
     return isinstance(value, ir.Loops | ir.ComputedBuffer)
 
 
+def _computes_in_float32(op: OpOverload) -> bool:
+    if op.namespace == "vsum_twins":
+        return not twins.scatters(op)
+    return op is _CAST or torch.Tag.pointwise in op.tags or op.overloadpacket in _REDUCTIONS
+
+
 def _uses(node: Node) -> set[str]:
     """Each use of its values is "fused", in arithmetic that Inductor writes, or else "stored"."""
     uses = set()
@@ -62,9 +68,7 @@ def _uses(node: Node) -> set[str]:
         op: Any = user.target
         if op in _COPIES or (isinstance(op, OpOverload) and op.is_view):
             uses |= _uses(user)
-        elif isinstance(op, OpOverload) and (
-            op is _CAST or torch.Tag.pointwise in op.tags or op.overloadpacket in _REDUCTIONS
-        ):
+        elif isinstance(op, OpOverload) and _computes_in_float32(op):
             uses.add("fused")
         else:
             uses.add("stored")
