@@ -1,15 +1,9 @@
 /* The C ABI on the CPU. */
-#include <stdlib.h>
-
-#include "api/checks.h"
+#include "api/entry.h"
 #include "cpu/map.h"
 #include "cpu/reduce.h"
 #include "cpu/scatter/scatter.h"
 #include "vsum.h"
-
-static bool are_unusable(const vsum_threads *threads) {
-  return threads && (vsum_check_pointer(threads, _Alignof(vsum_threads)) || !threads->run);
-}
 
 vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads *threads) {
   if (are_unusable(threads)) return VSUM_ERROR_POINTER;
@@ -18,22 +12,20 @@ vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads 
   return status ? status : vsum_reduce_job(&job, threads);
 }
 
-vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter, const vsum_memory *memory,
-                                         const vsum_threads *threads) {
+vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter, vsum_strays strays,
+                                         const vsum_memory *memory, const vsum_threads *threads) {
   if (are_unusable(threads)) return VSUM_ERROR_POINTER;
   vsum_scatter_job job;
   const vsum_status status = vsum_check_scatter(scatter, &job);
+  job.strays = strays;
   return status ? status : vsum_scatter_on_cpu(scatter, &job, memory, threads);
-}
-
-static void *take_from_heap(void *held, size_t bytes) {
-  return *(void **)held = malloc(bytes);
 }
 
 vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads) {
   void *held = NULL;
-  const vsum_memory heap = {.scratch = take_from_heap, .owner = (void *)&held};
-  const vsum_status status = vsum_private_cpu_scatter_add(scatter, &heap, threads);
+  const vsum_memory heap = heap_memory(&held);
+  const vsum_status status =
+      vsum_private_cpu_scatter_add(scatter, (vsum_strays){0}, &heap, threads);
   free(held);
   return status;
 }
@@ -48,7 +40,7 @@ vsum_status vsum_private_cpu_map(const vsum_map *map, const vsum_memory *memory,
 
 vsum_status vsum_cpu_map(const vsum_map *map, const vsum_threads *threads) {
   void *held = NULL;
-  const vsum_memory heap = {.scratch = take_from_heap, .owner = (void *)&held};
+  const vsum_memory heap = heap_memory(&held);
   const vsum_status status = vsum_private_cpu_map(map, &heap, threads);
   free(held);
   return status;

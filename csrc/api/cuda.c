@@ -1,5 +1,5 @@
 /* The C ABI on CUDA: check the arguments, plan the job, and run or measure the plan. */
-#include "api/checks.h"
+#include "api/entry.h"
 #include "cuda/hooks.h"
 #include "cuda/runtime/run.h"
 #include "vsum.h"
@@ -22,22 +22,6 @@ static vsum_status check_state(const vsum_state *state) {
   return vsum_check_pointer(state, _Alignof(vsum_state));
 }
 
-/* Scratch memory that the caller has passed. */
-typedef struct given {
-  void *memory;
-  size_t size;
-} given;
-
-static void *take_given(void *owner, size_t size) {
-  const given *all = owner;
-  return size <= all->size && !vsum_check_pointer(all->memory, 16) ? all->memory : NULL;
-}
-
-static vsum_status note_scratch(void *size, vsum_plan *plan) {
-  *(size_t *)size = plan->outline.scratch;
-  return VSUM_OK;
-}
-
 size_t vsum_cuda_workspace_size(void) {
   return kWorkspaceBytes;
 }
@@ -51,7 +35,7 @@ vsum_status vsum_cuda_scratch_size(const vsum_reduction *reduction, size_t *size
   if (status) return status;
   *size = 0;
   if (job.layouts != 1) return VSUM_OK; /* a list needs none */
-  return vsum_plan_reduction(&call.setting, &job, (vsum_taker){note_scratch, size});
+  return vsum_plan_reduction(&call.setting, &job, vsum_measurer(size));
 }
 
 vsum_status vsum_private_cuda_reduce(const vsum_reduction *reduction, void *workspace,
@@ -64,7 +48,7 @@ vsum_status vsum_private_cuda_reduce(const vsum_reduction *reduction, void *work
 vsum_status vsum_cuda_reduce(const vsum_reduction *reduction, void *workspace,
                              size_t workspace_size, void *scratch, size_t scratch_size,
                              void *stream) {
-  const vsum_memory memory = {.scratch = take_given, .owner = &(given){scratch, scratch_size}};
+  const vsum_memory memory = given_memory(&(given){scratch, scratch_size});
   vsum_job job;
   vsum_status status = vsum_check_reduction(reduction, &job);
   if (!status) status = check_workspace(workspace, workspace_size);
@@ -123,7 +107,7 @@ vsum_status vsum_cuda_scatter_scratch_size(const vsum_scatter *scatter, size_t *
   vsum_status status = vsum_check_scatter(scatter, &job);
   if (!status) status = vsum_start_call(&call, NULL, &no_memory, NULL);
   if (!status) status = vsum_check_pointer(size, _Alignof(size_t));
-  return status ? status : vsum_plan_scatter(&call.setting, &job, (vsum_taker){note_scratch, size});
+  return status ? status : vsum_plan_scatter(&call.setting, &job, vsum_measurer(size));
 }
 
 vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, vsum_strays strays,
@@ -138,7 +122,7 @@ vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, vsum_stra
 
 vsum_status vsum_cuda_scatter_add(const vsum_scatter *scatter, void *scratch, size_t scratch_size,
                                   void *stream) {
-  const vsum_memory memory = {.scratch = take_given, .owner = &(given){scratch, scratch_size}};
+  const vsum_memory memory = given_memory(&(given){scratch, scratch_size});
   return vsum_private_cuda_scatter_add(scatter, (vsum_strays){0}, &memory, stream);
 }
 
@@ -169,7 +153,7 @@ vsum_status vsum_cuda_map_scratch_size(const vsum_map *map, size_t *size) {
   vsum_status status = vsum_check_map(map, &job);
   if (!status) status = vsum_check_pointer(size, _Alignof(size_t));
   if (!status) status = vsum_start_call(&call, NULL, &no_memory, NULL);
-  return status ? status : vsum_plan_map(&call.setting, &job, (vsum_taker){note_scratch, size});
+  return status ? status : vsum_plan_map(&call.setting, &job, vsum_measurer(size));
 }
 
 vsum_status vsum_private_cuda_map(const vsum_map *map, const vsum_memory *memory, void *stream) {
@@ -181,6 +165,6 @@ vsum_status vsum_private_cuda_map(const vsum_map *map, const vsum_memory *memory
 }
 
 vsum_status vsum_cuda_map(const vsum_map *map, void *scratch, size_t scratch_size, void *stream) {
-  const vsum_memory memory = {.scratch = take_given, .owner = &(given){scratch, scratch_size}};
+  const vsum_memory memory = given_memory(&(given){scratch, scratch_size});
   return vsum_private_cuda_map(map, &memory, stream);
 }

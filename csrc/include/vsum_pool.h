@@ -47,7 +47,7 @@ typedef struct vsum_strays {
 VSUM_API vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, vsum_strays strays,
                                                    const vsum_memory *memory, void *stream);
 /* The same for vsum_cpu_scatter_add. It uses only memory->scratch and its owner. */
-VSUM_API vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter,
+VSUM_API vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter, vsum_strays strays,
                                                   const vsum_memory *memory,
                                                   const vsum_threads *threads);
 /* The same for vsum_cuda_map and vsum_cpu_map. */

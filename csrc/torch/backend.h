@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/view_as_real.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/util/FunctionRef.h>
 
 #include <cstring>
 #include <exception>
@@ -20,9 +21,6 @@ struct Backend {
   at::Tensor (*empty)(at::IntArrayRef sizes, at::ScalarType type);
   void (*reduce)(at::Device device, const vsum_reduction &reduction);
   void (*clip)(at::Device device, const vsum_clip &job);
-  // The CPU takes no strays.
-  vsum_status (*scatter)(at::Device device, const vsum_scatter &job, vsum_strays strays);
-  vsum_status (*map)(at::Device device, const vsum_map &job);
   // Held while a state that threads may share is read or written.
   std::mutex &(*state_mutex)(at::Device device);
   // Both are states of one type on this device.
@@ -33,9 +31,26 @@ struct Backend {
 
 namespace cpu {
 extern VSUM_API const Backend kBackend;
-}
+// Calls the library with torch's allocator and threads.
+VSUM_API vsum_status
+call(c10::function_ref<vsum_status(const vsum_memory *, const vsum_threads *)> entry);
+}  // namespace cpu
 namespace cuda {
 extern VSUM_API const Backend kBackend;
+// The same with the device's current stream.
+VSUM_API vsum_status call(at::Device device,
+                          c10::function_ref<vsum_status(const vsum_memory *, void *)> entry);
+}  // namespace cuda
+
+// Runs a job on a tensor's device, by that device's entry point in vsum_pool.h.
+template <auto kOnCpu, auto kOnCuda, class... Job>
+vsum_status run_on(const at::Tensor &tensor, const Job &...job) {
+  if (!tensor.is_cuda()) {
+    return cpu::call([&](auto *memory, auto *threads) { return kOnCpu(job..., memory, threads); });
+  }
+  const c10::DeviceGuard guard(tensor.device());
+  return cuda::call(tensor.device(),
+                    [&](auto *memory, void *stream) { return kOnCuda(job..., memory, stream); });
 }
 
 // A tensor's back end, with the tensor's device current for as long as this lives.

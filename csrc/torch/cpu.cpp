@@ -88,22 +88,6 @@ void clip(at::Device, const vsum_clip &job) {
   });
 }
 
-vsum_status scatter(at::Device, const vsum_scatter &job, vsum_strays) {
-  TorchMemory<empty> memory;
-  const vsum_status status = with_threads(
-      [&](auto *threads) { return vsum_private_cpu_scatter_add(&job, &memory, threads); });
-  memory.rethrow();
-  return status;
-}
-
-vsum_status map(at::Device, const vsum_map &job) {
-  TorchMemory<empty> memory;
-  const vsum_status status =
-      with_threads([&](auto *threads) { return vsum_private_cpu_map(&job, &memory, threads); });
-  memory.rethrow();
-  return status;
-}
-
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
   std::memmove(to.mutable_data_ptr(), from.const_data_ptr(), to.nbytes());
 }
@@ -114,6 +98,13 @@ bool is_capturing(at::Device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, clip, scatter, map, state_mutex, copy_state, is_capturing};
+vsum_status call(c10::function_ref<vsum_status(const vsum_memory *, const vsum_threads *)> entry) {
+  TorchMemory<empty> memory;
+  const vsum_status status = with_threads([&](auto *threads) { return entry(&memory, threads); });
+  memory.rethrow();
+  return status;
+}
+
+const Backend kBackend = {empty, reduce, clip, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cpu

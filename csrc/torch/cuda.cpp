@@ -86,21 +86,6 @@ void clip(at::Device device, const vsum_clip &job) {
   check(vsum_private_cuda_clip(&job, &memory, current_stream(device)));
 }
 
-vsum_status scatter(at::Device device, const vsum_scatter &job, vsum_strays strays) {
-  Memory memory;
-  const vsum_status status =
-      vsum_private_cuda_scatter_add(&job, strays, &memory, current_stream(device));
-  memory.rethrow();
-  return status;
-}
-
-vsum_status map(at::Device device, const vsum_map &job) {
-  Memory memory;
-  const vsum_status status = vsum_private_cuda_map(&job, &memory, current_stream(device));
-  memory.rethrow();
-  return status;
-}
-
 void copy_state(const at::Tensor &to, const at::Tensor &from) {
   to.copy_(from);
 }
@@ -117,6 +102,14 @@ bool is_capturing(at::Device device) {
 
 }  // namespace
 
-const Backend kBackend = {empty, reduce, clip, scatter, map, state_mutex, copy_state, is_capturing};
+vsum_status call(at::Device device,
+                 c10::function_ref<vsum_status(const vsum_memory *, void *)> entry) {
+  Memory memory;
+  const vsum_status status = entry(&memory, current_stream(device));
+  memory.rethrow();
+  return status;
+}
+
+const Backend kBackend = {empty, reduce, clip, state_mutex, copy_state, is_capturing};
 
 }  // namespace vsum::cuda

@@ -138,10 +138,14 @@ class Scatter {
     const Operand places(index, sizes, index_strides, pairs);
     const Operand terms(source, sizes, source.strides(), pairs);
     void *address = out.mutable_data_ptr();  // first, since a copy on write moves the data
-    return On(x)->scatter(x.device(),
-                          {sizeof(vsum_scatter), static_cast<int32_t>(dim_), from.described(),
-                           places.described(), terms.described(), address, to.described().strides},
-                          strays);
+    const vsum_scatter job = {sizeof job,
+                              static_cast<int32_t>(dim_),
+                              from.described(),
+                              places.described(),
+                              terms.described(),
+                              address,
+                              to.described().strides};
+    return run_on<vsum_private_cpu_scatter_add, vsum_private_cuda_scatter_add>(x, &job, strays);
   }
 
   // In place, only the named elements are written, since other threads may be writing the rest.

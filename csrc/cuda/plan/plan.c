@@ -48,6 +48,15 @@ void vsum_reserve(vsum_plan *plan, void *pointer, int64_t bytes) {
   if (plan->outline.scratch < plan->scratch_used) plan->outline.scratch = plan->scratch_used;
 }
 
+static vsum_status note_scratch(void *size, vsum_plan *plan) {
+  *(size_t *)size = plan->outline.scratch;
+  return VSUM_OK;
+}
+
+vsum_taker vsum_measurer(size_t *size) {
+  return (vsum_taker){note_scratch, size};
+}
+
 void vsum_give_scratch(vsum_plan *plan, char *scratch) {
   for (int i = 0; i < plan->pointer_count; ++i) {
     const char *address = scratch + plan->pointers[i].offset;

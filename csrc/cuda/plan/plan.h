@@ -129,6 +129,9 @@ vsum_status vsum_plan_scatter(const vsum_setting *setting, const vsum_scatter_jo
 vsum_status vsum_plan_map(const vsum_setting *setting, const vsum_map_job *job, vsum_taker taker);
 vsum_status vsum_plan_clip(const vsum_setting *setting, const vsum_clip *clip, vsum_taker taker);
 
+/* Takes a plan by writing the bytes of scratch memory that it needs. */
+vsum_taker vsum_measurer(size_t *size);
+
 /* Points the arguments into scratch memory of the size that the plan asks for. */
 void vsum_give_scratch(vsum_plan *plan, char *scratch);
 

@@ -115,7 +115,7 @@ struct Map {
     job.out_dtype = dtype_of(out.scalar_type());
     job.out_sizes = out.sizes().data();
     job.out_strides = out.strides().data();
-    return On(source)->map(source.device(), job);
+    return run_on<vsum_private_cpu_map, vsum_private_cuda_map>(source, &job);
   }
 };
 
