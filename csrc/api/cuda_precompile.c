@@ -147,6 +147,8 @@ void vsum_private_cuda_list_kernels(int32_t capability, void (*visit)(const char
       list_matrix(&list, types[t], matrices[i], NULL);
     list_matrix(&list, types[t], (const int64_t[]){8192, 1024}, (const int64_t[]){2048, 2});
     list_matrix(&list, types[t], (const int64_t[]){8192, 1000}, (const int64_t[]){1024, 1});
+    vsum_list_cumsums(&list.setting, types[t], list.taker);
+    vsum_list_products(&list.setting, types[t], list.taker);
     list_training(&list, types[t], 1 << 10);
     list_training(&list, types[t], 1 << 24);
     for (size_t i = 0; i < sizeof scatters / sizeof *scatters; ++i)

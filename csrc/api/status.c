@@ -43,6 +43,14 @@ const char *vsum_status_message(vsum_status status) {
       return "vsum: the map's size, types, sizes, axes or divisor are wrong; give it a batch, "
              "channels "
              "and one to three axes, as vsum.h describes";
+    case VSUM_ERROR_CUMSUM:
+      return "vsum: the running sum's size, dim, types or strides are wrong; give them as vsum.h "
+             "describes";
+    case VSUM_ERROR_PRODUCT:
+      return "vsum: the product's size, types or shapes are wrong; give them as vsum.h describes";
+    case VSUM_ERROR_WEIGHTED:
+      return "vsum: the weighted sum's size, types or shapes are wrong; give them as vsum.h "
+             "describes";
     case VSUM_ERROR_INDEX:
       return "vsum: an index is out of range; keep each at least 0 and below x's size along dim";
     case VSUM_ERROR_MEMORY:

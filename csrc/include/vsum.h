@@ -52,6 +52,9 @@ enum {
   VSUM_ERROR_NO_NVRTC = 15,
   VSUM_ERROR_COMPILE = 16,
   VSUM_ERROR_MAP = 17,
+  VSUM_ERROR_CUMSUM = 18,
+  VSUM_ERROR_PRODUCT = 19,
+  VSUM_ERROR_WEIGHTED = 20,
   VSUM_ERROR_CUDA = 1000 /* plus the driver's CUresult, whose numbers cudaError_t shares */
 };
 

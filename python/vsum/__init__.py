@@ -8,6 +8,7 @@ import ctypes as _ctypes
 from . import _loader, _vmap  # noqa: F401 (they register the operators)
 from ._accumulator import Accumulator
 from ._clipping import clip_grad_norm_
+from ._cumsum import cumsum
 from ._paths import get_include, get_library_dir
 from ._reductions import dot, mean, nanmean, nansum, std, std_mean, sum, var, var_mean, vector_norm
 from ._scatters import index_add, index_add_, scatter_add, scatter_add_
@@ -20,6 +21,7 @@ __all__ = [
     "Statistics",
     "are_exact_reductions_enabled",
     "clip_grad_norm_",
+    "cumsum",
     "dot",
     "get_include",
     "get_library_dir",

@@ -31,5 +31,7 @@ void test_refused_reductions(void);
 void test_scatters(int64_t scale, int64_t cases, uint64_t seed);
 void test_refused_scatters(void);
 
-/* In maps.c. */
+/* Each in the file of its name. */
 void test_maps(int cases);
+void test_cumsums(int64_t scale);
+void test_products(int64_t scale);

@@ -5,8 +5,10 @@
 #include "core/job.h"
 #include "core/scatter.h"
 #include "cuda/hooks.h"
+#include "cuda/params/cumsum.h"
 #include "cuda/params/groups.h"
 #include "cuda/params/map.h"
+#include "cuda/params/product.h"
 #include "cuda/params/scatter.h"
 #include "cuda/params/whole.h"
 #include "cuda/plan/card.h"
@@ -114,6 +116,8 @@ typedef struct vsum_plan {
     vsum_groups_arguments groups;
     vsum_scatter_arguments scatter;
     vsum_map_arguments map;
+    vsum_product_arguments product;
+    vsum_cumsum_arguments cumsum;
   };
 } vsum_plan;
 
@@ -128,6 +132,10 @@ vsum_status vsum_plan_scatter(const vsum_setting *setting, const vsum_scatter_jo
                               vsum_taker taker);
 vsum_status vsum_plan_map(const vsum_setting *setting, const vsum_map_job *job, vsum_taker taker);
 vsum_status vsum_plan_clip(const vsum_setting *setting, const vsum_clip *clip, vsum_taker taker);
+
+/* These plan common calls of one floating type, whose data is never read. */
+void vsum_list_cumsums(const vsum_setting *setting, vsum_dtype dtype, vsum_taker taker);
+void vsum_list_products(const vsum_setting *setting, vsum_dtype dtype, vsum_taker taker);
 
 /* Takes a plan by writing the bytes of scratch memory that it needs. */
 vsum_taker vsum_measurer(size_t *size);

@@ -108,7 +108,9 @@ inline Row follows(const char *name, const char *overload = "", Kind kind = Kind
 
 // table.cpp
 const std::vector<Row> &table();
-// The rows of composed.cpp, indexed.cpp and maps.cpp.
+// The rows of the files of these names.
+std::vector<Row> cumsum_rows();
+std::vector<Row> weighted_rows();
 std::vector<Row> indexed_rows();
 std::vector<Row> composed_rows();
 std::vector<Row> map_rows();

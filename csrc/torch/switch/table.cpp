@@ -102,7 +102,8 @@ const std::vector<Row> &table() {
   // Never destroyed, because another thread may be in a kernel as the process exits.
   static const auto *const rows = [] {
     auto *const all = new std::vector<Row>(sum_rows());
-    for (const auto &more : {map_rows(), indexed_rows(), composed_rows()})
+    for (const auto &more :
+         {cumsum_rows(), map_rows(), weighted_rows(), indexed_rows(), composed_rows()})
       all->insert(all->end(), more.begin(), more.end());
     return all;
   }();

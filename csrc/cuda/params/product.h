@@ -1,0 +1,5 @@
+#pragma once
+
+typedef struct vsum_product_arguments {
+  int unused;
+} vsum_product_arguments;

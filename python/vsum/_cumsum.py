@@ -1,0 +1,2 @@
+def cumsum() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+#include "suite.h"
+
+void test_cumsums(int64_t scale) {
+  (void)scale;
+}
