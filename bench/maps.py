@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import statistics
 from collections.abc import Callable
 from functools import partial
 
@@ -10,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-import vsum
 from vsum._timing import Stopwatch, best_device, device_name
 
-RUNS = 5
+from .switched import off_and_on
+
 CHANNELS = 32
 
 
@@ -38,15 +37,6 @@ WORK: dict[str, tuple[Callable[[Tensor], Tensor], tuple[int, ...]]] = {
 }
 
 
-def _off_and_on(call: Callable[[], object], stopwatch: Stopwatch) -> str:
-    times = []
-    for mode in False, True:
-        with vsum.use_exact_reductions(mode):
-            call()
-            times.append(statistics.median(stopwatch(call)[0] for _ in range(RUNS)))
-    return f"{times[0]:9.0f}{times[1]:8.0f}{times[0] / times[1]:7.2f}"
-
-
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.maps", description=__doc__)
     parser.add_argument(
@@ -67,13 +57,13 @@ def main(arguments: list[str] | None = None) -> None:
             x = (x if channels_last else x.contiguous()).requires_grad_()
             y = forward(x)
             backward = partial(torch.autograd.grad, y, x, torch.randn_like(y), retain_graph=True)
-            print(_off_and_on(backward, stopwatch), end="")
+            print(off_and_on(backward, stopwatch), end="")
         print(flush=True)
     logits = torch.randn(math.ceil(options.mib / 5), 21, 250, 250, device=device)
     loss = partial(
         functional.nll_loss, logits, torch.randint(21, logits[:, 0].shape, device=device)
     )
-    print(f"{'nll_loss of pixels':22}{_off_and_on(loss, stopwatch)}")
+    print(f"{'nll_loss of pixels':22}{off_and_on(loss, stopwatch)}")
 
 
 if __name__ == "__main__":

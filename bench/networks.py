@@ -30,7 +30,9 @@ class Training:
         self._optimizer.step()
 
 
-def _graph_network(name: str, skew: int, small: bool, **options: int) -> Training:
+def _graph_network(
+    name: str, skew: int, small: bool, sparse: bool = False, **options: int
+) -> Training:
     """Classifies nodes. With a skew of 1, edges are uniform. With 3, a hundredth of the nodes has a
     fifth of the edges' ends, and one node a fiftieth.
     """
@@ -38,6 +40,8 @@ def _graph_network(name: str, skew: int, small: bool, **options: int) -> Trainin
     kind = getattr(importlib.import_module("torch_geometric.nn.models"), name)
     model = kind(width, width, num_layers=3, out_channels=40, **options)
     ends = torch.randperm(nodes)[(torch.rand(2, edges) ** skew * nodes).long().clamp(max=nodes - 1)]
+    if sparse:
+        ends = torch.sparse_coo_tensor(ends, torch.ones(edges), (nodes, nodes)).to_sparse_csr()
     x, labels = torch.randn(nodes, width), torch.randint(40, (nodes,))
     return Training(model, lambda: torch.nn.functional.cross_entropy(model(x, ends), labels))
 
@@ -95,6 +99,14 @@ def _volumes(small: bool) -> Training:
     return _segmenting(model, model, (2, 1, size, size, size))
 
 
+def _raft(small: bool) -> Training:
+    model = importlib.import_module("torchvision.models.optical_flow").raft_large().train()
+    shape = (1, 128, 128) if small else (4, 368, 496)
+    first, second, flow = (torch.rand(shape[0], channels, *shape[1:]) for channels in (3, 3, 2))
+    updates = 2 if small else 12
+    return Training(model, lambda: (torch.stack(model(first, second, updates)) - flow).abs().mean())
+
+
 # Each builds on the default device, and is told whether to be small.
 NETWORKS: dict[str, Callable[[bool], Training]] = {
     "GCN": partial(_graph_network, "GCN", 1),
@@ -103,6 +115,8 @@ NETWORKS: dict[str, Callable[[bool], Training]] = {
     "GCN-skewed": partial(_graph_network, "GCN", 3),
     "GraphSAGE-skewed": partial(_graph_network, "GraphSAGE", 3),
     "GAT-skewed": partial(_graph_network, "GAT", 3, heads=4),
+    "GCN-sparse": partial(_graph_network, "GCN", 1, sparse=True),
+    "RAFT": _raft,
     "DeepLabV3": _deeplab,
     "SegFormer": _segformer,
     "volumes": _volumes,

@@ -41,8 +41,7 @@ static bool stays_in_memory(const vsum_tensor *tensor, int64_t size) {
   return (uintptr_t)behind < address && (uintptr_t)(extent - behind) <= UINTPTR_MAX - address;
 }
 
-/* For a tensor of a known type. */
-static vsum_status check_tensor(const vsum_tensor *tensor, int64_t *count) {
+vsum_status vsum_check_tensor(const vsum_tensor *tensor, int64_t *count) {
   const int size = vsum_format_of(tensor->dtype).size;
   const vsum_status status = count_elements(tensor, count);
   if (status || !*count) return status;
@@ -59,7 +58,7 @@ static vsum_status check_list(const vsum_tensor *inputs, int64_t count) {
 vsum_status vsum_check_short_inputs(const vsum_tensor *inputs, int64_t count) {
   vsum_status status = check_list(inputs, count);
   for (int64_t i = 0, elements = 0; i < count && !status; ++i) {
-    status = vsum_is_f32_or_half(inputs[i].dtype) ? check_tensor(&inputs[i], &elements)
+    status = vsum_is_f32_or_half(inputs[i].dtype) ? vsum_check_tensor(&inputs[i], &elements)
                                                   : VSUM_ERROR_INPUT_TYPE;
   }
   return status;
@@ -84,7 +83,7 @@ static vsum_status check_inputs(const vsum_reduction *reduction, vsum_job *job, 
     if (job->of_totals) job->total = input->dtype;
     if (input->dtype == VSUM_F64) job->total = vsum_total_for(job->term, true);
     int64_t count = 0;
-    status = check_tensor(input, &count);
+    status = vsum_check_tensor(input, &count);
     if (!status && (i == 0 || vsum_traits_of(job->term).operands == 1)) *elements += count;
     if (*elements > VSUM_MAX_ELEMENTS) status = VSUM_ERROR_TOO_LARGE;
   }
@@ -110,7 +109,7 @@ static bool may_write(const vsum_reduction *reduction, const vsum_job *job) {
 
 /* Finds a stride of zero, and any two dimensions that reach one element: with strides 4 and 6,
  * three steps along the first meet two along the second. The tensor stays in memory. */
-static bool overlaps_itself(const vsum_tensor *tensor) {
+bool vsum_overlaps_itself(const vsum_tensor *tensor) {
   for (int64_t i = 0; tensor->strides && i < tensor->ndim; ++i) {
     if (tensor->sizes[i] == 1) continue;
     const int64_t stride = llabs(tensor->strides[i]);
@@ -134,10 +133,10 @@ static vsum_status check_out(const vsum_reduction *reduction, vsum_job *job) {
     if (job->layouts != 1 || d >= reduction->inputs->ndim) return VSUM_ERROR_REDUCTION;
     sizes[out.ndim++] = reduction->inputs->sizes[d];
   }
-  vsum_status status = check_tensor(&out, &job->outputs);
+  vsum_status status = vsum_check_tensor(&out, &job->outputs);
   out.data = reduction->mean;
-  if (!status && out.data) status = check_tensor(&out, &job->outputs);
-  return !status && job->outputs > 1 && overlaps_itself(&out) ? VSUM_ERROR_SHAPE : status;
+  if (!status && out.data) status = vsum_check_tensor(&out, &job->outputs);
+  return !status && job->outputs > 1 && vsum_overlaps_itself(&out) ? VSUM_ERROR_SHAPE : status;
 }
 
 /* For the fields that leave elements out, or serve a variance. */
@@ -154,7 +153,7 @@ static vsum_status check_options(const vsum_job *job) {
   if (vsum_check_pointer(where, _Alignof(vsum_tensor))) return VSUM_ERROR_POINTER;
   if (where->dtype != VSUM_BOOL || where->negated) return VSUM_ERROR_OPTION;
   int64_t count = 0;
-  const vsum_status status = check_tensor(where, &count);
+  const vsum_status status = vsum_check_tensor(where, &count);
   return status || have_equal_sizes(where, reduction->inputs) ? status : VSUM_ERROR_OPTION;
 }
 
@@ -229,13 +228,13 @@ vsum_status vsum_check_scatter(const vsum_scatter *scatter, vsum_scatter_job *jo
   }
   const vsum_tensor out = {scatter->out, x->dtype, 0, x->ndim, x->sizes, scatter->out_strides};
   int64_t outputs = 0, terms = 0;
-  vsum_status status = check_tensor(x, &outputs);
-  if (!status) status = check_tensor(&out, &outputs);
-  if (!status) status = check_tensor(index, &terms);
-  if (!status) status = check_tensor(source, &terms);
+  vsum_status status = vsum_check_tensor(x, &outputs);
+  if (!status) status = vsum_check_tensor(&out, &outputs);
+  if (!status) status = vsum_check_tensor(index, &terms);
+  if (!status) status = vsum_check_tensor(source, &terms);
   if (status) return status;
   if (!fit_together(scatter)) return VSUM_ERROR_SCATTER;
-  if (outputs > 1 && overlaps_itself(&out)) return VSUM_ERROR_SHAPE;
+  if (outputs > 1 && vsum_overlaps_itself(&out)) return VSUM_ERROR_SHAPE;
   if (terms && !outputs) return VSUM_ERROR_INDEX;
   vsum_make_scatter_job(scatter, job);
   return outputs && job->out == job->x && !job->in_place ? VSUM_ERROR_SCATTER : VSUM_OK;
@@ -256,10 +255,10 @@ vsum_status vsum_check_map(const vsum_map *map, vsum_map_job *job) {
   const vsum_tensor chosen = {map->chosen,  VSUM_I64,      0,
                               source->ndim, source->sizes, source->strides};
   int64_t terms = 0, outputs = 0;
-  vsum_status status = check_tensor(source, &terms);
-  if (!status && map->chosen) status = check_tensor(&chosen, &terms);
-  if (!status) status = check_tensor(&out, &outputs);
+  vsum_status status = vsum_check_tensor(source, &terms);
+  if (!status && map->chosen) status = vsum_check_tensor(&chosen, &terms);
+  if (!status) status = vsum_check_tensor(&out, &outputs);
   if (status) return status;
   if (out.sizes[0] != source->sizes[0] || out.sizes[1] != source->sizes[1]) return VSUM_ERROR_MAP;
-  return outputs > 1 && overlaps_itself(&out) ? VSUM_ERROR_SHAPE : vsum_make_map_job(map, job);
+  return outputs > 1 && vsum_overlaps_itself(&out) ? VSUM_ERROR_SHAPE : vsum_make_map_job(map, job);
 }

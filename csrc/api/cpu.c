@@ -3,6 +3,7 @@
 #include "cpu/map.h"
 #include "cpu/reduce.h"
 #include "cpu/scatter/scatter.h"
+#include "cpu/weighted/weighted.h"
 #include "vsum.h"
 
 vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads *threads) {
@@ -26,6 +27,41 @@ vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads
   const vsum_memory heap = heap_memory(&held);
   const vsum_status status =
       vsum_private_cpu_scatter_add(scatter, (vsum_strays){0}, &heap, threads);
+  free(held);
+  return status;
+}
+
+vsum_status vsum_private_cpu_weighted_add(const vsum_weighted *sum, vsum_strays strays,
+                                          const vsum_memory *memory, const vsum_threads *threads) {
+  if (are_unusable(threads)) return VSUM_ERROR_POINTER;
+  vsum_weighted_job job;
+  const vsum_status status = vsum_check_weighted(sum, &job);
+  job.scatter.strays = strays;
+  return status ? status : vsum_weighted_on_cpu(&job, memory, threads);
+}
+
+vsum_status vsum_cpu_weighted_add(const vsum_weighted *sum, const vsum_threads *threads) {
+  void *held = NULL;
+  const vsum_memory heap = heap_memory(&held);
+  const vsum_status status = vsum_private_cpu_weighted_add(sum, (vsum_strays){0}, &heap, threads);
+  free(held);
+  return status;
+}
+
+vsum_status vsum_private_cpu_sampling(const vsum_sampling *sampling, const vsum_memory *memory,
+                                      const vsum_threads *threads) {
+  if (are_unusable(threads)) return VSUM_ERROR_POINTER;
+  vsum_weighted_job job;
+  vsum_status status = vsum_check_sampling(sampling, &job);
+  if (!status) status = vsum_weighted_on_cpu(&job, memory, threads);
+  if (!status && job.sampling.out) vsum_grid_gradient_on_cpu(&job, threads);
+  return status;
+}
+
+vsum_status vsum_cpu_sampling(const vsum_sampling *sampling, const vsum_threads *threads) {
+  void *held = NULL;
+  const vsum_memory heap = heap_memory(&held);
+  const vsum_status status = vsum_private_cpu_sampling(sampling, &heap, threads);
   free(held);
   return status;
 }

@@ -112,6 +112,34 @@ static void list_scatter(const lister *list, vsum_dtype dtype, int64_t targets, 
   if (!vsum_check_scatter(&scatter, &job)) vsum_plan_scatter(&list->setting, &job, list->taker);
 }
 
+/* A sparse matrix times a dense one, by coordinates and by rows, and a linear sampling. */
+static void list_weighted(const lister *list, vsum_dtype dtype) {
+  const int64_t terms = 1 << 20, sizes[] = {1 << 16, 128}, index_sizes[] = {terms, 128},
+                along_rows[] = {1, 0};
+  const vsum_tensor dense = {&nowhere, dtype, 0, 2, sizes, NULL},
+                    picks = {&nowhere, VSUM_I64, 0, 1, &terms, NULL};
+  vsum_weighted sum = {.size = sizeof sum,
+                       .x = dense,
+                       .source = dense,
+                       .picks = &picks,
+                       .out = &nowhere,
+                       .index = &(vsum_tensor){&nowhere, VSUM_I64, 0, 2, index_sizes, along_rows}};
+  vsum_weighted_job job;
+  if (!vsum_check_weighted(&sum, &job)) vsum_plan_weighted(&list->setting, &job, list->taker);
+  sum.index = NULL;
+  sum.offsets = &(vsum_tensor){&nowhere, VSUM_I64, 0, 1, sizes, NULL};
+  if (!vsum_check_weighted(&sum, &job)) vsum_plan_weighted(&list->setting, &job, list->taker);
+
+  const vsum_sampling sampling = {
+      .size = sizeof sampling,
+      .image = {&nowhere, dtype, 0, 4, (const int64_t[]){8, 64, 64, 64}, NULL},
+      .grid = {&nowhere, dtype, 0, 3, (const int64_t[]){8, 4096, 2}, NULL},
+      .gradient = {&nowhere, dtype, 0, 3, (const int64_t[]){8, 64, 4096}, NULL},
+      .image_gradient = &nowhere,
+      .grid_gradient = &nowhere};
+  if (!vsum_check_sampling(&sampling, &job)) vsum_plan_weighted(&list->setting, &job, list->taker);
+}
+
 /* The gradient of resizing, averaging or max pooling, for a batch of images of this side. */
 static void list_map(const lister *list, vsum_dtype dtype, vsum_map_axis axis, int64_t side,
                      int64_t source_side) {
@@ -153,6 +181,7 @@ void vsum_private_cuda_list_kernels(int32_t capability, void (*visit)(const char
     list_training(&list, types[t], 1 << 24);
     for (size_t i = 0; i < sizeof scatters / sizeof *scatters; ++i)
       list_scatter(&list, types[t], scatters[i][0], scatters[i][1], scatters[i][2]);
+    list_weighted(&list, types[t]);
     list_map(&list, types[t], (vsum_map_axis){.kind = VSUM_MAP_LINEAR}, 64, 128);
     list_map(&list, types[t], (vsum_map_axis){.kind = VSUM_MAP_LINEAR}, 1, 64);
     for (int counts = VSUM_COUNT_NOTHING; counts <= VSUM_COUNT_INSIDE; ++counts)

@@ -49,7 +49,8 @@ const char *vsum_status_message(vsum_status status) {
     case VSUM_ERROR_PRODUCT:
       return "vsum: the product's size, types or shapes are wrong; give them as vsum.h describes";
     case VSUM_ERROR_WEIGHTED:
-      return "vsum: the weighted sum's size, types or shapes are wrong; give them as vsum.h "
+      return "vsum: the weighted sum's or sampling's size, types, shapes or options are wrong; "
+             "give them as vsum.h "
              "describes";
     case VSUM_ERROR_INDEX:
       return "vsum: an index is out of range; keep each at least 0 and below x's size along dim";

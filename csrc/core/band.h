@@ -10,9 +10,7 @@
  * Both devices fill it in with these functions, so their weights have the same bits. */
 #pragma once
 
-#include <math.h>
-
-#include "core/values.h"
+#include "core/steps.h"
 
 typedef struct vsum_tap {
   double weight;
@@ -44,20 +42,6 @@ typedef struct vsum_footprint {
   int64_t divisor; /* of a window */
 } vsum_footprint;
 
-VSUM_INLINE int64_t vsum_clamp(int64_t n, int64_t low, int64_t high) {
-  return n < low ? low : n > high ? high : n;
-}
-
-/* Ends each step of a formula. For + - * and /, rounding to fp64 first changes no fp32 result. */
-VSUM_INLINE double vsum_step_of(const vsum_band *band, double x) {
-  return band->in_doubles ? x : (double)(float)x;
-}
-
-/* x * y + z, as two steps. */
-VSUM_INLINE double vsum_two_steps(const vsum_band *band, double x, double y, double z) {
-  return vsum_step_of(band, vsum_step_of(band, x * y) + z);
-}
-
 VSUM_INLINE double vsum_support(const vsum_band *band) {
   const double radius = band->axis.kind == VSUM_MAP_CUBIC_ANTIALIASED ? 2 : 1;
   return band->scale >= 1 ? radius * band->scale : radius;
@@ -81,31 +65,34 @@ VSUM_INLINE vsum_footprint vsum_window_footprint(const vsum_band *band, int64_t 
 VSUM_INLINE vsum_footprint vsum_footprint_of(const vsum_band *band, int64_t source) {
   const vsum_map_axis axis = band->axis;
   const int64_t last = band->targets - 1;
-  const double place = vsum_step_of(band, (double)source), middle = vsum_step_of(band, place + 0.5);
-  const double center = vsum_step_of(band, band->scale * middle);
+  const double place = vsum_step_of(band->in_doubles, (double)source),
+               middle = vsum_step_of(band->in_doubles, place + 0.5);
+  const double center = vsum_step_of(band->in_doubles, band->scale * middle);
   vsum_footprint one = {source - axis.padding, 1, 0, 1};
   switch (axis.kind) {
     case VSUM_MAP_NEAREST:
     case VSUM_MAP_NEAREST_EXACT:
-      one.first = (int64_t)(axis.kind == VSUM_MAP_NEAREST ? vsum_step_of(band, band->scale * place)
-                                                          : center);
+      one.first = (int64_t)(axis.kind == VSUM_MAP_NEAREST
+                                ? vsum_step_of(band->in_doubles, band->scale * place)
+                                : center);
       return one;
     case VSUM_MAP_LINEAR:
     case VSUM_MAP_CUBIC: {
       const bool cubic = axis.kind == VSUM_MAP_CUBIC;
-      double at = vsum_step_of(band, axis.align_corners ? band->scale * place : center - 0.5);
+      double at =
+          vsum_step_of(band->in_doubles, axis.align_corners ? band->scale * place : center - 0.5);
       if (!cubic && at < 0) at = 0;
       const int64_t below = vsum_clamp((int64_t)floor(at), -1, last);
-      at = vsum_step_of(band, at - (double)below);
+      at = vsum_step_of(band->in_doubles, at - (double)below);
       const vsum_footprint near = {below - cubic, cubic ? 4 : 2, at < 1 ? at : 1, 1};
       return near;
     }
     case VSUM_MAP_LINEAR_ANTIALIASED:
     case VSUM_MAP_CUBIC_ANTIALIASED: {
       const double support = vsum_support(band);
-      vsum_footprint wide =
-          vsum_window_footprint(band, (int64_t)floor(vsum_step_of(band, center - support) + 0.5),
-                                (int64_t)floor(vsum_step_of(band, center + support) + 0.5));
+      vsum_footprint wide = vsum_window_footprint(
+          band, (int64_t)floor(vsum_step_of(band->in_doubles, center - support) + 0.5),
+          (int64_t)floor(vsum_step_of(band->in_doubles, center + support) + 0.5));
       wide.at = center;
       return wide;
     }
@@ -121,42 +108,37 @@ VSUM_INLINE vsum_footprint vsum_footprint_of(const vsum_band *band, int64_t sour
   }
 }
 
-/* Keys's cubic, at a distance x of at most 1, or else of 1 to 2. */
-VSUM_INLINE double vsum_cubic(const vsum_band *band, double a, double x, bool is_near) {
-  if (is_near)
-    return vsum_two_steps(band, vsum_step_of(band, vsum_two_steps(band, a + 2, x, -(a + 3)) * x), x,
-                          1);
-  return vsum_two_steps(band, vsum_two_steps(band, vsum_two_steps(band, a, x, -5 * a), x, 8 * a), x,
-                        -4 * a);
-}
-
 /* An antialiased target's weight, before the weights are made to add up to 1. */
 VSUM_INLINE double vsum_filter(const vsum_band *band, vsum_footprint from, int64_t i) {
-  const double shrink = band->scale >= 1 ? vsum_step_of(band, 1 / band->scale) : 1;
-  const double away = vsum_step_of(band, vsum_step_of(band, (double)(from.first + i)) - from.at);
-  const double x = fabs(vsum_step_of(band, vsum_step_of(band, away + 0.5) * shrink));
-  if (band->axis.kind == VSUM_MAP_LINEAR_ANTIALIASED) return x < 1 ? vsum_step_of(band, 1 - x) : 0;
-  return x < 2 ? vsum_cubic(band, -0.5, x, x < 1) : 0;
+  const double shrink = band->scale >= 1 ? vsum_step_of(band->in_doubles, 1 / band->scale) : 1;
+  const double away = vsum_step_of(
+      band->in_doubles, vsum_step_of(band->in_doubles, (double)(from.first + i)) - from.at);
+  const double x =
+      fabs(vsum_step_of(band->in_doubles, vsum_step_of(band->in_doubles, away + 0.5) * shrink));
+  if (band->axis.kind == VSUM_MAP_LINEAR_ANTIALIASED)
+    return x < 1 ? vsum_step_of(band->in_doubles, 1 - x) : 0;
+  return x < 2 ? vsum_cubic(band->in_doubles, -0.5, x, x < 1) : 0;
 }
 
 /* The weight of a footprint's target i, which is below 8 in magnitude. */
 VSUM_INLINE double vsum_weight_of(const vsum_band *band, vsum_footprint from, int64_t i) {
-  const double rest = vsum_step_of(band, 1 - from.at);
+  const double rest = vsum_step_of(band->in_doubles, 1 - from.at);
   switch (band->axis.kind) {
     case VSUM_MAP_LINEAR:
       return i ? from.at : rest;
     case VSUM_MAP_CUBIC: {
       const double x = i < 2 ? from.at : rest;
       const bool is_near = i == 1 || i == 2;
-      return vsum_cubic(band, -0.75, is_near ? x : vsum_step_of(band, x + 1), is_near);
+      return vsum_cubic(band->in_doubles, -0.75,
+                        is_near ? x : vsum_step_of(band->in_doubles, x + 1), is_near);
     }
     case VSUM_MAP_LINEAR_ANTIALIASED:
     case VSUM_MAP_CUBIC_ANTIALIASED: {
       double total = 0;
       VSUM_ROLLED
       for (int64_t j = 0; j < from.count; ++j)
-        total = vsum_step_of(band, total + vsum_filter(band, from, j));
-      return total == 0 ? 0 : vsum_step_of(band, vsum_filter(band, from, i) / total);
+        total = vsum_step_of(band->in_doubles, total + vsum_filter(band, from, j));
+      return total == 0 ? 0 : vsum_step_of(band->in_doubles, vsum_filter(band, from, i) / total);
     }
     default:
       return 1;
@@ -218,8 +200,8 @@ VSUM_INLINE void vsum_share_a_divisor(const vsum_band *band, vsum_span *span) {
   span->divisor = common ? (int32_t)common : 1;
   VSUM_ROLLED
   for (int i = 0; i < span->count; ++i)
-    taps[i].weight =
-        common ? (double)common / taps[i].weight : vsum_step_of(band, 1 / taps[i].weight);
+    taps[i].weight = common ? (double)common / taps[i].weight
+                            : vsum_step_of(band->in_doubles, 1 / taps[i].weight);
 }
 
 /* How many of a footprint's targets lie before this one, which may be the end of the axis. */

@@ -33,10 +33,12 @@ static bool is_valid(const vsum_band *band) {
 
 static double scale_of(const vsum_band *band) {
   const bool aligned = band->axis.align_corners && band->axis.kind >= VSUM_MAP_LINEAR;
-  if (!aligned && band->axis.factor != 0) return vsum_step_of(band, 1 / band->axis.factor);
+  if (!aligned && band->axis.factor != 0)
+    return vsum_step_of(band->in_doubles, 1 / band->axis.factor);
   if (band->sources <= aligned) return 0;
-  return vsum_step_of(band, vsum_step_of(band, band->targets - aligned) /
-                                vsum_step_of(band, band->sources - aligned));
+  return vsum_step_of(band->in_doubles,
+                      vsum_step_of(band->in_doubles, band->targets - aligned) /
+                          vsum_step_of(band->in_doubles, band->sources - aligned));
 }
 
 static int64_t width_of(const vsum_band *band) {

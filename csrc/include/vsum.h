@@ -203,6 +203,63 @@ typedef struct vsum_scatter {
   const int64_t *out_strides; /* in host memory; null is contiguous */
 } vsum_scatter;
 
+/* What becomes of an element of x that has terms. */
+typedef int32_t vsum_start;
+enum {
+  VSUM_START_ADDED = 0,   /* it is added, and a mean does not count it */
+  VSUM_START_COUNTED = 1, /* it is added, and a mean counts it */
+  VSUM_START_IGNORED = 2
+};
+
+/* A weighted scatter sum. It is a vsum_scatter whose terms are products. Along dim,
+ *
+ *   out[index[e]] = x[index[e]] + weights[e] * source[picks[e]] + ...
+ *
+ * So a sparse matrix's rows, columns and values make its product with `source`. Each output is one
+ * sum of exact products, divided by their number if `averages` is set, and rounded once. An element
+ * that has no terms keeps x's bits.
+ *
+ * `picks`, `weights` and `offsets` have one dimension. With any of them, the index may vary only
+ * along dim, unless there is only a weight with a stride of zero. No tensor is negated. */
+typedef struct vsum_weighted {
+  uint32_t size; /* sizeof(vsum_weighted), so that later versions can add fields */
+  int32_t dim;
+  vsum_tensor x;      /* as in vsum_scatter; null data stands for zeros */
+  vsum_tensor source; /* of x's type, and of its sizes in every dimension but dim */
+  /* Give one of these two, of VSUM_I64 or VSUM_I32. The index is as in vsum_scatter, with a place
+   * along dim for each term. Or target t has terms offsets[t] up to offsets[t + 1], or if there is
+   * no such offset, up to the last term. */
+  const vsum_tensor *index, *offsets;
+  const vsum_tensor *picks;   /* VSUM_I64 or VSUM_I32; with null, term e is slice e of source */
+  const vsum_tensor *weights; /* VSUM_F64 if x is, or else VSUM_F32; null is all ones */
+  int32_t averages;
+  vsum_start start;
+  void *out;                  /* as in vsum_scatter */
+  const int64_t *out_strides; /* in host memory; null is contiguous */
+} vsum_weighted;
+
+enum { VSUM_SAMPLE_LINEAR = 0, VSUM_SAMPLE_NEAREST = 1, VSUM_SAMPLE_CUBIC = 2 };
+enum { VSUM_OUTSIDE_ZEROS = 0, VSUM_OUTSIDE_BORDER = 1, VSUM_OUTSIDE_REFLECTED = 2 };
+
+/* The gradients of sampling an image at the points of a grid. The formulas are PyTorch's.
+ *
+ * The image's gradient is a weighted scatter sum. A sample's weight for a pixel is what its formula
+ * gives in fp32, or fp64 for fp64. The grid's gradient is not exact: it adds the channels in their
+ * order, in fp64, and so has the same bits on every device.
+ *
+ * All five arrays have one type: VSUM_F64, F32, BF16 or F16. No tensor is negated. */
+typedef struct vsum_sampling {
+  uint32_t size;   /* sizeof(vsum_sampling), so that later versions can add fields */
+  int32_t mode;    /* VSUM_SAMPLE_*; the cubic needs two axes */
+  int32_t outside; /* VSUM_OUTSIDE_* */
+  int32_t align_corners;
+  vsum_tensor image;    /* [batch, channel, two or three axes], each of 1 to 2^30 places */
+  vsum_tensor grid;     /* [batch, sample, axis]: coordinates in [-1, 1], the last axis's first */
+  vsum_tensor gradient; /* [batch, channel, sample] */
+  /* Each is contiguous and overlaps no other array, or is null if it is not wanted. */
+  void *image_gradient, *grid_gradient;
+} vsum_sampling;
+
 /* How one axis of an image is resized, pooled or padded. The formulas are PyTorch's. */
 typedef int32_t vsum_map_kind;
 enum {
@@ -266,7 +323,10 @@ typedef struct vsum_threads {
 VSUM_API vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads *threads);
 /* An index out of range gives VSUM_ERROR_INDEX. The call takes memory from malloc, and frees it. */
 VSUM_API vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads);
-/* It takes memory from malloc, and frees it. */
+/* The same holds here, and for picks, and for offsets that fall or are out of range. */
+VSUM_API vsum_status vsum_cpu_weighted_add(const vsum_weighted *sum, const vsum_threads *threads);
+/* These two also take memory from malloc, and free it. */
+VSUM_API vsum_status vsum_cpu_sampling(const vsum_sampling *sampling, const vsum_threads *threads);
 VSUM_API vsum_status vsum_cpu_map(const vsum_map *map, const vsum_threads *threads);
 
 /* Four short forms, for VSUM_F32, VSUM_BF16 or VSUM_F16 input and VSUM_F32 or VSUM_F64 results. */
@@ -307,6 +367,13 @@ VSUM_API vsum_status vsum_cuda_scatter_scratch_size(const vsum_scatter *scatter,
  * it fails an assertion on the device, which a later call to CUDA reports. */
 VSUM_API vsum_status vsum_cuda_scatter_add(const vsum_scatter *scatter, void *scratch,
                                            size_t scratch_size, void *stream);
+/* These four are like those two. Picks and offsets are checked as an index is. */
+VSUM_API vsum_status vsum_cuda_weighted_scratch_size(const vsum_weighted *sum, size_t *size);
+VSUM_API vsum_status vsum_cuda_weighted_add(const vsum_weighted *sum, void *scratch,
+                                            size_t scratch_size, void *stream);
+VSUM_API vsum_status vsum_cuda_sampling_scratch_size(const vsum_sampling *sampling, size_t *size);
+VSUM_API vsum_status vsum_cuda_sampling(const vsum_sampling *sampling, void *scratch,
+                                        size_t scratch_size, void *stream);
 VSUM_API vsum_status vsum_cuda_map_scratch_size(const vsum_map *map, size_t *size);
 /* Two launches. Needs no workspace, and `scratch` is as above. One channel of one image must lie
  * within 2^31 elements, and so many outputs in all are sure to be taken. */

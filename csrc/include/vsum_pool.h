@@ -50,7 +50,17 @@ VSUM_API vsum_status vsum_private_cuda_scatter_add(const vsum_scatter *scatter, 
 VSUM_API vsum_status vsum_private_cpu_scatter_add(const vsum_scatter *scatter, vsum_strays strays,
                                                   const vsum_memory *memory,
                                                   const vsum_threads *threads);
-/* The same for vsum_cuda_map and vsum_cpu_map. */
+/* The same for the other engines. */
+VSUM_API vsum_status vsum_private_cuda_weighted_add(const vsum_weighted *sum, vsum_strays strays,
+                                                    const vsum_memory *memory, void *stream);
+VSUM_API vsum_status vsum_private_cpu_weighted_add(const vsum_weighted *sum, vsum_strays strays,
+                                                   const vsum_memory *memory,
+                                                   const vsum_threads *threads);
+VSUM_API vsum_status vsum_private_cuda_sampling(const vsum_sampling *sampling,
+                                                const vsum_memory *memory, void *stream);
+VSUM_API vsum_status vsum_private_cpu_sampling(const vsum_sampling *sampling,
+                                               const vsum_memory *memory,
+                                               const vsum_threads *threads);
 VSUM_API vsum_status vsum_private_cuda_map(const vsum_map *map, const vsum_memory *memory,
                                            void *stream);
 VSUM_API vsum_status vsum_private_cpu_map(const vsum_map *map, const vsum_memory *memory,

@@ -187,6 +187,7 @@ void run_suite(int64_t scale) {
   enum { CASES = 600 };
   static uint64_t runs; /* so that each run draws new cases */
   test_maps(CASES);
+  test_weighted_sums(CASES);
   test_products(scale);
   test_cumsums(scale);
   test_refused_scatters();

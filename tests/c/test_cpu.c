@@ -89,15 +89,21 @@ vsum_status scatter_add(const vsum_scatter *scatter) {
   return status;
 }
 
-vsum_status separable_map(const vsum_map *map) {
-  static unsigned calls;
-  int32_t count = (int32_t)(++calls % 4);
-  const vsum_threads threads = {count, run_on_new_threads, &count};
-  enter_a_hostile_mode();
-  const vsum_status status = vsum_cpu_map(map, count ? &threads : NULL);
-  leave_it_unchanged();
-  return status;
-}
+/* Each call has another number of threads, or none. */
+#define DEFINE_CALL(name, Job, entry)                                 \
+  vsum_status name(const Job *job) {                                  \
+    static unsigned calls;                                            \
+    int32_t count = (int32_t)(++calls % 4);                           \
+    const vsum_threads threads = {count, run_on_new_threads, &count}; \
+    enter_a_hostile_mode();                                           \
+    const vsum_status status = entry(job, count ? &threads : NULL);   \
+    leave_it_unchanged();                                             \
+    return status;                                                    \
+  }
+
+DEFINE_CALL(separable_map, vsum_map, vsum_cpu_map)
+DEFINE_CALL(weighted_add, vsum_weighted, vsum_cpu_weighted_add)
+DEFINE_CALL(sample_backward, vsum_sampling, vsum_cpu_sampling)
 
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
   return vsum_cpu_sum(input, out, dtype);

@@ -100,30 +100,25 @@ vsum_status reduce(const vsum_reduction *reduction) {
   return status;
 }
 
-vsum_status scatter_add(const vsum_scatter *scatter) {
-  size_t size = 0;
-  const vsum_status sized = vsum_cuda_scatter_scratch_size(scatter, &size);
-  void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL;
-  if (scratch) {
-    CHECK(vsum_cuda_scatter_add(scatter, scratch, size - 1, stream) == VSUM_ERROR_SCRATCH);
-    CHECK(vsum_cuda_scatter_add(scatter, NULL, size, stream) == VSUM_ERROR_SCRATCH);
+#define DEFINE_CALL(name, Job, measure, entry)                              \
+  vsum_status name(const Job *job) {                                        \
+    size_t size = 0;                                                        \
+    const vsum_status sized = measure(job, &size);                          \
+    void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL; \
+    if (scratch) {                                                          \
+      CHECK(entry(job, scratch, size - 1, stream) == VSUM_ERROR_SCRATCH);   \
+      CHECK(entry(job, NULL, size, stream) == VSUM_ERROR_SCRATCH);          \
+    }                                                                       \
+    const vsum_status status = entry(job, scratch, size, stream);           \
+    CHECK(status == sized || status > VSUM_ERROR_CUDA);                     \
+    if (scratch) release(scratch);                                          \
+    return status;                                                          \
   }
-  const vsum_status status = vsum_cuda_scatter_add(scatter, scratch, size, stream);
-  CHECK(status == sized || status > VSUM_ERROR_CUDA);
-  if (scratch) release(scratch);
-  return status;
-}
 
-vsum_status separable_map(const vsum_map *map) {
-  size_t size = 0;
-  const vsum_status sized = vsum_cuda_map_scratch_size(map, &size);
-  void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL;
-  if (scratch) CHECK(vsum_cuda_map(map, scratch, size - 1, stream) == VSUM_ERROR_SCRATCH);
-  const vsum_status status = vsum_cuda_map(map, scratch, size, stream);
-  CHECK(status == sized);
-  if (scratch) release(scratch);
-  return status;
-}
+DEFINE_CALL(scatter_add, vsum_scatter, vsum_cuda_scatter_scratch_size, vsum_cuda_scatter_add)
+DEFINE_CALL(separable_map, vsum_map, vsum_cuda_map_scratch_size, vsum_cuda_map)
+DEFINE_CALL(weighted_add, vsum_weighted, vsum_cuda_weighted_scratch_size, vsum_cuda_weighted_add)
+DEFINE_CALL(sample_backward, vsum_sampling, vsum_cuda_sampling_scratch_size, vsum_cuda_sampling)
 
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
   return vsum_cuda_sum(input, out, dtype, workspace, workspace_size, stream);

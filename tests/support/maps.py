@@ -19,7 +19,7 @@ def _matrix(rows, targets):
     return matrix
 
 
-def _keys(real, a, x):
+def keys(real, a, x):
     if x <= 1:
         return (real(a + 2) * x - real(a + 3)) * x * x + real(1)
     return ((real(a) * x - real(5 * a)) * x + real(8 * a)) * x - real(4 * a)
@@ -44,7 +44,7 @@ def resizing(mode, sources, targets, dtype, align_corners=False, antialias=False
             )
             aways = [abs((real(i) - center + half) * shrink) for i in places]
             weights = [
-                real(0) if x >= 1 + cubic else _keys(real, -0.5, x) if cubic else one - x
+                real(0) if x >= 1 + cubic else keys(real, -0.5, x) if cubic else one - x
                 for x in aways
             ]
             total = real(0)
@@ -58,7 +58,7 @@ def resizing(mode, sources, targets, dtype, align_corners=False, antialias=False
         if not cubic:
             return [(below, one - t), (below + 1, t)]
         return [
-            (below - 1 + i, _keys(real, -0.75, x))
+            (below - 1 + i, keys(real, -0.75, x))
             for i, x in enumerate([t + one, t, one - t, one - t + one])
         ]
 
@@ -82,11 +82,13 @@ def padding(mode, sources, targets, before):
     return _matrix([[(place, 1)] for place in places], targets)
 
 
+def _bits(x, dtype):
+    twos = (x.denominator & -x.denominator).bit_length() - 1
+    return _rounded(x.numerator, -twos, set(), dtype, x.denominator >> twos)
+
+
 def rounded(fractions, dtype):
-    patterns = [
-        _rounded(Fraction(x).numerator, 0, set(), dtype, Fraction(x).denominator)
-        for x in fractions.flat
-    ]
+    patterns = [_bits(Fraction(x), dtype) for x in fractions.flat]
     return _from_bits(patterns, dtype).view(fractions.shape)
 
 

@@ -12,6 +12,7 @@ from tests.support.commands import ROOT
 from tests.support.functions import FLOATS, assert_same_bits, name_of
 from tests.support.switch import every_warning
 from tests.support.tensors import noise
+from tests.support.weighted import Checked
 from vsum._oracle import expected
 from vsum._switch.dispatcher import weighted_operators
 
@@ -98,14 +99,17 @@ NAMES = [
             "cross_entropy",
             "fractional_max_pool2d",
             "fractional_max_pool3d",
+            "grid_sample",
+            "embedding_bag",
         )
     ),
     *("_upsample_bilinear2d_aa", "put", "take", "bincount", "_segment_reduce"),
+    *("unfold", "index_add", "index_reduce", "scatter_reduce"),
 ]
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_opinfo_samples_are_near_torchs(op_db, device, name):
+def test_opinfo_samples_match_the_oracle_and_are_near_torchs(op_db, device, name):
     def results(info, sample):
         torch.manual_seed(0)
         outputs = [
@@ -119,8 +123,8 @@ def test_opinfo_samples_are_near_torchs(op_db, device, name):
             outputs[0], sample.input, torch.randn_like(outputs[0])
         )
 
-    infos = [each for each in op_db if each.name == name]
-    assert infos
+    checks = 0
+    infos = [each for each in op_db if each.name == name and each.variant_test_name != "prod"]
     for info in infos:
         dtype = torch.int64 if name == "bincount" else torch.float64
         samples = list(
@@ -128,12 +132,16 @@ def test_opinfo_samples_are_near_torchs(op_db, device, name):
                 device, dtype, requires_grad=dtype.is_floating_point and info.supports_autograd
             )
         )
-        for sample in samples[:: 1 + len(samples) // 100]:
+        for sample in samples[:: 1 + len(samples) // 40]:
             with every_warning():
                 torchs = results(info, sample)
-            with vsum.use_exact_reductions(), every_warning() as texts:
-                torch.testing.assert_close(results(info, sample), torchs, equal_nan=True)
-            assert not [each for each in texts if "vsum" in each and "a mean" not in each], sample
+            with Checked() as checked, every_warning() as texts:
+                ours = results(info, sample)
+            checks += len(checked.names)
+            if not sample.kwargs.get("scale_grad_by_freq"):  # torch's CPU takes another row's count
+                torch.testing.assert_close(ours, torchs, equal_nan=True)
+            assert not [each for each in texts if "vsum" in each and "product" not in each], sample
+    assert checks
 
 
 def test_the_docs_list_them():

@@ -146,6 +146,12 @@ VECTOR longs round_estimate(estimate e, vsum_outputs to, vsum_dtype dtype, char 
   return narrow ? round_narrow(v, format, out) : round_to_f64(v, out);
 }
 
+VECTOR void write_special(double sum, vsum_format format, char *out) {
+  const vsum_leading special = vsum_leading_of_special(vsum_special_flag(vsum_bits_of(sum)));
+  vsum_store_bits(vsum_round(special, format.exponent_bits, format.fraction_bits), out,
+                  format.size);
+}
+
 /* An output in doubt keeps its old value, which a scatter sum's redo still needs.
  * A NaN or an infinity among the terms stays in `high`, and no ending or other term changes it. */
 VECTOR int64_t certify_as(const vsum_estimates *estimates, int64_t count, vsum_outputs to,
@@ -166,10 +172,7 @@ VECTOR int64_t certify_as(const vsum_estimates *estimates, int64_t count, vsum_o
         vsum_store_bits(vsum_load_bits(results + (i - first) * format.size, format.size), out,
                         format.size);
       } else if (to.trusts_specials && !isfinite(estimates->high[i])) {
-        const int flag = vsum_special_flag(vsum_bits_of(estimates->high[i] * (double)to.times));
-        vsum_store_bits(
-            vsum_round(vsum_leading_of_special(flag), format.exponent_bits, format.fraction_bits),
-            out, format.size);
+        write_special(estimates->high[i] * (double)to.times, format, out);
       } else {
         to.doubts[doubts++] = (int16_t)i;
       }

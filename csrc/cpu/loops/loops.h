@@ -2,6 +2,7 @@
  * instruction set compiles that. All need the default floating-point mode. */
 #pragma once
 
+#include "core/band.h"
 #include "core/job.h"
 #include "cpu/tuning.h"
 
@@ -76,6 +77,59 @@ typedef struct vsum_outputs {
   int16_t *doubts;      /* gets the numbers of the outputs that are not written */
 } vsum_outputs;
 
+/* Bounds on the weighted sums of some targets. Each target has a sum in each of a few *lanes*.
+ *
+ * A processor is slow to change its rounding, so they are all added with rounding up. Each sum is
+ * kept twice: as an upper bound on its value, and as one on its negative. If nothing rounds the two
+ * meet, which settles ties and zeros. For fp64, a bound is the sum of a head and a tail. */
+typedef struct vsum_cells {
+  double *sums; /* for each target, each of the parts below, each of `pitch` lanes */
+  int64_t targets, lanes;
+  int64_t pitch; /* a multiple of VSUM_WIDEST */
+  bool has_tails;
+} vsum_cells;
+
+enum { VSUM_PLUS, VSUM_MINUS, VSUM_TAILS, VSUM_MOST_PARTS = 2 * VSUM_TAILS };
+
+/* Tap k of target t adds its weight times the row at data + t * shift + source * step. Those count
+ * elements, as does the stride between lanes. Rows of type 0 are cells like those that they go to.
+ */
+typedef struct vsum_taps {
+  const vsum_span *spans;
+  bool shared; /* every target has the first span */
+  bool fresh;  /* the sums start from zero */
+  const vsum_tap *taps;
+  int64_t ahead; /* 0, or how many taps later the row to prefetch is */
+  const char *data;
+  vsum_dtype dtype;
+  int64_t shift, step, stride;
+  int64_t first_source; /* is taken from each tap's source */
+} vsum_taps;
+
+/* Where cells go, once rounded. */
+typedef struct vsum_cell_outputs {
+  const int64_t *divisors; /* for each target; 0 leaves it out */
+  char *out;
+  vsum_dtype dtype;
+  int64_t step, stride; /* between targets and between lanes, in elements */
+  /* Writes an output that is in doubt. It still has its old value. */
+  void (*redo)(const void *owner, int64_t target, int64_t lane, char *out);
+  const void *owner;
+} vsum_cell_outputs;
+
+static inline int64_t vsum_cell_size(const vsum_cells *cells) {
+  return cells->pitch * (cells->has_tails ? VSUM_MOST_PARTS : VSUM_TAILS);
+}
+
+/* Cells for as many targets as this many doubles hold. */
+static inline vsum_cells vsum_cells_in(double *sums, int64_t room, int64_t lanes,
+                                       vsum_dtype dtype) {
+  vsum_cells cells = {sums, 0, lanes, (lanes + VSUM_WIDEST - 1) / VSUM_WIDEST * VSUM_WIDEST,
+                      dtype == VSUM_F64};
+  cells.targets = room / vsum_cell_size(&cells);
+  return cells;
+}
+
 typedef void vsum_add_lines(const vsum_lines *lines, vsum_estimates *estimates, int64_t first);
 
 typedef struct vsum_loops {
@@ -124,6 +178,10 @@ typedef struct vsum_loops {
    * lost. Sets *units to how far the lanes' bits moved in all, and returns the size of what is
    * left. */
   double (*peel)(double *values, int64_t count, double bias, int64_t *units);
+
+  /* For weighted sums. The first of these alone needs rounding up. */
+  void (*add_taps)(const vsum_taps *taps, const vsum_cells *cells);
+  void (*round_cells)(const vsum_cells *cells, const vsum_cell_outputs *outputs);
 } vsum_loops;
 
 extern const vsum_loops vsum_avx512_loops, vsum_avx2_loops, vsum_portable_loops;

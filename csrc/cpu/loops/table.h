@@ -1,6 +1,7 @@
 /* Every loop, for the vsum_loops of the instruction set that includes this. */
 #pragma once
 
+#include "cpu/loops/cells.h"
 #include "cpu/loops/certify.h"
 #include "cpu/loops/columns.h"
 #include "cpu/loops/listed.h"
@@ -12,4 +13,4 @@
 
 #define LOOPS                                                                              \
   widen, select_terms, clear, add_rows, add_columns, add_listed, merge, conclude, certify, \
-      write_columns, write_listed, is_exact, make_terms, peel
+      write_columns, write_listed, is_exact, make_terms, peel, add_taps, round_cells

@@ -38,6 +38,14 @@ bool vsum_may_have_overflowed(void) {
   return may;
 }
 
+void vsum_round_up(bool up) {
+#ifdef __SSE2_MATH__
+  _MM_SET_ROUNDING_MODE(up ? _MM_ROUND_UP : _MM_ROUND_NEAREST);
+#else
+  fesetround(up ? FE_UPWARD : FE_TONEAREST);
+#endif
+}
+
 void vsum_run_parts(const vsum_threads *threads, int32_t count,
                     void (*task)(vsum_parts *parts, int32_t part), void *work) {
   vsum_parts parts = {task, work, count, ATOMIC_FLAG_INIT};

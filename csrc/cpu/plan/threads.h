@@ -43,3 +43,6 @@ static inline void vsum_lock(vsum_parts *parts) {
 static inline void vsum_unlock(vsum_parts *parts) {
   atomic_flag_clear_explicit(&parts->lock, memory_order_release);
 }
+
+/* In a task: starts or stops rounding up. Only call a function that is not inlined in between. */
+void vsum_round_up(bool up);

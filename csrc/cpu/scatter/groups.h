@@ -11,6 +11,7 @@
 
 #include <stdlib.h>
 
+#include "core/load.h"
 #include "core/scatter.h"
 #include "cpu/plan/plan.h"
 
@@ -32,21 +33,38 @@ typedef struct vsum_scatter_plan {
    * too much memory, a task has several *rounds*: with 600 slots, keys 0 to 599, then 600 on. */
   bool hashes;
   int64_t slots, rounds;
+  bool tries_pairs; /* as pairs.c does, before any sort */
 } vsum_scatter_plan;
 
 typedef struct vsum_groups {
   const vsum_scatter_plan *plan;
   vsum_place place; /* of the task's first lane */
   int64_t lanes;
-  int64_t first_key; /* of this round */
-  int64_t *bounds;   /* slot s has items bounds[s] up to bounds[s + 1] */
-  int64_t *keys;     /* of each slot, if the plan hashes */
-  char *items;       /* by rows, int64 offsets in bytes from `source`; else the elements */
+  int64_t first_key;  /* of this round */
+  int64_t first_slot; /* those before it have been written */
+  int64_t *bounds;    /* slot s has items bounds[s] up to bounds[s + 1] */
+  int64_t *keys;      /* of each slot, if the plan hashes */
+  char *items;        /* by rows, int64 offsets in bytes from `source`; else the elements */
 } vsum_groups;
 
 /* The bytes that one task's groups need, a multiple of 64; and groups that lie in such memory. */
 size_t vsum_groups_size(const vsum_scatter_plan *plan);
 vsum_groups vsum_groups_in(const vsum_scatter_plan *plan, char *memory);
+
+/* Some of a task's terms. Each step has a loop of its own over them, so that no load waits behind
+ * a store whose address is still being fetched. */
+typedef struct vsum_block {
+  int64_t count;
+  int64_t slots[VSUM_SORTED_AT_ONCE], offsets[VSUM_SORTED_AT_ONCE]; /* in elements of source */
+} vsum_block;
+
+/* Threads share the terms by their slots. */
+typedef void vsum_visit(const vsum_groups *groups, vsum_block *block);
+void vsum_visit_terms(const vsum_groups *groups, const vsum_threads *threads, vsum_visit *visit);
+
+/* Writes outputs until it meets one in doubt, and returns how many slots are done. */
+int64_t vsum_add_in_pairs(const vsum_groups *groups, const vsum_threads *threads);
+
 /* Fills the groups from `place`, `lanes` and `first_key`. Every index must be in range. */
 void vsum_sort_into_groups(const vsum_groups *groups, const vsum_threads *threads);
 
@@ -87,11 +105,6 @@ static inline char *vsum_output_of_slot(const vsum_groups *groups, int64_t slot)
          (groups->place.offsets[VSUM_OUT] + target * plan->along.strides[VSUM_OUT] +
           lane * plan->lanes.strides[VSUM_OUT]) *
              plan->size;
-}
-
-static inline int64_t vsum_load_index(const char *indices, int64_t offset, vsum_dtype dtype) {
-  return dtype == VSUM_I64 ? ((const int64_t *)indices)[offset]
-                           : ((const int32_t *)indices)[offset];
 }
 
 static inline void vsum_copy_element(char *to, const char *from, int64_t size) {

@@ -138,9 +138,13 @@ static void choose_slots(vsum_scatter_plan *plan) {
   const int64_t all = (plan->hashes ? 2 * job->sources : job->targets) << plan->lane_bits;
   plan->slots = all;
   plan->rounds = 1;
+  plan->tries_pairs = false;
   while (!plan->hashes && !plan->by_rows && (double)vsum_groups_size(plan) > budget_of(plan)) {
     plan->slots = (all - 1) / ++plan->rounds + 1;
   }
+  plan->tries_pairs = !plan->by_rows && job->dtype != VSUM_F64 && plan->rounds == 1 &&
+                      job->targets <= VSUM_PAIRED_TARGETS * job->sources &&
+                      16 * (double)all + 64 <= budget_of(plan);
 }
 
 static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
@@ -182,7 +186,8 @@ static void do_share_of_tasks(vsum_parts *parts, int32_t part) {
     const int64_t first = task % all->per_run << plan->lane_bits;
     groups.place = vsum_step(cursor.place, &plan->lanes, first);
     groups.lanes = vsum_min(plan->lanes.size - first, 1 << plan->lane_bits);
-    for (int64_t round = 0; round < plan->rounds; ++round) {
+    groups.first_slot = plan->tries_pairs ? vsum_add_in_pairs(&groups, all->threads) : 0;
+    for (int64_t round = 0; round < plan->rounds && groups.first_slot < plan->slots; ++round) {
       groups.first_key = round * plan->slots;
       vsum_sort_into_groups(&groups, all->threads);
       if (plan->by_rows) {

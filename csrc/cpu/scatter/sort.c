@@ -11,7 +11,8 @@ static int64_t words_before_items(const vsum_scatter_plan *plan) {
 size_t vsum_groups_size(const vsum_scatter_plan *plan) {
   const int64_t items = plan->along.size * vsum_min(plan->lanes.size, 1 << plan->lane_bits);
   const int64_t bytes = 8 * words_before_items(plan) + items * (plan->by_rows ? 8 : plan->size);
-  return (size_t)(bytes + 63) / 64 * 64;
+  const int64_t pairs = plan->tries_pairs ? 16 * plan->slots : 0;
+  return (size_t)((bytes > pairs ? bytes : pairs) + 63) / 64 * 64;
 }
 
 vsum_groups vsum_groups_in(const vsum_scatter_plan *plan, char *memory) {
@@ -31,25 +32,18 @@ static inline int64_t hashed_slot(int64_t *keys, int64_t slots, int64_t key) {
   return slot;
 }
 
-/* Some of a task's terms. Each step of the sort has a loop of its own over them, so that no load
- * waits behind a store whose address is still being fetched. */
-typedef struct block {
-  int64_t count;
-  int64_t slots[VSUM_SORTED_AT_ONCE], offsets[VSUM_SORTED_AT_ONCE]; /* in elements of source */
-} block;
-
-static void count_block(const vsum_groups *groups, block *b) {
+static void count_block(const vsum_groups *groups, vsum_block *b) {
   int64_t *counters = groups->bounds + 2;
   for (int64_t i = 0, count = b->count; i < count; ++i) ++counters[b->slots[i]];
 }
 
-static inline void copy_items(char *items, const char *source, const block *b, int64_t size) {
+static inline void copy_items(char *items, const char *source, const vsum_block *b, int64_t size) {
   for (int64_t i = 0, count = b->count; i < count; ++i) {
     vsum_copy_element(items + b->slots[i] * size, source + b->offsets[i] * size, size);
   }
 }
 
-static void place_block(const vsum_groups *groups, block *b) {
+static void place_block(const vsum_groups *groups, vsum_block *b) {
   const vsum_scatter_plan *plan = groups->plan;
   const int64_t count = b->count, size = plan->size;
   int64_t *counters = groups->bounds + 1, *offsets = (int64_t *)groups->items;
@@ -73,7 +67,7 @@ static inline __attribute__((always_inline)) void read_run(const vsum_scatter_pl
                                                            vsum_place at, vsum_dim dim,
                                                            int64_t count, int64_t lane,
                                                            int64_t lane_step, vsum_dtype index_type,
-                                                           block *b) {
+                                                           vsum_block *b) {
   const char *indices = plan->job->index;
   const int lane_bits = plan->lane_bits;
   int64_t *keys = b->slots + b->count, *offsets = b->offsets + b->count;
@@ -94,7 +88,7 @@ static inline void prefetch_run(const vsum_scatter_plan *plan, vsum_place first,
   }
 }
 
-static void keep_slots(block *b, int64_t first_key, int64_t begin, int64_t end) {
+static void keep_slots(vsum_block *b, int64_t first_key, int64_t begin, int64_t end) {
   int64_t kept = 0;
   for (int64_t i = 0, count = b->count; i < count; ++i) {
     const int64_t slot = b->slots[i] - first_key;
@@ -107,7 +101,7 @@ static void keep_slots(block *b, int64_t first_key, int64_t begin, int64_t end) 
 
 typedef struct sort_step {
   const vsum_groups *groups;
-  void (*visit)(const vsum_groups *groups, block *b);
+  vsum_visit *visit;
 } sort_step;
 
 /* Takes the terms in runs along the lanes or along the sources, whichever lie closer together. */
@@ -122,7 +116,7 @@ static void visit_terms(vsum_parts *parts, int32_t part) {
   const vsum_dim *outer = across ? &plan->along : &plan->lanes;
   const int64_t length = across ? groups->lanes : inner->size;
   const int64_t runs = across ? outer->size : groups->lanes;
-  block b;
+  vsum_block b;
   for (int64_t run = 0, i = 0; run < runs && begin < end; step->visit(groups, &b)) {
     for (b.count = 0; run < runs && b.count < VSUM_SORTED_AT_ONCE;) {
       const vsum_place at = vsum_step(vsum_step(groups->place, outer, run), inner, i);
@@ -144,15 +138,20 @@ static void visit_terms(vsum_parts *parts, int32_t part) {
   }
 }
 
+void vsum_visit_terms(const vsum_groups *groups, const vsum_threads *threads, vsum_visit *visit) {
+  const int64_t terms = groups->lanes * groups->plan->along.size;
+  const int32_t parts = groups->plan->hashes ? 1 : vsum_parts_for(threads, terms);
+  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, visit});
+}
+
 /* Slot s is counted in bounds[s + 2]. Running sums then leave its start in bounds[s + 1], and
  * placing its items moves that on to its end. */
 void vsum_sort_into_groups(const vsum_groups *groups, const vsum_threads *threads) {
-  const int64_t slots = groups->plan->slots, terms = groups->lanes * groups->plan->along.size;
-  const int32_t parts = groups->plan->hashes ? 1 : vsum_parts_for(threads, terms);
+  const int64_t slots = groups->plan->slots;
   int64_t *bounds = groups->bounds;
   memset(bounds, 0, (size_t)(slots + SPARE_BOUNDS) * sizeof *bounds);
   if (groups->plan->hashes) memset(groups->keys, NO_KEY, (size_t)slots * sizeof *groups->keys);
-  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, count_block});
+  vsum_visit_terms(groups, threads, count_block);
   for (int64_t s = 2, sum = 0; s <= slots; ++s) bounds[s] = sum += bounds[s];
-  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, place_block});
+  vsum_visit_terms(groups, threads, place_block);
 }

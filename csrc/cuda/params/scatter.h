@@ -5,7 +5,7 @@
  * Offsets count whole vectors if all rows are aligned to them, and otherwise elements. */
 #pragma once
 
-#include "core/scatter.h"
+#include "core/weighted.h"
 #include "cuda/params/block.h"
 #include "cuda/params/walk.h"
 
@@ -59,9 +59,6 @@ typedef struct vsum_clear {
 enum {
   kGroupingAtOnce = 4, /* rows or keys, for each thread */
   kKeysInTile = kGroupingAtOnce * kThreads,
-  /* A group of more rows than this is *long*, and is cut into *pieces* for different threads. It
-   * needs bounds and a total for each column, and those take less memory than this many rows do. */
-  kMostShortRows = 128,
   kMostPiecesBits = 13 /* a group has at most 2^this pieces */
 };
 
@@ -88,6 +85,8 @@ typedef struct vsum_grouping {
   const vsum_count *any_wanted;
   const unsigned *wanted;
   uint64_t keys;
+  uint64_t most_short; /* a group of more rows is *long*, and is cut into *pieces* for different
+                          threads */
   int least_piece_bits;
   vsum_counters *counters;
   vsum_numbers ends, list;
@@ -102,6 +101,16 @@ typedef struct vsum_gather {
   vsum_count *totals; /* for each element of a row of each long group */
   vsum_walk threads;  /* on the outputs' axes */
 } vsum_gather;
+
+/* Weighted sums: kernels/scatter/weighted.cuh. */
+
+typedef struct vsum_weighted_gather {
+  vsum_weighting weighting;
+  vsum_grid grid;
+  const char *source;
+  int64_t slice_step, member_step; /* the offsets from one to the next in the source */
+  vsum_walk threads;               /* as vsum_gather's */
+} vsum_weighted_gather;
 
 /* Bounds in global memory are one level, or two for fp64, and a radius. */
 VSUM_CONSTEXPR int vsum_atomic_levels(vsum_dtype dtype) {

@@ -92,6 +92,8 @@ typedef struct vsum_scatter_arguments {
   vsum_grouping grouping;
   vsum_gather gather;
   vsum_chains chains;
+  vsum_weighted_gather weighted;
+  vsum_grid_gradient sampling;
   vsum_clear clear_scalars, clear_counts;
 } vsum_scatter_arguments;
 
@@ -130,6 +132,8 @@ typedef struct vsum_taker {
 vsum_status vsum_plan_reduction(const vsum_setting *setting, const vsum_job *job, vsum_taker taker);
 vsum_status vsum_plan_scatter(const vsum_setting *setting, const vsum_scatter_job *job,
                               vsum_taker taker);
+vsum_status vsum_plan_weighted(const vsum_setting *setting, const vsum_weighted_job *job,
+                               vsum_taker taker);
 vsum_status vsum_plan_map(const vsum_setting *setting, const vsum_map_job *job, vsum_taker taker);
 vsum_status vsum_plan_clip(const vsum_setting *setting, const vsum_clip *clip, vsum_taker taker);
 

@@ -18,8 +18,8 @@ enum class Refusal {
   kComplexDot,
   kCorrection,
   kAlpha,
-  kOtherScatter,
-  kFrequencies,
+  kProduct,
+  kSparseLayout,
   kArguments,  // any other reason
 };
 

@@ -3,26 +3,30 @@
 #include <ATen/core/Reduction.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/bincount.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/fractional_max_pool2d_backward_ops.h>
 #include <ATen/ops/fractional_max_pool3d_backward_ops.h>
+#include <ATen/ops/index_reduce_ops.h>
 #include <ATen/ops/nll_loss2d_forward_ops.h>
 #include <ATen/ops/nll_loss_forward_ops.h>
 #include <ATen/ops/put_ops.h>
 #include <ATen/ops/searchsorted.h>
 #include <ATen/ops/segment_reduce_ops.h>
+#include <ATen/ops/unfold_backward_ops.h>
+#if __has_include(<ATen/ops/linalg__powsum_ops.h>)  // from torch 2.11 on
+#include <ATen/ops/_foreach_powsum_ops.h>
+#include <ATen/ops/linalg__powsum_ops.h>
+#endif
 
 #include "../kernels.h"
 #include "kernels.h"
 #include "row.h"
+#include "weighted.h"
 
 namespace vsum::aten {
 namespace {
 
 using Optional = const std::optional<at::Tensor> &;
-
-bool lies_beside(const at::Tensor &other, const at::Tensor &x, at::ScalarType type) {
-  return other.device() == x.device() && other.scalar_type() == type;
-}
 
 at::Tensor whole(const at::Tensor &x, vsum_function function, at::ScalarType type,
                  Optional where = {}) {
@@ -91,12 +95,11 @@ at::Tensor count_bins(const TensorCall &call, const at::Tensor &x, Optional weig
 at::Tensor reduce_segments(const TensorCall &call, const at::Tensor &x, std::string_view reduce,
                            Optional lengths, Optional indices, Optional offsets, int64_t axis,
                            bool unsafe, const std::optional<at::Scalar> &initial) {
-  if (reduce == "mean" || reduce == "prod") return call.refuse(Refusal::kOtherScatter);
-  if (reduce != "sum" || !x.numel()) return call.torchs();
+  if (reduce == "prod") return call.refuse(Refusal::kProduct);
+  if ((reduce != "sum" && reduce != "mean") || !x.numel()) return call.torchs();
   const at::Tensor *bounds = given(given(offsets) ? offsets : lengths);
   if (!bounds || given(indices) || !is_rounded(x.scalar_type()) || axis < -x.dim() ||
-      axis >= x.dim() || !bounds->numel() ||
-      !(lies_beside(*bounds, x, at::kLong) || lies_beside(*bounds, x, at::kInt))) {
+      axis >= x.dim() || !bounds->numel() || !is_index_for(*bounds, x)) {
     return call.refuse(Refusal::kArguments);
   }
   if (axis < 0) axis += x.dim();
@@ -108,16 +111,41 @@ at::Tensor reduce_segments(const TensorCall &call, const at::Tensor &x, std::str
       bounds->lt(0).any().logical_or(ends.select(axis, -1).ne(x.size(axis)).any()).item<bool>())
     return call.torchs();
 
-  // A slice's target is the number of ends that it has passed. Spare targets take the strays.
+  Weighted sum = {x, axis};
+  sum.averages = reduce == "mean";
+  sum.start = initial ? VSUM_START_ADDED : VSUM_START_IGNORED;
   at::DimVector sizes(x.sizes()), leading(x.sizes().slice(0, axis + 1));
-  const at::Tensor places = at::arange(x.size(axis), ends.options()).expand(leading).contiguous();
-  leading.resize(x.dim(), 1);
-  const at::Tensor index =
-      at::searchsorted(ends, places, false, /*right=*/true).view(leading).expand(sizes);
-  sizes[axis] = ends.size(axis) + 1;
-  const at::Tensor sums =
-      x.new_empty(sizes).fill_(initial.value_or(0)).scatter_add_(axis, index, x);
-  return sums.slice(axis, has_offsets, -1).clone(at::MemoryFormat::Contiguous);
+  sizes[axis] = ends.size(axis) - has_offsets;
+  if (initial || sum.averages) sum.x = x.new_empty({}).fill_(initial.value_or(NAN)).expand(sizes);
+  if (!axis) {
+    sum.offsets = has_offsets ? ends : at::constant_pad_nd(ends, {1, 0});
+  } else {  // a slice's target is the number of ends that it has passed
+    const at::Tensor places = at::arange(x.size(axis), ends.options()).expand(leading).contiguous();
+    const at::Tensor index =
+        at::searchsorted(ends, places, false, /*right=*/true).sub_(+has_offsets);
+    leading.resize(x.dim(), 1);
+    sum.index = index.masked_fill_(index.eq(sizes[axis]), -1).view(leading).expand(x.sizes());
+    sum.strays = {false, true, -1};
+  }
+  const at::Tensor result = x.new_empty(sizes);
+  return !result.numel() || sum.write(result) ? result : call.refuse(Refusal::kArguments);
+}
+
+at::Tensor unfold_backward(const TensorCall &call, const at::Tensor &gradient,
+                           c10::SymIntArrayRef original, int64_t dim, int64_t size, int64_t step) {
+  if (step >= size || is_exact_already(gradient.scalar_type()) || !gradient.numel())
+    return call.torchs();
+  const at::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(original);
+  at::Tensor result;
+  const bool added = passes([&] {
+    dim = c10::maybe_wrap_dim(dim, static_cast<int64_t>(sizes.size()), /*wrap_scalar=*/false);
+    const at::Tensor places = at::arange(
+        sizes[dim], gradient.options().dtype(sizes[dim] <= INT32_MAX ? at::kInt : at::kLong));
+    result =
+        gradient.new_zeros(sizes).index_add_(dim, places.unfold(0, size, step).flatten(),
+                                             gradient.movedim(-1, dim + 1).flatten(dim, dim + 1));
+  });
+  return added ? result : call.refuse(Refusal::kArguments);
 }
 
 template <int kAxes>
@@ -149,6 +177,14 @@ std::vector<Row> indexed_rows() {
       replace<ops::nll_loss2d_forward, negative_log_likelihood<ops::nll_loss2d_forward>>(kKind),
       replace<ops::put_, put>(kKind),
       follows("aten::put", "", kKind),
+      replace<ops::index_reduce, index_reduce>(kKind),
+      replace<ops::index_reduce_, index_reduce>(kKind),
+      replace<ops::index_reduce_out, index_reduce>(kKind),
+      replace<ops::unfold_backward, unfold_backward>(kKind),
+#if __has_include(<ATen/ops/linalg__powsum_ops.h>)
+      replace<ops::linalg__powsum, sum_of_powers>(kKind),
+      replace<ops::_foreach_powsum_Scalar, sums_of_powers>(kKind),
+#endif
       replace<ops::bincount, count_bins>(kKind),
       replace<ops::segment_reduce, reduce_segments>(kKind),
       replace<ops::fractional_max_pool2d_backward, fractional_max_pooling<2>>(kKind),

@@ -31,11 +31,21 @@ at::Tensor vector_norm(const TensorCall &call, const at::Tensor &x, const at::Sc
 std::vector<at::Tensor> norm_of_each(const Call<std::vector<at::Tensor>> &call,
                                      at::TensorList tensors, const at::Scalar &ord,
                                      OptionalType dtype);
+// The sum of |x|^ord.
+at::Tensor sum_of_powers(const TensorCall &call, const at::Tensor &x, const at::Scalar &ord,
+                         at::OptionalIntArrayRef dim, bool keepdim,
+                         std::optional<at::ScalarType> dtype);
+std::vector<at::Tensor> sums_of_powers(const Call<std::vector<at::Tensor>> &call,
+                                       at::TensorList tensors, const at::Scalar &ord,
+                                       std::optional<at::ScalarType> dtype);
 at::Tensor dot(const TensorCall &call, const at::Tensor &x, const at::Tensor &y);
 
 // scatters.cpp
 at::Tensor index_add(const TensorCall &call, const at::Tensor &x, int64_t dim,
                      const at::Tensor &index, const at::Tensor &source, const at::Scalar &alpha);
+at::Tensor index_reduce(const TensorCall &call, const at::Tensor &x, int64_t dim,
+                        const at::Tensor &index, const at::Tensor &source, std::string_view reduce,
+                        bool include_self);
 at::Tensor scatter_add(const TensorCall &call, const at::Tensor &x, int64_t dim,
                        const at::Tensor &index, const at::Tensor &source);
 at::Tensor scatter_reduce(const TensorCall &call, const at::Tensor &x, int64_t dim,

@@ -279,6 +279,46 @@ std::vector<at::Tensor> norm_of_each(const Call<std::vector<at::Tensor>> &call,
   return norms;
 }
 
+namespace {
+
+// Undefined if torch must make the call.
+at::Tensor add_powers(const at::Tensor &x, const at::Scalar &ord, Dims dim, bool keepdim,
+                      OptionalType dtype, OptionalType rounds_to) {
+  const OptionalType type = plain_type_of_norm(x, dtype);
+  const bool squares = norm_of_order(ord) == VSUM_NORM;
+  if (!type || x.is_complex() || !(x.is_cpu() || x.is_cuda()) || !is_readable(x)) return {};
+  at::Tensor result;
+  passes([&] {
+    result = reduce(x, squares ? VSUM_DOT : VSUM_NORM_1, dtype_of(rounds_to.value_or(*type)),
+                    dim && dim->empty() ? std::nullopt : dim, keepdim,
+                    squares ? std::optional(x) : std::nullopt);
+  });
+  return result;
+}
+
+}  // namespace
+
+at::Tensor sum_of_powers(const TensorCall &call, const at::Tensor &x, const at::Scalar &ord,
+                         Dims dim, bool keepdim, OptionalType dtype) {
+  if (!norm_of_order(ord)) return other_norm(call, ord);
+  if (x.is_complex()) return call.refuse(Refusal::kComplexDot);
+  const at::Tensor sum = add_powers(x, ord, dim, keepdim, dtype, call.rounds_to);
+  return sum.defined() ? sum : call.refuse(Refusal::kArguments);
+}
+
+std::vector<at::Tensor> sums_of_powers(const Call<std::vector<at::Tensor>> &call,
+                                       at::TensorList tensors, const at::Scalar &ord,
+                                       OptionalType dtype) {
+  if (!norm_of_order(ord)) return other_norm(call, ord);
+  std::vector<at::Tensor> sums;
+  for (const at::Tensor &x : tensors) {
+    sums.push_back(add_powers(x, ord, std::nullopt, false, dtype, std::nullopt));
+    if (!sums.back().defined())
+      return call.refuse(x.is_complex() ? Refusal::kComplexDot : Refusal::kArguments);
+  }
+  return sums.empty() ? call.torchs() : sums;
+}
+
 at::Tensor dot(const TensorCall &call, const at::Tensor &x, const at::Tensor &y) {
   const at::ScalarType type = x.scalar_type();
   // Forward-mode autograd passes a missing tangent as a zero tensor, which has no memory.

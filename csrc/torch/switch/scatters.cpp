@@ -4,8 +4,10 @@
 #include <ATen/Context.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/scatter_meta_dispatch.h>
+#include <ATen/ops/searchsorted.h>
 
 #include "kernels.h"
+#include "weighted.h"
 
 namespace vsum::aten {
 namespace {
@@ -24,23 +26,67 @@ bool prepare(const at::Tensor &out, const at::Tensor &x, const at::Tensor &index
          lie_apart(out, source);
 }
 
+// What a call does besides adding its terms to x.
+struct Extras {
+  bool include_self = true, averages = false;
+  double alpha = 1;
+};
+
+// The sum in place costs in proportion to its target. So a few slices of a large one are gathered
+// first, each into the place where its index first appears once sorted.
+bool weigh_few(Weighted sum, const at::Tensor &out) {
+  const at::Tensor index = sum.index.to(at::kLong), sorted = std::get<0>(index.sort());
+  if (!passes([&] { sum.x = out.index_select(sum.dim, sorted); })) return false;
+  sum.index = at::searchsorted(sorted, index.contiguous());
+  if (!sum.write(sum.x)) return false;
+  out.index_copy_(sum.dim, index, sum.x.index_select(sum.dim, sum.index));
+  return true;
+}
+
+// For arguments that have been checked. `out` holds x.
+bool weigh(Names names, at::Tensor out, int64_t dim, const at::Tensor &index,
+           const at::Tensor &source, Extras extras, vsum_strays strays) {
+  constexpr int64_t kFewTerms = 16;  // targets for each
+  const auto with_a_dim = [](const at::Tensor &x) { return x.dim() ? x : x.unsqueeze(0); };
+  out = with_a_dim(out);
+  Weighted sum = {with_a_dim(may_share_memory(source, out) ? source.clone() : source),
+                  dim < 0 ? dim + out.dim() : dim};
+  sum.index = with_a_dim(may_share_memory(index, out) ? index.clone() : index);
+  for (int64_t d = 0; d < out.dim() && names == Names::kElements; ++d) {
+    sum.source = sum.source.narrow(d, 0, sum.index.size(d));
+    if (d != sum.dim) out = out.narrow(d, 0, sum.index.size(d));
+  }
+  sum.x = out;
+  sum.averages = extras.averages;
+  sum.start = extras.include_self ? VSUM_START_COUNTED : VSUM_START_IGNORED;
+  sum.strays = strays;
+  if (extras.alpha != 1)
+    sum.weights = On(out)->empty(1, type_of_weights(out)).fill_(extras.alpha).expand(index.numel());
+  const bool are_few = sum.index.dim() == 1 && index.numel() < out.size(sum.dim) / kFewTerms;
+  if (are_few && strays.wrap) sum.index = sum.index.add(sum.index.lt(0), out.size(sum.dim));
+  return are_few ? weigh_few(sum, out) : sum.write(out);
+}
+
 // Undefined if torch must make the call.
 at::Tensor add_terms(const TensorCall &call, Names names, const at::Tensor &x, int64_t dim,
-                     const at::Tensor &index, const at::Tensor &source, bool include_self = true,
-                     bool negated = false) {
+                     const at::Tensor &index, const at::Tensor &source, Extras extras = {}) {
   const bool takes_type =
       is_usual(x.scalar_type()) || (names == Names::kSlices && x.scalar_type() == at::kComplexHalf);
   if (!takes_type) return {};
-  const at::Tensor terms =
-      negated && source.scalar_type() == x.scalar_type() ? source.neg() : source;
+  const bool negates = extras.alpha == -1 && source.scalar_type() == x.scalar_type();
+  const at::Tensor terms = negates ? source.neg() : source;
   const std::optional<Scatter> scatter = checked_scatter(names, x, dim, index, terms);
   if (!scatter || (call.out && !prepare(*call.out, x, index, source))) return {};
   at::Tensor out = call.out ? *call.out : On(x)->empty(x.sizes(), x.scalar_type());
-  const bool starts_in_out = !include_self || (call.out && may_share_memory(out, x));
+  const bool weighs = extras.averages || std::abs(extras.alpha) != 1;
+  const bool starts_in_out =
+      weighs || !extras.include_self || (call.out && may_share_memory(out, x));
   if (starts_in_out && !out.is_same(x)) out.copy_(x);
-  if (!include_self) out.scatter_(dim, index, 0);
   // In this mode, torch's CUDA kernels are those of index_put, whose indices may be negative.
-  const vsum_strays strays = {at::globalContext().deterministicAlgorithms(), false, 0};
+  const vsum_strays strays = {x.is_cuda() && at::globalContext().deterministicAlgorithms(), false,
+                              0};
+  if (weighs) return weigh(names, out, dim, index, source, extras, strays) ? out : at::Tensor();
+  if (!extras.include_self) out.scatter_(dim, index, 0);
   return try_to_write(*scatter, starts_in_out ? out : x, out, strays) ? out : at::Tensor();
 }
 
@@ -53,11 +99,19 @@ at::Tensor or_refuse(const TensorCall &call, const at::Tensor &result) {
 at::Tensor index_add(const TensorCall &call, const at::Tensor &x, int64_t dim,
                      const at::Tensor &index, const at::Tensor &source, const at::Scalar &alpha) {
   if (adds_no_floats(x, index)) return call.torchs();
-  if (alpha.equal(-1))
-    return or_refuse(call, add_terms(call, Names::kSlices, x, dim, index, source,
-                                     /*include_self=*/true, /*negated=*/true));
-  if (!alpha.equal(1) && !alpha.equal(true)) return call.refuse(Refusal::kAlpha);
-  return or_refuse(call, add_terms(call, Names::kSlices, x, dim, index, source));
+  if (alpha.isComplex() && alpha.toComplexDouble().imag()) return call.refuse(Refusal::kAlpha);
+  return or_refuse(call, add_terms(call, Names::kSlices, x, dim, index, source,
+                                   {true, false, alpha.toDouble()}));
+}
+
+at::Tensor index_reduce(const TensorCall &call, const at::Tensor &x, int64_t dim,
+                        const at::Tensor &index, const at::Tensor &source, std::string_view reduce,
+                        bool include_self) {
+  if (adds_no_floats(x, index)) return call.torchs();
+  if (reduce == "prod") return call.refuse(Refusal::kProduct);
+  if (reduce != "mean" || x.is_complex()) return call.torchs();
+  return or_refuse(call,
+                   add_terms(call, Names::kSlices, x, dim, index, source, {include_self, true}));
 }
 
 at::Tensor scatter_add(const TensorCall &call, const at::Tensor &x, int64_t dim,
@@ -69,16 +123,17 @@ at::Tensor scatter_reduce(const TensorCall &call, const at::Tensor &x, int64_t d
                           const at::Tensor &index, const at::Tensor &source,
                           std::string_view reduce, bool include_self) {
   if (adds_no_floats(x, index)) return call.torchs();
-  if (reduce == "prod" || reduce == "mean") return call.refuse(Refusal::kOtherScatter);
-  if (reduce != "sum") return call.torchs();
-  return or_refuse(call, add_terms(call, Names::kElements, x, dim, index, source, include_self));
+  if (reduce == "prod") return call.refuse(Refusal::kProduct);
+  if (reduce != "sum" && reduce != "mean") return call.torchs();
+  return or_refuse(call, add_terms(call, Names::kElements, x, dim, index, source,
+                                   {include_self, reduce == "mean"}));
 }
 
 at::Tensor scatter_source(const TensorCall &call, const at::Tensor &x, int64_t dim,
                           const at::Tensor &index, const at::Tensor &source,
                           std::string_view reduce) {
   if (adds_no_floats(x, index)) return call.torchs();
-  if (reduce != "add") return call.refuse(Refusal::kOtherScatter);
+  if (reduce != "add") return call.refuse(Refusal::kProduct);
   at::Tensor result = add_terms(call, Names::kElements, x, dim, index, source);
   if (!result.defined()) return call.refuse(Refusal::kArguments);
   at::meta::scatter(x, dim, index, source, reduce);  // it warns that this form is deprecated
@@ -89,7 +144,7 @@ at::Tensor scatter_value(const TensorCall &call, const at::Tensor &x, int64_t di
                          const at::Tensor &index, const at::Scalar &value,
                          std::string_view reduce) {
   if (adds_no_floats(x, index)) return call.torchs();
-  if (reduce != "add") return call.refuse(Refusal::kOtherScatter);
+  if (reduce != "add") return call.refuse(Refusal::kProduct);
   at::Tensor term;
   // fill_, unlike scalar_tensor, refuses a value beyond the type's range.
   if (!passes([&] { term = On(x)->empty(1, x.scalar_type()).fill_(value).squeeze(); })) {
@@ -103,7 +158,6 @@ at::Tensor embedding_backward(const TensorCall &call, const at::Tensor &gradient
                               const at::Tensor &indices, const c10::SymInt &rows,
                               const c10::SymInt &padding, bool scale_by_frequency) {
   if (adds_no_floats(gradient, indices)) return call.torchs();
-  if (scale_by_frequency) return call.refuse(Refusal::kFrequencies);
   const at::ScalarType type = gradient.scalar_type();
   const int64_t count = rows.expect_int(), skipped = padding.expect_int();
   // On CUDA, torch has no kernel for complex gradients.
@@ -115,19 +169,30 @@ at::Tensor embedding_backward(const TensorCall &call, const at::Tensor &gradient
   at::Tensor index = indices.dim() == 1 ? indices : indices.reshape(-1);
   at::Tensor terms = gradient.dim() == 2 ? gradient : gradient.reshape({-1, width});
   at::Tensor out = On(gradient)->empty({count, width}, type);
+  if (scale_by_frequency) {
+    Weighted mean = {terms};
+    mean.index = index;
+    mean.averages = true;
+    mean.strays = {false, true, skipped};
+    return is_index_for(index, terms) && mean.write(out) ? out : call.refuse(Refusal::kArguments);
+  }
   out.zero_();
   const auto add = [&] {
     const std::optional<Scatter> scatter = checked_scatter(Names::kSlices, out, 0, index, terms);
     return scatter && try_to_write(*scatter, out, out, {false, true, skipped});
   };
-  bool added = add();
-  if (!added && index.is_cpu()) {  // the padding index may lie outside the table
+  const auto drop_padding = [&] {
     const at::Tensor used = index.ne(skipped).nonzero().squeeze(1);
     index = index.index_select(0, used);
     terms = terms.index_select(0, used);
-    added = add();
-  }
-  if (!added) return call.refuse(Refusal::kArguments);
+    return true;
+  };
+  // The CPU skips no index. Padding may be most of the terms, or lie outside the table.
+  if (index.is_cpu() && skipped >= 0 &&
+      4 * index.eq(skipped).count_nonzero().item<int64_t>() > index.numel())
+    drop_padding();
+  if (!add() && !(index.is_cpu() && drop_padding() && add()))
+    return call.refuse(Refusal::kArguments);
   if (skipped >= 0 && skipped < count) out.select(0, skipped).zero_();
   return out;
 }

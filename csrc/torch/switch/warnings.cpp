@@ -19,13 +19,12 @@ const char *words_for(Refusal refusal) {
     case Refusal::kCorrection:
       return "correction is not a whole number within 2^53; use correction=0 and scale the result";
     case Refusal::kAlpha:
-      return "alpha is not 1 or -1; pass alpha * source instead";
-    case Refusal::kOtherScatter:
-      return "reduce is a product or a mean, and only sums are exact; for a mean, scatter the sum "
-             "and divide it by the counts";
-    case Refusal::kFrequencies:
-      return "scale_grad_by_freq rounds each term; leave it off, and divide the gradient by the "
-             "counts";
+      return "alpha is complex; pass alpha * source instead";
+    case Refusal::kProduct:
+      return "reduce is a product, and only sums and means are exact; sum logarithms instead";
+    case Refusal::kSparseLayout:
+      return "only a matrix of two sparse dimensions, in COO, CSR or CSC, times a dense one is "
+             "exact; use to_dense() on the other operands";
     case Refusal::kArguments:
       break;
   }

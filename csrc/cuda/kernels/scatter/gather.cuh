@@ -33,7 +33,10 @@ struct Piece {
   Range rows;
 };
 
-__device__ __forceinline__ Piece find_piece(const Grouping &grouping, uint64_t piece) {
+// groups.group(key) gives a key's rows.
+template <class Groups>
+__device__ __forceinline__ Piece find_piece(const Grouping &grouping, const Groups &groups,
+                                            uint64_t piece) {
   const vsum_count counts = grouping.counters->long_groups_and_pieces;
   if (piece >= static_cast<uint32_t>(counts)) return {};
   uint32_t low = 0;
@@ -46,7 +49,7 @@ __device__ __forceinline__ Piece find_piece(const Grouping &grouping, uint64_t p
     }
   }
   const vsum_long_group found = grouping.long_groups[low];
-  const Range group = grouping.group(found.key);
+  const Range group = groups.group(found.key);
   const uint64_t length = uint64_t{1} << grouping.piece_bits(group),
                  begin = group.begin + (piece - found.first_piece) * length;
   return {low, found.key, grouping.pieces(group), {begin, min(begin + length, group.end)}};
@@ -196,6 +199,11 @@ class ColumnSums {
     for (int e = 0; e < Type::kPerVector; ++e) sums_[e].add(Type::unpack(vector, e));
   }
 
+  __device__ __forceinline__ void add(uint4 vector, double weight) {
+#pragma unroll
+    for (int e = 0; e < Type::kPerVector; ++e) sums_[e].add(Type::unpack(vector, e), weight);
+  }
+
   // Adds load(offset) for each of these rows. While kAtOnce rows are in flight, so are the offsets
   // of the next ones.
   template <class Entry, int kAtOnce, class Load>
@@ -224,8 +232,8 @@ class ColumnSums {
   }
 
   // Sets the results, or returns false if any fails the quick test.
-  __device__ __forceinline__ bool certify_quickly(uint4 *vector) const {
-    const vsum_test test = rounding_test<Type>();
+  __device__ __forceinline__ bool certify_quickly(
+      uint4 *vector, const vsum_test &test = rounding_test<Type>()) const {
     typename Type::Element results[Type::kPerVector];
     bool certain = true;
 #pragma unroll
@@ -260,11 +268,11 @@ __device__ __forceinline__ void gather_column(Gather<Type> gather, uint64_t unit
   const Grouping &grouping = gather.grouping;
   const Outputs<Type> &outputs = gather.outputs;
   const bool is_key = unit < grouping.keys;
-  const Piece piece =
-      is_key ? Piece{0, unit, 0, grouping.group(unit)} : find_piece(grouping, unit - grouping.keys);
+  const Piece piece = is_key ? Piece{0, unit, 0, grouping.group(unit)}
+                             : find_piece(grouping, grouping, unit - grouping.keys);
   const bool named = piece.rows.begin != piece.rows.end;
   const bool copies = outputs.copies && !grouping.wanted;  // a redo leaves other keys alone
-  if (is_key ? piece.rows.is_long() || !(named || copies) : !named) return;
+  if (is_key ? grouping.is_long(piece.rows) || !(named || copies) : !named) return;
 
   const Vectors<Type, kAligned> vectors = {kAligned ? Type::kPerVector
                                                     : outputs.elements_in(column)};
@@ -334,7 +342,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   LocalTotal<Type> mine;  // only one, since a stack of over 1 KiB makes the driver reserve memory
 #pragma unroll 1
   for (uint64_t thread = thread_in_grid();; thread += threads_in_grid()) {
-    const Piece piece = find_piece(grouping, thread / gather.columns());
+    const Piece piece = find_piece(grouping, grouping, thread / gather.columns());
     if (!piece.pieces) return;
     const uint64_t column = thread % gather.columns();
     const Joint<Type> joint(gather, piece.long_group, column);

@@ -39,10 +39,6 @@ struct Numbers : vsum_numbers {
 // Some neighbouring places in the list.
 struct Range {
   uint64_t begin, end;
-
-  __device__ __forceinline__ bool is_long() const {
-    return end - begin > kMostShortRows;
-  }
 };
 
 struct Grouping : vsum_grouping {
@@ -60,6 +56,18 @@ struct Grouping : vsum_grouping {
 
   __device__ __forceinline__ Range group(uint64_t key) const {
     return {key % kKeysInTile ? ends()[key - 1] : tile_starts[key / kKeysInTile], ends()[key]};
+  }
+
+  __device__ __forceinline__ bool is_long(Range group) const {
+    return group.end - group.begin > most_short;
+  }
+
+  // Returns its number among the long groups.
+  __device__ __forceinline__ uint64_t note_long(uint64_t key, Range group) const {
+    const vsum_count before =
+        atomicAdd(&counters->long_groups_and_pieces, vsum_count{1} << 32 | pieces(group));
+    long_groups[before >> 32] = {key, static_cast<uint32_t>(before)};
+    return before >> 32;
   }
 
   // A piece of this long group has 2^this rows.
@@ -86,9 +94,9 @@ struct TileCounts {
 // Atomic additions to one address wait for each other, and real keys are sorted or skewed. So a
 // tile first counts in a table in shared memory. Of the keys that hash to an entry, one wins it,
 // and its rows share one addition. A frequent key is the likely winner. The losers' rows add for
-// themselves.
-template <bool kPlacing>
-__device__ __forceinline__ void count_rows(const Grouping &grouping, const Sources &sources,
+// themselves. The Reader is like Sources.
+template <bool kPlacing, class Reader>
+__device__ __forceinline__ void count_rows(const Grouping &grouping, const Reader &sources,
                                            TileCounts *table) {
   vsum_count *const entries = table->entries;
   unsigned *const counts = table->counts;
@@ -182,10 +190,7 @@ __device__ __forceinline__ void claim_places(const Grouping &grouping) {
     for (int i = 0; i < kGroupingAtOnce; ++i) {
       group = {group.end, group.end + counts[i]};
       if (first + i < grouping.keys) grouping.ends().set(first + i, group.begin);
-      if (!group.is_long()) continue;
-      const vsum_count before = atomicAdd(&grouping.counters->long_groups_and_pieces,
-                                          vsum_count{1} << 32 | grouping.pieces(group));
-      grouping.long_groups[before >> 32] = {first + i, static_cast<uint32_t>(before)};
+      if (grouping.is_long(group)) grouping.note_long(first + i, group);
     }
     __syncthreads();
   }
@@ -198,10 +203,10 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
   clear.run();
 }
 
-template <bool kPlacing, int kBlocksPerSm>
+template <bool kPlacing, int kBlocksPerSm, class Reader>
 __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
     count_kernel(const __grid_constant__ Grouping grouping,
-                 const __grid_constant__ Sources sources) {
+                 const __grid_constant__ Reader sources) {
   __shared__ TileCounts table;
   wait_for_last_kernel();
   if (!grouping.is_idle()) count_rows<kPlacing>(grouping, sources, &table);

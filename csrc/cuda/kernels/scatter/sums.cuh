@@ -52,8 +52,7 @@ struct AtomicBounds {
     return __ldcg(words + i * stride);
   }
 
-  // Writes x plus these terms, or returns false if that is in doubt.
-  __device__ __noinline__ bool finish(Output output) const {
+  __device__ __forceinline__ SumFor<Type> joined() const {
     // A NaN or an infinity spoils the radius, but the first level is then the whole sum.
     const double first = word(0), radius = word(kLevels);
     const double margin = fabs(first) < INFINITY ? 2 * radius : 0;
@@ -62,6 +61,12 @@ struct AtomicBounds {
     sum.sum.high = margin;
     sum.add(first);
     if (kLevels == 2) sum.add(word(1));
+    return sum;
+  }
+
+  // Writes x plus these terms, or returns false if that is in doubt.
+  __device__ __noinline__ bool finish(Output output) const {
+    SumFor<Type> sum = joined();
     sum.add(unpack_one<Type>(Outputs<Type>::bits_of_x(output)));
     uint64_t bits = 0;
     const vsum_test test = rounding_test<Type>();

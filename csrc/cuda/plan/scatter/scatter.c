@@ -28,7 +28,7 @@ enum {
   kTimeOfChains = 8         /* the same, where chains can serve */
 };
 
-static void start(vsum_plan *plan, const char *method) {
+void vsum_start_scatter(vsum_plan *plan, const char *method) {
   vsum_start_plan(plan, "scatter", VSUM_TERM_VALUE);
   plan->outline.method = method;
   plan->scatter.grouping.any_wanted = NULL;
@@ -61,7 +61,7 @@ static bool plan_cells(const vsum_setting *setting, const vsum_scatter_job *job,
   const int words = marked_words(job), places = kCells / words;
   const int64_t slices = divide_up(keys, places);
   if (slices > kMostSlices) return false;
-  start(plan, "cells");
+  vsum_start_scatter(plan, "cells");
   const int slice = (int)divide_up(keys, slices);
   all->scalars = (vsum_scalars){.keys = (uint64_t)keys,
                                 .slice = slice,
@@ -78,7 +78,7 @@ static void plan_bounds(const vsum_setting *setting, const vsum_scatter_job *job
                         vsum_plan *plan) {
   vsum_scatter_arguments *all = &plan->scatter;
   const int64_t words = keys * (vsum_atomic_levels(job->dtype) + 1);
-  start(plan, "bounds");
+  vsum_start_scatter(plan, "bounds");
   all->scalars = (vsum_scalars){.keys = (uint64_t)keys};
   vsum_reserve(plan, (void *)&all->grouping.wanted, 0);
   vsum_reserve(plan, (void *)&all->scalars.doubts, divide_up(keys, kWarp) * 4);
@@ -116,14 +116,14 @@ static bool plan_scalars(const vsum_setting *setting, const vsum_scatter_job *jo
 }
 
 static bool plan_chains(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
-  start(plan, "chains");
+  vsum_start_scatter(plan, "chains");
   vsum_make_maps(setting, job, false, &plan->scatter);
   vsum_add_chains(setting, job, plan);
   return fits(job, plan);
 }
 
 static void plan_job(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
-  start(plan, "scan");
+  vsum_start_scatter(plan, "scan");
   if (!job->targets || (!job->sources && job->in_place)) return;
   const bool sparse = job->in_place && job->targets >= kManyTargetsPerRow * job->sources &&
                       job->batch.count * job->sources <= kMostChainedRows;
@@ -131,7 +131,7 @@ static void plan_job(const vsum_setting *setting, const vsum_scatter_job *job, v
   if (may_scan && vsum_add_scan(setting, job, sparse ? kTimeOfChains : kTimeOfOtherMethods, plan))
     return;
   if ((sparse && plan_chains(setting, job, plan)) || plan_scalars(setting, job, plan)) return;
-  start(plan, "rows");
+  vsum_start_scatter(plan, "rows");
   vsum_make_maps(setting, job, false, &plan->scatter);
   vsum_add_rows(setting, job, plan);
 }

@@ -4,7 +4,32 @@
 #include "cuda/plan/planner.h"
 #include "cuda/plan/walk.h"
 
-enum { kCellsSharedKib = kCells * 4 / 1024, kScatterBlocksPerSm = 4 };
+/* These were measured on an H100, and none can change a result. */
+enum {
+  kCellsSharedKib = kCells * 4 / 1024,
+  kScatterBlocksPerSm = 4,
+  kLightBlocksPerSm = 5, /* for kernels that hold few numbers */
+  /* A longer group needs bounds and a total for each column. Those take less memory than its rows.
+   */
+  kMostShortRows = 128,
+  kLeastPieceBits = 4, /* a piece has 2^this rows */
+  kUsualPieceBits = 6,
+  kFewRowsPerKey = 4
+};
+
+static inline int64_t one_wave(const vsum_setting *setting, int blocks_per_sm, int64_t blocks) {
+  return least_of(blocks, vsum_wave(setting, blocks_per_sm, 0));
+}
+
+/* Longer pieces have less to join, but a small job needs more of them to keep the card busy. */
+static inline int usual_piece_bits(const vsum_setting *setting, int64_t vectors) {
+  return (int)clamp(bits_for(vectors / busy_threads(setting)), kLeastPieceBits, kUsualPieceBits);
+}
+
+static inline int64_t most_pieces(const vsum_grouping *grouping, int64_t rows,
+                                  int64_t long_groups) {
+  return long_groups ? (rows >> grouping->least_piece_bits) + long_groups : 0;
+}
 
 static inline vsum_dtype total_for(const vsum_scatter_job *job) {
   return vsum_total_for(VSUM_TERM_VALUE, job->dtype == VSUM_F64);
@@ -50,7 +75,22 @@ bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, dou
 
 /* Each of `units` keys, pieces or rows has a thread for each column. */
 vsum_walk vsum_walk_of_threads(int64_t units, vsum_outputs *outputs);
+/* Empties the plan. */
+void vsum_start_scatter(vsum_plan *plan, const char *method);
 void vsum_add_clear(const vsum_setting *setting, vsum_clear *clear, vsum_plan *plan);
+
+/* The two kernels that read each row's key, whose first constant is their blocks on an SM. */
+typedef struct vsum_reader {
+  vsum_kernel count, place;
+  void *argument;
+  int64_t rows, last_entry; /* the second is the greatest number that they may list */
+} vsum_reader;
+
+vsum_reader vsum_index_reader(vsum_sources *sources);
+/* The caller sets the grouping's keys and pieces, and then reserves its joints. */
+void vsum_add_grouping(const vsum_setting *setting, vsum_reader reader, vsum_plan *plan);
+void vsum_reserve_joints(const vsum_scatter_job *job, int64_t long_groups, vsum_plan *plan);
+
 /* After other launches it is their redo, and the caller has set which keys are wanted. */
 void vsum_add_rows(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);
 void vsum_add_chains(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);

@@ -1,0 +1,80 @@
+/* Checks a weighted sum's terms, and lists them by target with a counting sort. */
+#include "cpu/weighted/weighted.h"
+
+static int64_t target_of(const vsum_scatter_job *job, int64_t member_offset, int64_t e) {
+  return vsum_load_index(job->index, member_offset + e * job->strides[VSUM_SCATTER_INDEX],
+                         job->index_dtype);
+}
+
+static bool is_skipped(const vsum_scatter_job *job, int64_t target) {
+  return job->strays.skip && target == job->strays.skipped;
+}
+
+bool vsum_are_terms_in_range(const vsum_weighted_job *job) {
+  const vsum_scatter_job *scatter = &job->scatter;
+  const vsum_weighting *weighting = &job->weighting;
+  bool fit = true;
+  for (int64_t e = 0; e < weighting->terms && weighting->picks.dtype; ++e)
+    fit &= (uint64_t)vsum_index_in(weighting->picks, e) < (uint64_t)weighting->slices;
+  for (int64_t t = 0; t < scatter->targets && weighting->offsets.dtype; ++t)
+    fit &= vsum_are_in_order(weighting, vsum_offset_of(weighting, t),
+                             vsum_offset_of(weighting, t + 1));
+  for (int64_t m = 0; m < scatter->batch.count && scatter->index; ++m) {
+    int64_t offsets[VSUM_SCATTER_ARRAYS] = {0};
+    vsum_add_offsets(&scatter->batch, 0, m, offsets);
+    for (int64_t e = 0; e < weighting->terms; ++e) {
+      const int64_t target = target_of(scatter, offsets[VSUM_SCATTER_INDEX], e);
+      fit &= (uint64_t)target < (uint64_t)scatter->targets || is_skipped(scatter, target);
+    }
+  }
+  return fit;
+}
+
+/* Target t is counted in bounds[t + 2]. Running sums then leave its start in bounds[t + 1], and
+ * placing its terms moves that on to its end. */
+static void visit_index(const vsum_member *member, bool placing) {
+  const vsum_scatter_job *scatter = &member->job->scatter;
+  const vsum_weighting weighting = member->job->weighting;
+  for (int64_t e = 0; e < weighting.terms; ++e) {
+    const int64_t target = target_of(scatter, member->offsets[VSUM_SCATTER_INDEX], e);
+    if (is_skipped(scatter, target)) continue;
+    const int64_t place = member->bounds[target + 2 - placing]++;
+    if (placing) member->list[place] = vsum_term_at(&weighting, e);
+  }
+}
+
+static inline __attribute__((always_inline)) void visit_taps(const vsum_member *member,
+                                                             vsum_grid_kind kind, bool placing) {
+  const vsum_grid grid = member->job->sampling.grid;
+  for (int64_t sample = 0; sample < grid.samples; ++sample) {
+    vsum_spot spots[VSUM_GRID_AXES];
+    vsum_find_spots(&grid, kind, member->number, sample, spots);
+#pragma GCC unroll 4
+    for (int tap = 0; tap < 1 << kind.axes * vsum_tap_bits(kind.mode); ++tap) {
+      const int64_t pixel = vsum_pixel_of_tap(&grid, kind, spots, tap);
+      if (pixel < 0) continue;
+      const int64_t place = member->bounds[pixel + 2 - placing]++;
+      if (placing) member->list[place] = (vsum_tap){vsum_weight_of_tap(kind, spots, tap), sample};
+    }
+  }
+}
+
+/* The usual sampling gets a loop of its own. */
+static __attribute__((flatten)) void visit_terms(const vsum_member *member, bool placing) {
+  const vsum_grid_kind kind = member->job->kind;
+  if (!kind.axes) {
+    visit_index(member, placing);
+  } else if (kind.axes == 2 && kind.mode == VSUM_SAMPLE_LINEAR) {
+    visit_taps(member, (vsum_grid_kind){kind.dtype, 2, VSUM_SAMPLE_LINEAR}, placing);
+  } else {
+    visit_taps(member, (vsum_grid_kind){kind.dtype, kind.axes == 2 ? 2 : 3, kind.mode}, placing);
+  }
+}
+
+void vsum_list_terms(const vsum_member *member) {
+  const int64_t targets = member->job->scatter.targets;
+  memset(member->bounds, 0, (size_t)(targets + 2) * sizeof *member->bounds);
+  visit_terms(member, false);
+  for (int64_t t = 2, sum = 0; t <= targets; ++t) member->bounds[t] = sum += member->bounds[t];
+  visit_terms(member, true);
+}

@@ -1,0 +1,39 @@
+/* Weighted scatter sums on the CPU. */
+#pragma once
+
+#include "core/band.h"
+#include "core/weighted.h"
+
+vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory *memory,
+                                 const vsum_threads *threads);
+void vsum_grid_gradient_on_cpu(const vsum_weighted_job *job, const vsum_threads *threads);
+
+/* One member of the batch, and its terms by target. Given offsets need no list. */
+typedef struct vsum_member {
+  const vsum_weighted_job *job;
+  int64_t number;
+  int64_t offsets[VSUM_SCATTER_ARRAYS];
+  int64_t *bounds; /* target t has the terms from list[bounds[t]] up to list[bounds[t + 1]] */
+  vsum_tap *list;
+} vsum_member;
+
+/* The offset in each array of the i-th index of some dimensions, from dimension `first` on. */
+static inline void vsum_add_offsets(const vsum_scatter_dims *dims, int first, int64_t i,
+                                    int64_t offsets[VSUM_SCATTER_ARRAYS]) {
+  for (int d = first; d < dims->ndim && i; i /= dims->dims[d++].size) {
+    for (int a = 0; a < VSUM_SCATTER_ARRAYS; ++a)
+      offsets[a] += i % dims->dims[d].size * dims->dims[d].strides[a];
+  }
+}
+
+/* Term e, unless the terms are a grid's. */
+static inline vsum_tap vsum_term_at(const vsum_weighting *weighting, int64_t e) {
+  const vsum_vector weights = weighting->weights;
+  return (vsum_tap){
+      weights.dtype ? vsum_double_at(weights.data, e * weights.stride, weights.dtype) : 1,
+      weighting->picks.dtype ? vsum_index_in(weighting->picks, e) : e};
+}
+
+/* terms.c. The first covers the index, the picks and the offsets. The second fills in a list. */
+bool vsum_are_terms_in_range(const vsum_weighted_job *job);
+void vsum_list_terms(const vsum_member *member);

@@ -1,0 +1,139 @@
+/* Plans a weighted scatter sum, by the method of rows.
+ *
+ *   terms are found by   launches
+ *   an index             clear, count, claim, place, gather, redo
+ *   offsets              mark, gather, redo
+ *   a grid               as for an index; then the grid's own gradient */
+#include "cuda/plan/scatter/scatter.h"
+
+#define TERMS "scatter::TermsOf<TypeOf<%d>, %d, %d>"
+static const vsum_family
+    count_taps_family = {"count", "scatter/terms.cuh",
+                         "scatter::count_kernel<false, %d, scatter::Taps<%d, %d, %d>>"},
+    place_taps_family = {"place", "scatter/terms.cuh",
+                         "scatter::count_kernel<true, %d, scatter::Taps<%d, %d, %d>>"},
+    mark_family = {"mark", "scatter/terms.cuh", "scatter::mark_kernel<%d>"},
+    gather_family = {"gather", "scatter/weighted.cuh",
+                     "scatter::weighted_kernel<" TERMS ", %d, %d, %d>"},
+    redo_family = {"redo", "scatter/weighted.cuh", "scatter::weighted_redo_kernel<" TERMS ">"},
+    grid_family = {"grid", "grid.cuh", "grid_gradient_kernel<%d, %d, %d>"};
+
+enum { kLeastJointBytes = 1 << 16, kShortGroupsPerThread = 4 };
+
+/* Rows that are picked take no memory, so joints could outgrow the arguments. Groups are therefore
+ * short up to a length that bounds the long ones, and up to a part of a thread's usual work. */
+static int64_t most_short(const vsum_setting *setting, const vsum_scatter_job *job,
+                          const vsum_outputs *outputs) {
+  const int64_t terms = job->sources * job->batch.count, columns = (int64_t)outputs->columns.slots;
+  const int64_t bytes = kLeastJointBytes + terms +
+                        (int64_t)outputs->keys.slots * job->row.count * size_of(job->dtype) / 2;
+  const int64_t joints = divide_up(bytes, joint_words_for(job, outputs) * 8);
+  const int64_t brief = terms / busy_threads(setting) * columns / kShortGroupsPerThread;
+  return clamp(most_of(terms / joints, brief), kMostShortRows, 1 << 30);
+}
+
+/* Returns how many groups may be long. */
+static int64_t add_groups(const vsum_setting *setting, const vsum_weighted_job *job,
+                          vsum_plan *plan) {
+  vsum_scatter_arguments *all = &plan->scatter;
+  vsum_grouping *grouping = &all->grouping;
+  const vsum_grid_kind kind = job->kind;
+  const int64_t keys = (int64_t)all->outputs.keys.slots,
+                terms = job->scatter.sources * job->scatter.batch.count;
+  const int64_t longest = most_short(setting, &job->scatter, &all->outputs);
+  const int64_t long_groups =
+      job->scatter.sources > longest ? least_of(keys, terms / (longest + 1)) : 0;
+  *grouping = (vsum_grouping){
+      .keys = (uint64_t)keys,
+      .most_short = (uint64_t)longest,
+      .least_piece_bits = usual_piece_bits(setting, terms * (int64_t)all->outputs.columns.slots)};
+  if (kind.axes) {
+    vsum_add_grouping(
+        setting,
+        (vsum_reader){{&count_taps_family, {kScatterBlocksPerSm, kind.dtype, kind.axes, kind.mode}},
+                      {&place_taps_family, {kScatterBlocksPerSm, kind.dtype, kind.axes, kind.mode}},
+                      &all->weighted.grid,
+                      terms,
+                      job->scatter.sources},
+        plan);
+  } else if (!job->weighting.offsets.dtype) {
+    vsum_add_grouping(setting, vsum_index_reader(&all->sources), plan);
+  } else if (long_groups) {
+    vsum_reserve(plan, (void *)&grouping->counters, sizeof(vsum_counters));
+    plan->outline.cleared = plan->scratch_used;
+    add_step(
+        setting,
+        (vsum_launch){.kernel = {&mark_family, {kLightBlocksPerSm}},
+                      .blocks = one_wave(setting, kLightBlocksPerSm, divide_up(keys, kThreads)),
+                      .arguments = {grouping, &all->weighted.weighting}},
+        plan);
+  }
+  if (long_groups) vsum_reserve_joints(&job->scatter, long_groups, plan);
+  return long_groups;
+}
+
+/* The list holds a term's number; or in a batch, which has no picks, its row's offset. */
+static void describe_terms(const vsum_weighted_job *job, vsum_scatter_arguments *all) {
+  const vsum_scatter_job *scatter = &job->scatter;
+  vsum_weighted_gather *own = &all->weighted;
+  own->weighting = job->weighting;
+  own->source = scatter->source;
+  own->slice_step = scatter->strides[VSUM_SCATTER_SOURCE] / all->outputs.unit;
+  own->member_step = scatter->batch.dims[0].strides[VSUM_SCATTER_SOURCE] / all->outputs.unit;
+  if (job->kind.axes) {
+    own->grid = job->sampling.grid;
+  } else if (scatter->batch.count > 1) {
+    own->source = all->sources.data;
+    own->slice_step = 1;
+    own->weighting.slices = all->sources.last_offset + 1;
+  } else {
+    all->sources.walk.strides.of[kOfRow] = 1;
+    all->sources.first_offset = 0;
+    all->sources.last_offset = scatter->sources;
+  }
+}
+
+static void add_sum(const vsum_setting *setting, const vsum_weighted_job *job, vsum_plan *plan) {
+  vsum_scatter_arguments *all = &plan->scatter;
+  const vsum_grid_kind kind = job->kind;
+  vsum_make_maps(setting, &job->scatter, false, all);
+  describe_terms(job, all);
+  const int64_t long_groups = add_groups(setting, job, plan), keys = (int64_t)all->grouping.keys;
+  const int64_t terms = job->scatter.sources * job->scatter.batch.count;
+  all->weighted.threads =
+      vsum_walk_of_threads(keys + most_pieces(&all->grouping, terms, long_groups), &all->outputs);
+  const bool aligned = all->outputs.unit != 1;
+  const int blocks_per_sm =
+      adding_blocks_per_sm(&job->scatter) - (kind.axes || kind.dtype == VSUM_F64);
+  const int64_t blocks = divide_up((int64_t)all->weighted.threads.slots, kThreads);
+  vsum_launch launch = {.kernel = {&gather_family,
+                                   {kind.dtype, kind.axes, kind.mode, aligned,
+                                    job->weighting.averages, blocks_per_sm}},
+                        .blocks = terms <= keys ? one_wave(setting, blocks_per_sm, blocks) : blocks,
+                        .arguments = {&all->weighted, &all->grouping, &all->outputs},
+                        .reads = aligned ? "vectors" : "elements"};
+  add_step(setting, launch, plan);
+  if (!long_groups) return;
+  launch.kernel = (vsum_kernel){&redo_family, {kind.dtype, kind.axes, kind.mode}};
+  launch.blocks = one_wave(setting, 2, long_groups * (int64_t)all->outputs.columns.slots);
+  launch.reads = "elements";
+  add_step(setting, launch, plan);
+}
+
+vsum_status vsum_plan_weighted(const vsum_setting *setting, const vsum_weighted_job *job,
+                               vsum_taker taker) {
+  const vsum_grid_kind kind = job->kind;
+  vsum_plan plan;
+  vsum_start_scatter(&plan, "weighted");
+  if (job->scatter.targets) add_sum(setting, job, &plan);
+  if (kind.axes && job->sampling.out) {
+    const vsum_grid *grid = &job->sampling.grid;
+    plan.scatter.sampling = job->sampling;
+    add_step(setting,
+             (vsum_launch){.kernel = {&grid_family, {kind.dtype, kind.axes, kind.mode}},
+                           .blocks = divide_up(grid->members * grid->samples, kThreads),
+                           .arguments = {&plan.scatter.sampling}},
+             &plan);
+  }
+  return taker.take(taker.owner, &plan);
+}

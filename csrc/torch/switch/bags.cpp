@@ -1,0 +1,157 @@
+// embedding_bag and its gradients. Arguments that do not fit together go to torch, for its error.
+#include <ATen/core/Tensor.h>  // which the operators' headers rely on
+#include <ATen/ops/_embedding_bag_dense_backward_ops.h>
+#include <ATen/ops/_embedding_bag_forward_only_ops.h>
+#include <ATen/ops/_embedding_bag_ops.h>
+#include <ATen/ops/_embedding_bag_per_sample_weights_backward_ops.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/searchsorted.h>
+
+#include "../kernels.h"
+#include "row.h"
+#include "weighted.h"
+
+namespace vsum::aten {
+namespace {
+
+enum BagMode { kSumOfBag, kMeanOfBag, kMaxOfBag };
+
+// The sums, each index's bag, each bag's size, and what only the maximum needs.
+using Bags = std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>;
+
+bool are_vectors_for(const at::Tensor &table, const at::Tensor &indices, const at::Tensor &other,
+                     const at::Tensor *weights) {
+  return is_rounded(table.scalar_type()) && table.dim() == 2 && indices.dim() == 1 &&
+         other.dim() == 1 && is_index_for(indices, table) && is_index_for(other, table) &&
+         (!weights || (lies_beside(*weights, table, table.scalar_type()) &&
+                       weights->sizes() == indices.sizes()));
+}
+
+at::Tensor bag_of_each(const at::Tensor &indices, const at::Tensor &starts) {
+  const at::Tensor places = at::arange(indices.size(0), starts.options());
+  return at::searchsorted(starts.slice(0, 1).contiguous(), places, starts.scalar_type() == at::kInt,
+                          /*right=*/true);
+}
+
+// The three other results have the sizes that torch traces.
+template <bool kForwardOnly>
+Bags sum_bags(const Call<Bags> &call, const at::Tensor &table, const at::Tensor &given_indices,
+              const at::Tensor &offsets, bool, int64_t mode, bool,
+              const std::optional<at::Tensor> &sample_weights, bool has_last_offset,
+              int64_t padding) {
+  if (mode == kMaxOfBag || !given_indices.numel() || !table.numel() ||
+      offsets.numel() <= has_last_offset)
+    return call.torchs();
+  const at::Tensor *weights = given(sample_weights);
+  const bool averages = mode == kMeanOfBag, on_cpu = table.is_cpu();
+  if (!are_vectors_for(table, given_indices, offsets, weights) ||
+      (mode != kSumOfBag && (!averages || weights)) ||
+      (on_cpu && (offsets[0].item<int64_t>() ||
+                  (has_last_offset && offsets[-1].item<int64_t>() != given_indices.size(0))))) {
+    return call.refuse(Refusal::kArguments);
+  }
+  const at::ScalarType index_type =
+      c10::promoteTypes(given_indices.scalar_type(), offsets.scalar_type());
+  const int64_t count = offsets.size(0) - has_last_offset;
+  const at::Tensor indices = given_indices.to(index_type),
+                   starts = offsets.slice(0, 0, count).to(index_type);
+  const bool lists_no_bags =
+      on_cpu && !averages && padding < 0 && table.stride(1) == 1 &&
+      (!weights || weights->stride(0) == 1) &&
+      (table.scalar_type() == at::kFloat || table.scalar_type() == at::kHalf);
+  const at::Tensor bags = lists_no_bags ? indices.new_empty(0) : bag_of_each(indices, starts);
+
+  Weighted sum = {table};
+  sum.picks = indices;
+  sum.averages = averages;
+  if (weights) sum.weights = *weights;
+  if (padding < 0) {
+    sum.offsets = starts;
+  } else {
+    sum.index = bags.masked_fill(indices.eq(padding), -1);
+    sum.strays = {false, true, -1};
+  }
+  const at::Tensor sums = On(table)->empty({count, table.size(1)}, table.scalar_type());
+  if (!sum.write(sums)) return call.refuse(Refusal::kArguments);
+
+  const at::Tensor sizes = indices.new_zeros(on_cpu && !kForwardOnly ? count : offsets.size(0));
+  if (averages && padding >= 0) {
+    sizes.index_add_(0, bags, indices.ne(padding).to(index_type));
+  } else if (averages) {
+    sizes.slice(0, 0, count)
+        .copy_(starts.diff(1, 0, std::nullopt, starts.new_full(1, indices.size(0))));
+  }
+  return {sums, bags, sizes, indices.new_zeros(on_cpu ? count : 0)};
+}
+
+at::Tensor bags_backward(const TensorCall &call, const at::Tensor &gradient,
+                         const at::Tensor &indices, const at::Tensor &bags, const at::Tensor &sizes,
+                         const at::Tensor &greatest, const c10::SymInt &rows,
+                         bool scale_by_frequency, int64_t mode,
+                         const std::optional<at::Tensor> &sample_weights, int64_t padding) {
+  if (!gradient.numel() || !indices.numel()) return call.torchs();
+  const at::Tensor *weights = given(sample_weights);
+  if (!are_vectors_for(gradient, indices, bags, weights) || rows.expect_int() <= 0 ||
+      (mode != kSumOfBag && (sizes.dim() != 1 || sizes.size(0) < gradient.size(0)))) {
+    return call.refuse(Refusal::kArguments);
+  }
+  const at::Tensor result =
+      On(gradient)->empty({rows.expect_int(), gradient.size(1)}, gradient.scalar_type());
+  if (mode == kMaxOfBag) {
+    const at::Tensor empty = sizes.slice(0, 0, gradient.size(0)).eq(0).unsqueeze(1);
+    return result.zero_().scatter_add_(0, greatest.clamp_min(0), gradient.masked_fill(empty, 0));
+  }
+  Weighted sum = {gradient};
+  sum.index = indices;
+  sum.picks = bags;
+  sum.averages = scale_by_frequency;
+  sum.strays = {false, true, padding};
+  if (weights) sum.weights = *weights;
+  if (mode == kMeanOfBag)
+    sum.weights = sizes.to(type_of_weights(gradient)).reciprocal_().index_select(0, bags);
+  return sum.write(result) ? result : call.refuse(Refusal::kArguments);
+}
+
+// Each is a dot of two rows. They are gathered a piece at a time, within the inputs' memory.
+at::Tensor sample_weights_backward(const TensorCall &call, const at::Tensor &gradient,
+                                   const at::Tensor &table, const at::Tensor &indices,
+                                   const at::Tensor &offsets, const at::Tensor &given_bags,
+                                   int64_t mode, int64_t padding) {
+  if (!gradient.numel() || !indices.numel()) return call.torchs();
+  if (!are_vectors_for(table, indices, offsets, nullptr) || mode != kSumOfBag ||
+      gradient.dim() != 2 || !lies_beside(gradient, table, table.scalar_type()) ||
+      gradient.size(1) != table.size(1)) {
+    return call.refuse(Refusal::kArguments);
+  }
+  constexpr int64_t kLeastElements = 1 << 20;
+  const int64_t elements = table.is_cpu()
+                               ? kLeastElements
+                               : std::max((table.numel() + gradient.numel()) / 2, kLeastElements);
+  const int64_t step = elements / table.size(1) + 1;
+  const at::Tensor bags =
+      given_bags.numel() ? given_bags : bag_of_each(indices, offsets.slice(0, 0, gradient.size(0)));
+  const at::Tensor result = table.new_empty(indices.sizes());
+  for (int64_t i = 0; i < indices.size(0); i += step) {
+    const at::Tensor rows = table.index_select(0, indices.slice(0, i, i + step)),
+                     of_bags = gradient.index_select(0, bags.slice(0, i, i + step));
+    result.slice(0, i, i + step)
+        .copy_(reduce(rows, VSUM_DOT, dtype_of(table.scalar_type()), at::IntArrayRef(1), false,
+                      of_bags));
+  }
+  return padding < 0 ? result : result.masked_fill_(indices.eq(padding), 0);
+}
+
+}  // namespace
+
+std::vector<Row> bag_rows() {
+  namespace ops = at::_ops;
+  return {
+      replace<ops::_embedding_bag, sum_bags<false>>(Kind::kWeighted),
+      replace<ops::_embedding_bag_forward_only, sum_bags<true>>(Kind::kWeighted),
+      replace<ops::_embedding_bag_dense_backward, bags_backward>(Kind::kWeighted),
+      replace<ops::_embedding_bag_per_sample_weights_backward, sample_weights_backward>(
+          Kind::kWeighted),
+  };
+}
+
+}  // namespace vsum::aten
