@@ -211,21 +211,31 @@ VSUM_INLINE int64_t vsum_count_before(const vsum_band *band, vsum_footprint from
                                    : vsum_clamp(target - from.first, 0, from.count);
 }
 
+/* The first source that does not lie wholly before this target. The search starts where that
+ * would be if the sources were spread evenly, and its steps double until it has passed it. */
+VSUM_INLINE int64_t vsum_first_source_of(const vsum_band *band, int64_t target) {
+  int64_t begin = 0, end = target ? band->sources : 0;
+  int64_t guess = target * band->sources / band->targets;
+  VSUM_ROLLED
+  for (int64_t step = 1; begin < end; step += step <= end ? step : 0) {
+    if (guess < begin || guess >= end) guess = (begin + end) / 2;
+    const vsum_footprint from = vsum_footprint_of(band, guess);
+    if (from.first + from.count <= target) {
+      begin = guess + 1;
+      guess += step;
+    } else {
+      end = guess;
+      guess -= step;
+    }
+  }
+  return begin;
+}
+
 /* Targets need no turns. A target's taps start after room for those of all the targets before it:
  * `width` for each source that lies wholly among them, and the true number for the other sources.
  */
 VSUM_INLINE vsum_span vsum_banded_span(const vsum_band *band, int64_t target) {
-  int64_t begin = 0;
-  VSUM_ROLLED
-  for (int64_t end = band->sources; begin < end;) {
-    const int64_t middle = (begin + end) / 2;
-    const vsum_footprint from = vsum_footprint_of(band, middle);
-    if (target && from.first + from.count <= target) {
-      begin = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
+  const int64_t begin = vsum_first_source_of(band, target);
   vsum_span span = {begin * band->width, 0, 1};
   int64_t end = begin;
   VSUM_ROLLED

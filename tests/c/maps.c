@@ -87,7 +87,8 @@ static void run_case(int number) {
   const int type = one_in(2) ? 0 : between(1, 3), axes = type ? 2 : between(1, 3), ndim = axes + 2;
   const bool chooses = !type && one_in(6), is_tiny = one_in(4);
   const int64_t most = axes == 1 ? 700 : axes == 2 ? 45 : 12;
-  int64_t sizes[2][5] = {{between(1, 2), between(1, 11)}}, strides[2][5], pixels = 1;
+  int64_t sizes[2][5] = {{between(1, 2), one_in(3) ? 8 : between(1, 11)}}, strides[2][5],
+          pixels = 1;
   memcpy(sizes[1], sizes[0], sizeof sizes[0]);
   vsum_map map = {sizeof map,
                   types[type][1],
@@ -169,7 +170,8 @@ static void test_refusals(void) {
   release(data);
 }
 
-void test_maps(int cases) {
+void test_maps(int cases, uint64_t seed) {
+  random_state = seed;
   test_refusals();
   for (int i = 0; i < setting("VSUM_TEST_CASES", cases) / 6; ++i) run_case(i);
 }

@@ -175,22 +175,31 @@ static void test_refusals(void) {
   release(state);
 }
 
+bool takes_next_part(void) {
+  static int64_t part;
+  const int64_t only = setting("VSUM_TEST_PART", -1);
+  return part++ % PARTS == only || only < 0;
+}
+
 void run_suite(int64_t scale) {
-  test_refusals();
-  for (spread kind = NARROW; kind < SPREADS; ++kind) {
-    for (int i = 0; i < 3; ++i) test_views(input_types[i], kind, scale);
-    test_states(kind);
-  }
-  test_refused_reductions();
-  test_what_an_fp64_sum_would_lose();
-  test_the_one_output_may_be_an_input();
   enum { CASES = 600 };
   static uint64_t runs; /* so that each run draws new cases */
-  test_maps(CASES);
-  test_weighted_sums(CASES);
-  test_products(scale);
-  test_cumsums(scale);
-  test_refused_scatters();
-  test_scatters(scale, CASES, CASES * runs);
-  test_reductions(scale, CASES, CASES * runs++);
+  if (takes_next_part()) {
+    test_refusals();
+    for (spread kind = NARROW; kind < SPREADS; ++kind) {
+      for (int i = 0; i < 3; ++i) test_views(input_types[i], kind, scale);
+      test_states(kind);
+    }
+    test_refused_reductions();
+    test_what_an_fp64_sum_would_lose();
+    test_the_one_output_may_be_an_input();
+    test_refused_scatters();
+  }
+  if (takes_next_part()) test_maps(CASES, runs);
+  if (takes_next_part()) test_weighted_sums(CASES, runs);
+  if (takes_next_part()) test_products(scale);
+  if (takes_next_part()) test_cumsums(scale);
+  if (takes_next_part()) test_scatters(scale, CASES, CASES * runs);
+  if (takes_next_part()) test_reductions(scale, CASES, CASES * runs);
+  ++runs;
 }

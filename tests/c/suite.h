@@ -17,6 +17,11 @@ vsum_status add(vsum_state *state, const vsum_tensor *inputs, int64_t count);
 vsum_status merge(vsum_state *state, const vsum_state *other);
 vsum_status round_state(const vsum_state *state, void *out, vsum_dtype dtype);
 
+/* With VSUM_TEST_PART set below PARTS, a run takes only its share, so that several can compile
+ * their kernels at once. */
+enum { PARTS = 16 };
+bool takes_next_part(void);
+
 /* `scale` is about the size of the largest input. */
 void run_suite(int64_t scale);
 
@@ -34,7 +39,7 @@ void test_scatters(int64_t scale, int64_t cases, uint64_t seed);
 void test_refused_scatters(void);
 
 /* Each in the file of its name. */
-void test_maps(int cases);
+void test_maps(int cases, uint64_t seed);
 void test_cumsums(int64_t scale);
 void test_products(int64_t scale);
-void test_weighted_sums(int cases);
+void test_weighted_sums(int cases, uint64_t seed);

@@ -174,11 +174,11 @@ int main(void) {
   char *host = calloc(workspace_size, 1);
   CHECK(host != NULL);
   workspace = upload(host, workspace_size);
-  test_cuda_plans();
-  test_cuda_bounds();
-  test_cuda_intervals();
-  test_cuda_moments();
-  test_cuda_scatter();
+  if (takes_next_part()) test_cuda_plans();
+  if (takes_next_part()) test_cuda_bounds();
+  if (takes_next_part()) test_cuda_intervals();
+  if (takes_next_part()) test_cuda_moments();
+  if (takes_next_part()) test_cuda_scatter();
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */
   const struct {

@@ -131,10 +131,16 @@ static void choose_terms(vsum_weighted *sum, array *all, const int64_t sizes[3],
     make_indices(&all[PICKS], 1, &terms, slices);
     sum->picks = send(&all[PICKS]);
   }
-  if (one_in(4)) return;
+  if (sum->x.dtype == VSUM_F32 && one_in(4)) return;
   make_array(&all[WEIGHTS], sum->x.dtype == VSUM_F64 ? VSUM_F64 : VSUM_F32, 1, &terms, any_style(),
              false);
   fill(&all[WEIGHTS], between(0, 4));
+  /* Each form of dense operands is a kernel of its own, so the other types read weights backwards.
+   */
+  if (sum->x.dtype != VSUM_F32 && terms && all[WEIGHTS].memory.strides[0] == 1) {
+    all[WEIGHTS].memory.first += (size_t)((terms - 1) * facts[all[WEIGHTS].tensor.dtype].size);
+    all[WEIGHTS].memory.strides[0] = -1;
+  }
   all[WEIGHTS].tensor.strides = all[WEIGHTS].memory.strides;
   if (by_elements) all[WEIGHTS].memory.strides[0] = 0;
   sum->weights = send(&all[WEIGHTS]);
@@ -303,7 +309,8 @@ static void test_refusals(void) {
   release(indices);
 }
 
-void test_weighted_sums(int cases) {
+void test_weighted_sums(int cases, uint64_t seed) {
+  random_state = seed;
   test_refusals();
   for (int i = 0; i < setting("VSUM_TEST_CASES", cases) / 6; ++i)
     i % 4 ? run_sum(i) : run_sampling(i);

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import vsum
-from tests.support.c_programs import build_cuda_test
+from tests.support.c_programs import PARTS, build_cuda_test
 from tests.support.commands import need, run
 from tests.support.functions import FUNCTIONS, Data, assert_same_bits, name_of, operands
 from tests.support.raw_streams import raw_streams
@@ -29,9 +29,10 @@ pytestmark = [pytest.mark.stress, pytest.mark.gpu]
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
-def test_compute_sanitizer(tmp_path, tool):
+@pytest.mark.parametrize("part", PARTS)
+def test_compute_sanitizer(tmp_path, tool, part):
     command = need("compute-sanitizer"), "--tool", tool, "--error-exitcode=1"
-    done = run(*command, build_cuda_test(tmp_path), timeout=1800)  # racecheck can take 9 minutes
+    done = run(*command, build_cuda_test(tmp_path), env=part, timeout=1800)
     assert "cuda passed" in done.stdout
     assert "SUMMARY: 0 " in done.stdout
 

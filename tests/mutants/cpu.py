@@ -4,6 +4,18 @@
 CONTROL = ("core/round.h", "The one rounding", "The only rounding")  # harmless, so it must pass
 CPU = {
     "control": CONTROL,
+    "a negative weight": ("cpu/loops/cells.h", "(part ^ (weight < 0))", "part"),
+    "width of a cell": (
+        "cpu/loops/cells.h",
+        "2 * magnitude(high + sum",
+        "0 * magnitude(high + sum",
+    ),
+    "tail of a product": ("cpu/loops/cells.h", "fused(weight, x, -product)", "all(0)"),
+    "rounding up": ("cpu/plan/threads.c", "up ? _MM_ROUND_UP :", "up ? _MM_ROUND_NEAREST :"),
+    "a pair in doubt": ("cpu/scatter/pairs.c", "sum[0] != -sum[1] &&", "isnan(sum[0]) &&"),
+    "a pair's term of -0.0": ("cpu/scatter/pairs.c", "dtype) + zeros;", "dtype) - zeros;"),
+    "far digit": ("core/digits.h", "rest = sum->digits[i];", "rest = 0;"),
+    "a counted x": ("core/weighted.h", "start == VSUM_START_COUNTED", "start < 0"),
     "sticky bit": ("core/round.h", "aligned >> 1 | sticky", "aligned >> 1 | (sticky & 0)"),
     "far sticky bit": ("core/finish.h", "prefix.inexact = rest || ", "prefix.inexact = "),
     "far borrow": ("core/finish.h", " - (sign * rest < 0);", ";"),

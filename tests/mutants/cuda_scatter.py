@@ -4,6 +4,8 @@ CELLS, CHAINS, GATHER, GROUPING, MAPS, SCALARS, SCAN, SUMS = (
     f"cuda/kernels/scatter/{name}.cuh"
     for name in ("cells", "chains", "gather", "grouping", "maps", "scalars", "scan", "sums")
 )
+TERMS, WEIGHTED = "cuda/kernels/scatter/terms.cuh", "cuda/kernels/scatter/weighted.cuh"
+MAP = "cuda/kernels/map/gather.cuh"
 MAKE_MAPS, PLAN = "cuda/plan/scatter/maps.c", "cuda/plan/scatter/scatter.c"
 
 # name: (file, right, wrong)
@@ -34,6 +36,17 @@ CUDA_SCATTER = {
     "scatter: end of a scan": (SCAN, "in_slice && first + i * kThreads <", "in_slice && first <"),
     "scatter: last queue": (SCAN, "kScanTile < scan.rows", "kScanTile <= scan.rows"),
     "scatter: marks of copies": (SCALARS, "marks |= own[", "marks = own["),
+    "weighted: a marked joint": (TERMS, "joint[i] = 0;", "joint[i] = joint[i];"),
+    "weighted: x of a long group": (
+        WEIGHTED,
+        "if (task.grouping.is_long(group)) sum.add",
+        "if (false) sum.add",
+    ),
+    "weighted: x in a redo": (WEIGHTED, "start_of(output), 1);", "start_of(output), 0);"),
+    "weighted: a block's digits": (WEIGHTED, "threadIdx.x && sum->digits[i]", "sum->digits[i]"),
+    "weighted: a joint's doubts": (WEIGHTED, "doubts() |= 1U << e", "doubts() = 1U << e"),
+    "map: a negative weight": (MAP, "negative ? x.high : x.low, sum->low", "x.low, sum->low"),
+    "map: a layer of taps": (MAP, "<= items_.layers;", "<= items_.layers + 1;"),
     "scatter: memory for scalars": (
         PLAN,
         "keys, plan);\n  return fits(job,",

@@ -5,6 +5,7 @@ import pytest
 from tests.support.c_programs import (
     CSRC,
     FLAGS,
+    PARTS,
     SANITIZE,
     build_cpu_test,
     build_cuda_test,
@@ -60,5 +61,6 @@ def test_cuda_refuses_bad_workspaces(tmp_path):
 
 
 @pytest.mark.gpu
-def test_cuda(tmp_path):
-    assert run(build_cuda_test(tmp_path), timeout=1800).stdout == "cuda passed\n"
+@pytest.mark.parametrize("part", PARTS)
+def test_cuda(tmp_path, part):
+    assert run(build_cuda_test(tmp_path), env=part, timeout=1800).stdout == "cuda passed\n"

@@ -17,6 +17,7 @@ FLAGS = ["-std=c11", "-O2", "-g1", *WARNINGS.split(), f"-I{CSRC}", f"-I{CSRC}/in
 # Without forced inlining, the vector loops are compiled once and not for each type and term.
 SANITIZE = "-Og -fsanitize=address,undefined -fno-sanitize-recover=all -Dalways_inline="
 SMALLER = {"VSUM_TEST_SCALE": "20000", "VSUM_TEST_CASES": "600"}  # for the CUDA suite
+PARTS = [{"VSUM_TEST_PART": str(part)} for part in range(16)]  # as in tests/c/suite.h
 
 
 class Build:

@@ -141,7 +141,7 @@ def test_opinfo_samples_match_the_oracle_and_are_near_torchs(op_db, device, name
             if not sample.kwargs.get("scale_grad_by_freq"):  # torch's CPU takes another row's count
                 torch.testing.assert_close(ours, torchs, equal_nan=True)
             assert not [each for each in texts if "vsum" in each and "product" not in each], sample
-    assert checks
+    assert checks or name == "bincount"  # whose samples have no floats
 
 
 def test_the_docs_list_them():

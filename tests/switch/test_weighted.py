@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 import vsum
+from tests.support.commands import ROOT
 from tests.support.functions import FLOATS, assert_same_bits, name_of
 from tests.support.switch import every_warning
 from tests.support.tensors import noise
@@ -301,3 +302,39 @@ def test_compiled(device):
         results = [gradients_of(each, device) for each in (torch.compile(everything), everything)]
     for ours, eagers in zip(*results, strict=True):
         assert_same_bits(ours + 0, eagers + 0)
+
+
+def _differentiated(y):
+    return torch.autograd.grad(y.sum(), y.grad_fn.next_functions[0][0].variable)
+
+
+# What deterministic mode refuses in some torch, by a word of the docs' list.
+STILL_REFUSED = {
+    "max_unpool": lambda x, i: functional.max_unpool1d(x[None], i[None].expand(1, 4, 4), 2),
+    "put_": lambda x, i: x.put_(i, x[0].clone()),
+    "histc": lambda x, i: x.histc(),
+    "median": lambda x, i: x.median(0),
+    "scatter_reduce": lambda x, i: x.scatter_reduce(0, i[None], x, "prod"),
+    "index_reduce": lambda x, i: x.index_reduce(0, i, x, "amax"),
+    "ctc_loss": lambda x, i: _differentiated(
+        functional.ctc_loss(x[:, None].requires_grad_(), i[None, 1:2], [4], [1], reduction="none")
+    ),
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", STILL_REFUSED)
+def test_the_docs_name_what_deterministic_mode_still_refuses(name):
+    assert (
+        f"`{name}"
+        in (ROOT / "docs/switch.md").read_text().split("## Making a")[1].split("\n## ")[0]
+    )
+    x, index = torch.rand(4, 4, device="cuda"), torch.arange(4, device="cuda")
+    torch.use_deterministic_algorithms(True)
+    try:
+        with vsum.use_exact_reductions():
+            x.index_reduce(0, index, x, "mean")
+            with pytest.raises(RuntimeError, match="deterministic implementation"):
+                STILL_REFUSED[name](x, index)
+    finally:
+        torch.use_deterministic_algorithms(False)

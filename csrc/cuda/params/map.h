@@ -11,14 +11,19 @@ typedef struct vsum_divider {
   int shift;
 } vsum_divider;
 
-/* An *item* is one pixel of a few planes, which share the work of finding its taps. Those planes
- * are `slots` channels apart. Items are numbered as their outputs lie: by slot if channels come
- * last, then along the axes, then by slot if not, and then by batch. */
+/* An *item* is one pixel of a few planes, which share the work of finding its taps. A *slot* is
+ * such a set of planes. Items are numbered as their outputs lie: by slot if channels come last,
+ * then along the axes, then by slot if not, and then by batch. */
 typedef struct vsum_map_items {
-  uint32_t count, slots;
+  uint32_t count;
+  uint32_t slot_step, plane_step;         /* in channels: from slot to slot, and within one */
   uint32_t slots_with[kMostPlanesInItem]; /* how many have each plane */
   int64_t source_step, out_step;          /* from one of an item's planes to the next */
   vsum_divider inner_slots, targets[VSUM_MAP_AXES], outer_slots;
-  int row_lane_bits; /* 2^this lanes of a team take a row's taps in turn; the rest take other rows
-                      */
+  /* 2^this lanes of a team take a row's taps in turn. The rest take other rows. */
+  int row_lane_bits;
+  /* A copy of the last axis's taps: each target's first, then each one's second, up to `layers`. A
+   * warp of neighbouring targets reads a layer from 4 cache lines, and the table from up to 32. */
+  vsum_tap *layered;
+  int layers;
 } vsum_map_items;

@@ -104,12 +104,32 @@ typedef struct vsum_gather {
 
 /* Weighted sums: kernels/scatter/weighted.cuh. */
 
+/* A kernel's *form* of terms is some of these bits. Usually all numbers fit 32 bits, and picks and
+ * weights are dense. For any others, one slower kernel finds the form at run time. */
+enum {
+  kListedTerms = 1,
+  kShortPicks = 2,
+  kLongPicks = 4,
+  kWeightedTerms = 8,
+  kSampledTerms = 16,
+  kAnyTerms = 32
+};
+
+typedef struct vsum_grid_taps {
+  vsum_grid grid;
+  void *weights; /* for each tap, and up to a multiple of kGroupingAtOnce */
+} vsum_grid_taps;
+
 typedef struct vsum_weighted_gather {
   vsum_weighting weighting;
-  vsum_grid grid;
+  vsum_grid_taps taps;
+  int tap_bits; /* a sample has 2^this */
   const char *source;
-  int64_t slice_step, member_step; /* the offsets from one to the next in the source */
-  vsum_walk threads;               /* as vsum_gather's */
+  /* Steps in the source. A grid's slices are numbered through the batch, and each member adds what
+   * that leaves out. */
+  int64_t slice_bytes, member_bytes;
+  int columns_each;  /* for a thread */
+  vsum_walk threads; /* as vsum_gather's */
 } vsum_weighted_gather;
 
 /* Bounds in global memory are one level, or two for fp64, and a radius. */

@@ -4,8 +4,6 @@
 #include <ATen/ops/_embedding_bag_forward_only_ops.h>
 #include <ATen/ops/_embedding_bag_ops.h>
 #include <ATen/ops/_embedding_bag_per_sample_weights_backward_ops.h>
-#include <ATen/ops/arange.h>
-#include <ATen/ops/searchsorted.h>
 
 #include "../kernels.h"
 #include "row.h"
@@ -25,12 +23,6 @@ bool are_vectors_for(const at::Tensor &table, const at::Tensor &indices, const a
          other.dim() == 1 && is_index_for(indices, table) && is_index_for(other, table) &&
          (!weights || (lies_beside(*weights, table, table.scalar_type()) &&
                        weights->sizes() == indices.sizes()));
-}
-
-at::Tensor bag_of_each(const at::Tensor &indices, const at::Tensor &starts) {
-  const at::Tensor places = at::arange(indices.size(0), starts.options());
-  return at::searchsorted(starts.slice(0, 1).contiguous(), places, starts.scalar_type() == at::kInt,
-                          /*right=*/true);
 }
 
 // The three other results have the sizes that torch traces.
@@ -59,7 +51,8 @@ Bags sum_bags(const Call<Bags> &call, const at::Tensor &table, const at::Tensor 
       on_cpu && !averages && padding < 0 && table.stride(1) == 1 &&
       (!weights || weights->stride(0) == 1) &&
       (table.scalar_type() == at::kFloat || table.scalar_type() == at::kHalf);
-  const at::Tensor bags = lists_no_bags ? indices.new_empty(0) : bag_of_each(indices, starts);
+  const at::Tensor bags =
+      lists_no_bags ? indices.new_empty(0) : target_of_each(indices.size(0), starts);
 
   Weighted sum = {table};
   sum.picks = indices;
@@ -129,7 +122,8 @@ at::Tensor sample_weights_backward(const TensorCall &call, const at::Tensor &gra
                                : std::max((table.numel() + gradient.numel()) / 2, kLeastElements);
   const int64_t step = elements / table.size(1) + 1;
   const at::Tensor bags =
-      given_bags.numel() ? given_bags : bag_of_each(indices, offsets.slice(0, 0, gradient.size(0)));
+      given_bags.numel() ? given_bags
+                         : target_of_each(indices.size(0), offsets.slice(0, 0, gradient.size(0)));
   const at::Tensor result = table.new_empty(indices.sizes());
   for (int64_t i = 0; i < indices.size(0); i += step) {
     const at::Tensor rows = table.index_select(0, indices.slice(0, i, i + step)),

@@ -40,9 +40,9 @@ Weighted terms_of(const at::Tensor &matrix, bool transposed, const at::Tensor &d
     sum.picks = others;
   } else {
     sum.index = others;
-    sum.picks = at::_convert_indices_from_csr_to_coo(
-        offsets, others,
-        /*out_int32=*/offsets.numel() <= INT32_MAX && others.scalar_type() == at::kInt)[0];
+    // torch's conversion gives a thread to each row, which on CUDA makes a long row slow.
+    sum.picks = others.is_cuda() ? target_of_each(others.size(0), offsets)
+                                 : at::_convert_indices_from_csr_to_coo(offsets, others)[0];
   }
   return sum;
 }

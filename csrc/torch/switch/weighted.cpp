@@ -3,9 +3,11 @@
 // Arguments that do not fit together go to torch, for its error.
 #include "weighted.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cudnn_grid_sampler_backward_ops.h>
 #include <ATen/ops/grid_sampler_2d_backward_ops.h>
 #include <ATen/ops/grid_sampler_3d_backward_ops.h>
+#include <ATen/ops/searchsorted.h>
 
 #include "kernels.h"
 #include "row.h"
@@ -65,20 +67,39 @@ Pair sample_backward(const Call<Pair> &call, const at::Tensor &gradient, const a
       std::max(std::abs(mode), std::abs(outside)) > VSUM_SAMPLE_CUBIC) {
     return call.refuse(Refusal::kArguments);
   }
-  const Described image(x), points(grid.flatten(1, kAxes)), terms(gradient.flatten(2));
   const at::Tensor of_x = wanted[0] ? On(x)->empty(x.sizes(), type) : at::Tensor(),
                    of_grid = On(x)->empty(grid.sizes(), type);
-  const vsum_sampling job = {sizeof job,
-                             static_cast<int32_t>(mode),
-                             static_cast<int32_t>(outside),
-                             align_corners,
-                             *image.get(),
-                             *points.get(),
-                             *terms.get(),
-                             wanted[0] ? of_x.mutable_data_ptr() : nullptr,
-                             wanted[1] ? of_grid.mutable_data_ptr() : nullptr};
-  if (!is_taken(run_on<vsum_private_cpu_sampling, vsum_private_cuda_sampling>(x, &job)))
+  if (grid.size(0) != x.size(0) || gradient.size(0) != x.size(0))
     return call.refuse(Refusal::kArguments);
+  // A tap needs some 8 bytes of scratch, so images of few channels go a few at a time.
+  const int64_t taps = grid.numel() / kAxes
+                       << kAxes * (mode == VSUM_SAMPLE_CUBIC ? 2 : mode == VSUM_SAMPLE_LINEAR);
+  const int64_t budget = x.nbytes() + gradient.nbytes() + 2 * grid.nbytes() + (1 << 20);
+  const int64_t step =
+      x.is_cuda() && wanted[0]
+          ? std::max<int64_t>(
+                x.size(0) / (taps * (4 + std::max<int64_t>(x.element_size(), 4)) / budget + 1), 1)
+          : x.size(0) + 1;
+  for (int64_t first = 0; first == 0 || first < x.size(0); first += step) {
+    const auto some = [&](const at::Tensor &all) {
+      return step >= x.size(0) ? all : all.slice(0, first, first + step);
+    };
+    const Described image(some(x)), points(some(grid).flatten(1, kAxes)),
+        terms(some(gradient).flatten(2));
+    vsum_sampling job = {sizeof job,
+                         static_cast<int32_t>(mode),
+                         static_cast<int32_t>(outside),
+                         align_corners,
+                         *image.get(),
+                         *points.get(),
+                         *terms.get(),
+                         nullptr,
+                         nullptr};
+    if (wanted[0]) job.image_gradient = some(of_x).mutable_data_ptr();
+    if (wanted[1]) job.grid_gradient = some(of_grid).mutable_data_ptr();
+    if (!is_taken(run_on<vsum_private_cpu_sampling, vsum_private_cuda_sampling>(x, &job)))
+      return call.refuse(Refusal::kArguments);
+  }
   return {of_x, wanted[1] ? of_grid : of_grid.zero_()};
 }
 
@@ -89,6 +110,11 @@ Pair cudnn_sample_backward(const Call<Pair> &call, const at::Tensor &x, const at
 }
 
 }  // namespace
+
+at::Tensor target_of_each(int64_t terms, const at::Tensor &starts) {
+  return at::searchsorted(starts.slice(0, 1).contiguous(), at::arange(terms, starts.options()),
+                          starts.scalar_type() == at::kInt, /*right=*/true);
+}
 
 bool Weighted::write(const at::Tensor &out) const {
   if (!is_aligned(out)) return false;

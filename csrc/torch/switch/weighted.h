@@ -25,6 +25,9 @@ inline at::Tensor aligned(const at::Tensor &tensor) {
   return is_aligned(tensor) ? tensor : tensor.clone();
 }
 
+// For each of some terms, the last of the starts that it has reached.
+at::Tensor target_of_each(int64_t terms, const at::Tensor &starts);
+
 // Those that are undefined are absent. An index of one dimension names whole slices.
 struct Weighted {
   at::Tensor source;

@@ -13,11 +13,12 @@
 namespace vsum::map {
 
 template <int kAxisCount, int kPlaneCount, int kTeamSize, bool kHasDivisors, bool kHasChoices,
-          bool kHasSigns>
+          bool kHasSigns, bool kHasVectors>
 struct Shape {
   static constexpr int kAxes = kAxisCount, kPlanes = kPlaneCount, kTeam = kTeamSize;
   static constexpr bool kDivides = kHasDivisors, kChosen = kHasChoices;
-  static constexpr bool kSigned = kHasSigns;  // a weight may be negative
+  static constexpr bool kSigned = kHasSigns;      // a weight may be negative
+  static constexpr bool kAdjacent = kHasVectors;  // an item's planes lie side by side, aligned
 };
 
 // Each step has a form for either kind of bounds.
@@ -90,7 +91,7 @@ __device__ __forceinline__ const Element *kept(const Element *pointer) {
 // Where an item lies. Offsets within a plane have 32 bits, which the planner has checked.
 struct Place {
   vsum_pixel pixel = {};
-  uint32_t slot, member;
+  uint32_t slot, member;  // the slot as its first channel
 
   template <int kAxes>
   static __device__ __forceinline__ Place of(const vsum_map_items &items, uint32_t number) {
@@ -100,6 +101,7 @@ struct Place {
     for (int a = 0; a < kAxes; ++a)
       place.pixel.targets[a] = static_cast<int32_t>(take(number, items.targets[a]));
     place.slot += take(number, items.outer_slots);
+    place.slot *= items.slot_step;
     place.member = number;
     return place;
   }
@@ -122,7 +124,7 @@ __device__ __noinline__ inline void redo(const vsum_map_job &job, const vsum_map
                                          uint32_t number, unsigned doubts) {
 #pragma unroll 1
   for (Place place = Place::of<VSUM_MAP_AXES>(items, number); doubts;
-       doubts >>= 1, place.slot += items.slots) {
+       doubts >>= 1, place.slot += items.plane_step) {
     char *out = job.out + place.out_offset(job, VSUM_MAP_AXES) * vsum_format_of(job.out_dtype).size;
     if (doubts & 1) vsum_map_exactly(&job, place.offset(job.source_strides), place.pixel, out);
   }
@@ -158,15 +160,24 @@ class Item {
     const bool shared = Shape::kTeam > 1 && kAxis < 2;
     const int first = !shared ? 0 : kAxis ? lane >> bits : lane & ((1 << bits) - 1);
     const int step = !shared ? 1 : kAxis ? Shape::kTeam >> bits : 1 << bits;
+    const bool is_layered = kAxis == 0 && spans_[0].count <= items_.layers;
+    if (is_layered) taps = items_.layered + place_.pixel.targets[0];
+    const int pitch = is_layered ? band.targets : 1;
     constexpr int kAtOnce = kAxis || Shape::kChosen ? 1 : Shape::kPlanes > 1 ? 2 : 4;
 #pragma unroll kAtOnce
     for (int i = first; i < spans_[kAxis].count; i += step) {
-      const vsum_tap tap = entry_at(taps + i);
+      const vsum_tap tap = entry_at(taps + int64_t{i} * pitch);
       const int32_t at =
           offset + static_cast<int32_t>(tap.source) * static_cast<int32_t>(band.source_stride);
-      if constexpr (kAxis == 0) {
+      if constexpr (kAxis == 0 && Shape::kAdjacent) {
+        const auto words = *reinterpret_cast<const Planes<Element> *>(planes_[0] + at);
 #pragma unroll
-        for (int p = 0; p < Shape::kPlanes; ++p) add(&sums[p], tap.weight, term(p, at));
+        for (int p = 0; p < Shape::kPlanes; ++p)
+          add(&sums[p], tap.weight, unpack_one<Type>(words.of[p]));
+      } else if constexpr (kAxis == 0) {
+#pragma unroll
+        for (int p = 0; p < Shape::kPlanes; ++p)
+          add(&sums[p], tap.weight, unpack_one<Type>(word_at(p, at)));
       } else if constexpr (Shape::kChosen) {  // whose weights are all 1
         gather<kAxis - 1>(sums, at);
       } else {
@@ -177,6 +188,34 @@ class Item {
           add(&sums[p], tap.weight, Shape::kSigned && tap.weight < 0, within[p]);
       }
     }
+  }
+
+  // In pooling whose windows lie apart, an output is its one term or zero. Returns false otherwise.
+  __device__ __forceinline__ bool copy_chosen() const {
+    int32_t offset = 0;
+#pragma unroll
+    for (int a = 0; a < Shape::kAxes; ++a) {
+      if (spans_[a].count != 1) return false;
+    }
+#pragma unroll
+    for (int a = 0; a < Shape::kAxes; ++a)
+      offset += static_cast<int32_t>(job_.bands[a].taps[spans_[a].first].source) *
+                static_cast<int32_t>(job_.bands[a].source_stride);
+    const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, Type::kDtype, 0}, 1);
+    auto *out = reinterpret_cast<Element *>(job_.out) + place_.out_offset(job_, Shape::kAxes);
+    Element words[Shape::kPlanes];
+#pragma unroll
+    for (int p = 0; p < Shape::kPlanes; ++p) words[p] = word_at(p, offset);
+#pragma unroll
+    for (int p = 0; p < Shape::kPlanes; ++p) {
+      const Element magnitude = words[p] & static_cast<Element>(~Element{0}) >> 1;
+      if (has_plane(p))
+        out[p * items_.out_step] = magnitude > static_cast<Element>(test.infinity)
+                                       ? static_cast<Element>(test.nan)
+                                   : magnitude ? words[p]
+                                               : 0;
+    }
+    return true;
   }
 
   // Writes the outputs, and returns a bit for each that is in doubt.
@@ -190,27 +229,34 @@ class Item {
     auto *out = reinterpret_cast<typename OutType::Element *>(job_.out) +
                 place_.out_offset(job_, Shape::kAxes);
     unsigned doubts = 0;
+    Planes<typename OutType::Element> results;
 #pragma unroll
     for (int p = 0; p < Shape::kPlanes; ++p) {
       uint64_t bits = 0;
       doubts |= unsigned{!certify(sums[p], test, &bits) && has_plane(p)} << p;
-      if (has_plane(p)) out[p * items_.out_step] = static_cast<typename OutType::Element>(bits);
+      results.of[p] = static_cast<typename OutType::Element>(bits);
+      if (!Shape::kAdjacent && has_plane(p)) out[p * items_.out_step] = results.of[p];
     }
+    if (Shape::kAdjacent) *reinterpret_cast<decltype(results) *>(out) = results;
     return doubts;
   }
 
  private:
   using Element = typename Type::Element;
+  template <class Word>
+  struct alignas(Shape::kPlanes * sizeof(Word)) Planes {
+    Word of[Shape::kPlanes];
+  };
 
   __device__ __forceinline__ bool has_plane(int p) const {
-    return !p || place_.slot < items_.slots_with[p];
+    return !p || Shape::kAdjacent || place_.slot < items_.slots_with[p];
   }
 
-  __device__ __forceinline__ double term(int p, int32_t offset) const {
+  __device__ __forceinline__ Element word_at(int p, int32_t offset) const {
     const Element word = __ldg(planes_[p] + offset);
     const bool counts =
         !Shape::kChosen || __ldg(choices_[p] + offset) == vsum_number_of(&job_, place_.pixel);
-    return unpack_one<Type>(counts ? word : 0);
+    return counts ? word : 0;
   }
 
   const vsum_map_job &job_;
@@ -222,13 +268,17 @@ class Item {
 };
 
 template <class Type, class OutType, class Shape>
-__global__ void __launch_bounds__(kThreads, Shape::kAxes == 3 && !Shape::kChosen ? 2 : 3)
+__global__ void __launch_bounds__(kThreads, 3)
     gather_kernel(const __grid_constant__ vsum_map_job job,
                   const __grid_constant__ vsum_map_items items) {
   const unsigned number = blockIdx.x * (kThreads / Shape::kTeam) + threadIdx.x / Shape::kTeam;
   wait_for_last_kernel();
   if (number >= items.count) return;
   const Item<Type, Shape> item(job, items, number);
+  if constexpr (Shape::kChosen && !Shape::kDivides && Shape::kTeam == 1 &&
+                std::is_same_v<Type, OutType>) {
+    if (item.copy_chosen()) return;
+  }
   typename Item<Type, Shape>::Sums sums = {};
   item.template gather<Shape::kAxes - 1>(sums, 0);
 #pragma unroll

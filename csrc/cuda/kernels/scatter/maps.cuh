@@ -27,18 +27,19 @@ __device__ __noinline__ inline void fail_on_bad_index() {
 }
 
 // Turns each index, which was loaded without its sign, into its target, or into kNoKey if it has
-// none. Those below `least_stray` stay as they are.
+// none. Those below `least_stray` stay as they are, unless they are skipped.
 template <int kAtOnce>
 __device__ __forceinline__ void resolve_strays(uint64_t (&named)[kAtOnce], int index_size,
                                                uint64_t least_stray, uint64_t targets,
                                                const vsum_strays &strays) {
+  const uint64_t skipped = strays.skip ? static_cast<uint64_t>(strays.skipped) : least_stray;
   bool any = false, bad = false;
 #pragma unroll
-  for (const uint64_t each : named) any |= each >= least_stray;
+  for (const uint64_t each : named) any |= each >= least_stray || each == skipped;
   if (!any) return;
 #pragma unroll
   for (uint64_t &each : named) {
-    if (each < least_stray) continue;
+    if (each < least_stray && each != skipped) continue;
     const int64_t index = index_size == 8 ? static_cast<int64_t>(each) : static_cast<int32_t>(each);
     const bool wraps = strays.wrap && index < 0 && targets + index < targets;
     bad |= !wraps && !(strays.skip && index == strays.skipped);

@@ -1,17 +1,17 @@
 // The terms of a weighted scatter sum. A class of Terms serves one key, and offers:
 //
-//   fetch(entry)    starts the loads for an entry of the key's group, and waits for none
-//   offset(term)    of its row in the source
-//   weight(term)
-//   check()         fails if a pick was out of range
+//   entry(place)
+//   fetch(entry)       starts the loads for a term, and waits for none
+//   offset(term)       of its row in the source, in bytes
+//   check()            fails if a pick was out of range
 #pragma once
 
 #include "cuda/kernels/scatter/grouping.cuh"
 
 namespace vsum::scatter {
 
-// Each key's entries: those of the grouping's list, or the numbers between two given offsets.
-struct Entries {
+// Each key's places: in the grouping's list, or between two given offsets.
+struct Groups {
   const Grouping &grouping;
   const vsum_weighting &weighting;
 
@@ -24,10 +24,6 @@ struct Entries {
     fail_on_bad_index();
     return {};
   }
-
-  __device__ __forceinline__ int64_t operator[](uint64_t place) const {
-    return static_cast<int64_t>(weighting.offsets.dtype ? place : grouping.list()[place]);
-  }
 };
 
 // For given offsets: notes the long groups, and clears their joints.
@@ -35,9 +31,9 @@ template <int kBlocksPerSm>
 __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
     mark_kernel(const __grid_constant__ Grouping grouping,
                 const __grid_constant__ vsum_weighting weighting) {
-  const Entries entries = {grouping, weighting};
+  const Groups groups = {grouping, weighting};
   for (uint64_t key = thread_in_grid(); key < grouping.keys; key += threads_in_grid()) {
-    const Range group = entries.group(key);
+    const Range group = groups.group(key);
     if (!grouping.is_long(group)) continue;
     // Offsets that fall could make more long groups than there is room for. Another thread fails.
     if (atomicAdd(&grouping.counters->claimed, vsum_count{group.end - group.begin}) +
@@ -49,36 +45,51 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
   }
 }
 
-template <class InputType>
+template <vsum_dtype kDtype>
+using WeightOf = Choice<kDtype == VSUM_F64, float, double>;
+
+// Any terms but a grid's. params/scatter.h explains the form.
+template <class InputType, int kForm>
 class PickedTerms {
  public:
   using Type = InputType;
-  using Weight = Choice<Type::kDtype == VSUM_F64, float, double>;
+  static constexpr bool kAny = kForm & kAnyTerms;
+  using Number = Choice<kAny, int32_t, int64_t>;
+  using Unsigned = Choice<kAny, uint32_t, uint64_t>;
+  using Weight = WeightOf<Type::kDtype>;
   struct Term {
-    int64_t slice;
+    Choice<kAny || (kForm & kLongPicks), int32_t, int64_t> slice;
     Weight weight;
   };
-  static constexpr int kAtOnce = 4;
 
-  __device__ __forceinline__ PickedTerms(const vsum_weighted_gather &own, uint64_t) : own_(own) {}
+  __device__ __forceinline__ PickedTerms(const vsum_weighted_gather &own, const Grouping &grouping,
+                                         uint64_t)
+      : own_(own), grouping_(grouping) {}
 
-  __device__ __forceinline__ Term fetch(int64_t entry) const {
+  __device__ __forceinline__ Number entry(Number place) const {
+    if (kAny) return own_.weighting.offsets.dtype ? place : grouping_.list()[place];
+    return kForm & kListedTerms ? static_cast<const Number *>(grouping_.list().data)[place] : place;
+  }
+
+  __device__ __forceinline__ Term fetch(Number entry) const {
     const vsum_vector &picks = own_.weighting.picks, &weights = own_.weighting.weights;
-    return {picks.dtype ? vsum_index_in(picks, entry) : entry,
-            weights.dtype
-                ? __ldg(reinterpret_cast<const Weight *>(weights.data) + entry * weights.stride)
-                : 1};
+    Term term = {entry, 1};
+    if (kAny && picks.dtype) term.slice = vsum_index_in(picks, entry);
+    if (kForm & (kShortPicks | kLongPicks))
+      term.slice = reinterpret_cast<const decltype(term.slice) *>(picks.data)[entry];
+    if (kAny ? weights.dtype : kForm & kWeightedTerms)
+      term.weight =
+          reinterpret_cast<const Weight *>(weights.data)[kAny ? entry * weights.stride : entry];
+    return term;
   }
 
   __device__ __forceinline__ int64_t offset(const Term &term) {
-    const bool in_range =
-        static_cast<uint64_t>(term.slice) < static_cast<uint64_t>(own_.weighting.slices);
-    strayed_ |= !in_range;
-    return (in_range ? term.slice : 0) * own_.slice_step;
-  }
-
-  __device__ __forceinline__ double weight(const Term &term) const {
-    return term.weight;
+    const auto slice = static_cast<uint64_t>(term.slice);
+    const Unsigned within =
+        min(static_cast<Unsigned>(slice), static_cast<Unsigned>(own_.weighting.slices - 1));
+    const uint64_t excess = slice ^ within;
+    strayed_ |= static_cast<uint32_t>(excess) | static_cast<uint32_t>(excess >> 32);
+    return static_cast<int64_t>(uint64_t{within} * static_cast<Unsigned>(own_.slice_bytes));
   }
 
   // Afterwards, so that no call comes between the loads.
@@ -88,12 +99,13 @@ class PickedTerms {
 
  private:
   const vsum_weighted_gather &own_;
-  bool strayed_ = false;
+  const Grouping &grouping_;
+  uint32_t strayed_ = 0;
 };
 
-// A Reader of a grid's taps, for the grouping. An entry is a tap's number within its member.
-template <vsum_dtype kDtype, int kAxes, int kMode>
-struct Taps : vsum_grid {
+// A Reader of a grid's taps, for the grouping. An entry is a tap's number.
+template <vsum_dtype kDtype, int kAxes, int kMode, bool kWeighs>
+struct Taps : vsum_grid_taps {
   static constexpr int kBits = kAxes * vsum_tap_bits(kMode);
 
   // A thread takes neighbouring taps, which mostly share a sample.
@@ -102,74 +114,84 @@ struct Taps : vsum_grid {
                                        uint64_t (&entries)[kAtOnce], Find) const {
     constexpr vsum_grid_kind kKind = {kDtype, kAxes, kMode};
     const uint64_t first = (tile * kThreads + threadIdx.x) * kAtOnce;
-    int64_t member = 0, sample = 0;
+    struct alignas(kVectorBytes) {
+      WeightOf<kDtype> of[kAtOnce];
+    } own_weights;
+    int64_t member = 0;
     vsum_spot spots[kAxes] = {};
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       if (i % (1 << kBits) == 0) {
-        const auto point = static_cast<int64_t>((first + i) >> kBits);
-        member = point / samples;
-        sample = point - member * samples;
-        if (member < members) vsum_find_spots(this, kKind, member, sample, spots);
+        const uint64_t point = (first + i) >> kBits;
+        member = static_cast<int64_t>(point / static_cast<uint64_t>(grid.samples));
+        if (member < grid.members)
+          vsum_find_spots(&grid, kKind, member, point - member * grid.samples, spots);
       }
       const int tap = static_cast<int>((first + i) % (1 << kBits));
-      const int64_t pixel = vsum_pixel_of_tap(this, kKind, spots, tap);
-      keys[i] = member < members && pixel >= 0 ? member * pixels + pixel : kNoKey<uint64_t>;
-      entries[i] = sample << kBits | tap;
+      const int64_t pixel = vsum_pixel_of_tap(&grid, kKind, spots, tap);
+      keys[i] =
+          member < grid.members && pixel >= 0 ? member * grid.pixels + pixel : kNoKey<uint64_t>;
+      entries[i] = first + i;
+      own_weights.of[i] = vsum_weight_of_tap(kKind, spots, tap);
     }
+    if (kWeighs && first < count())
+      static_cast<decltype(own_weights) *>(weights)[first / kAtOnce] = own_weights;
+  }
+
+  __device__ __forceinline__ uint64_t count() const {
+    return grid.members * grid.samples << kBits;
   }
 
   __device__ __forceinline__ uint64_t tiles(int at_once) const {
-    return ((members * samples << kBits) + at_once * kThreads - 1) / (uint64_t{kThreads} * at_once);
+    return (count() + at_once * kThreads - 1) / (uint64_t{kThreads} * at_once);
   }
 };
 
-// A weight is worked out again for each column, since storing it would double the list.
-template <class InputType, int kAxes, int kMode>
+// The taps that a Taps has listed and weighed.
+template <class InputType, int kForm>
 class SampledTerms {
  public:
   using Type = InputType;
+  static constexpr bool kAny = kForm & kAnyTerms;
+  using Number = Choice<kAny, int32_t, int64_t>;
+  using Unsigned = Choice<kAny, uint32_t, uint64_t>;
   struct Term {
-    int64_t entry;
-    Choice<Type::kDtype == VSUM_F64, float, double> coordinates[kAxes];
+    Unsigned slice;
+    WeightOf<Type::kDtype> weight;
   };
-  static constexpr int kAtOnce = 2, kBits = Taps<Type::kDtype, kAxes, kMode>::kBits;
 
-  __device__ __forceinline__ SampledTerms(const vsum_weighted_gather &own, uint64_t key)
-      : own_(own), member_(static_cast<int64_t>(key / static_cast<uint64_t>(own.grid.pixels))) {}
+  __device__ __forceinline__ SampledTerms(const vsum_weighted_gather &own, const Grouping &grouping,
+                                          uint64_t key)
+      : own_(own),
+        grouping_(grouping),
+        first_(static_cast<int64_t>(key / static_cast<uint64_t>(own.taps.grid.pixels)) *
+               own.member_bytes) {}
 
-  __device__ __forceinline__ Term fetch(int64_t entry) const {
-    Term term = {entry, {}};
-#pragma unroll
-    for (int a = 0; a < kAxes; ++a)
-      term.coordinates[a] = vsum_coordinate(&own_.grid, kind(), member_, entry >> kBits, a);
-    return term;
+  __device__ __forceinline__ Number entry(Number place) const {
+    return kAny ? grouping_.list()[place]
+                : static_cast<const Number *>(grouping_.list().data)[place];
+  }
+
+  __device__ __forceinline__ Term fetch(Number entry) const {
+    return {static_cast<Unsigned>(entry) >> own_.tap_bits,
+            static_cast<const WeightOf<Type::kDtype> *>(own_.taps.weights)[entry]};
   }
 
   __device__ __forceinline__ int64_t offset(const Term &term) const {
-    return member_ * own_.member_step + (term.entry >> kBits) * own_.slice_step;
-  }
-
-  __device__ __forceinline__ double weight(const Term &term) const {
-    vsum_spot spots[kAxes];
-#pragma unroll
-    for (int a = 0; a < kAxes; ++a)
-      spots[a] = vsum_spot_of(&own_.grid, kind(), a, term.coordinates[a]);
-    return vsum_weight_of_tap(kind(), spots, static_cast<int>(term.entry % (1 << kBits)));
+    return first_ +
+           static_cast<int64_t>(uint64_t{term.slice} * static_cast<Unsigned>(own_.slice_bytes));
   }
 
   __device__ __forceinline__ void check() const {}
 
  private:
-  static __device__ __forceinline__ vsum_grid_kind kind() {
-    return {Type::kDtype, kAxes, kMode};
-  }
-
   const vsum_weighted_gather &own_;
-  const int64_t member_;
+  const Grouping &grouping_;
+  const int64_t first_;
 };
 
-template <class Type, int kAxes, int kMode>
-using TermsOf = Choice<kAxes != 0, PickedTerms<Type>, SampledTerms<Type, kAxes, kMode>>;
+template <class Type, int kForm>
+using TermsOf =
+    Choice<(kForm & kSampledTerms) != 0, PickedTerms<Type, kForm>, SampledTerms<Type, kForm>>;
 
 }  // namespace vsum::scatter

@@ -18,7 +18,7 @@ struct Weighted {
   const Grouping &grouping;
   const Outputs<Type> &outputs;
 
-  __device__ __forceinline__ Entries entries() const {
+  __device__ __forceinline__ Groups groups() const {
     return {grouping, own.weighting};
   }
 
@@ -38,15 +38,15 @@ struct Weighted {
   // Adds element e of every `step`th term of a key's column, from the `first` on.
   __device__ __forceinline__ void add_exactly(uint64_t key, uint64_t column, int e, unsigned first,
                                               unsigned step, vsum_digits *sum) const {
-    const Range group = entries().group(key);
+    const Range group = groups().group(key);
     const vsum_offsets at = outputs.locate(key, column);
-    Terms terms(own, key);
+    Terms terms(own, grouping, key);
 #pragma unroll 1
     for (uint64_t place = group.begin + first; place < group.end; place += step) {
-      const auto term = terms.fetch(entries()[place]);
+      const auto term = terms.fetch(terms.entry(static_cast<typename Terms::Number>(place)));
       const char *element =
-          own.source + outputs.bytes_to(kInSource, terms.offset(term) + at.of[kInSource], e);
-      vsum_digits_add_product(sum, vsum_double_at(element, 0, Type::kDtype), terms.weight(term));
+          own.source + terms.offset(term) + outputs.bytes_to(kInSource, at.of[kInSource], e);
+      vsum_digits_add_product(sum, vsum_double_at(element, 0, Type::kDtype), term.weight);
     }
   }
 
@@ -54,7 +54,7 @@ struct Weighted {
                                                  vsum_digits *sum) const {
     const Output output = outputs.element(outputs.locate(key, column), e);
     vsum_digits_add_product(sum, start_of(output), 1);
-    vsum_round_digits(sum, result(entries().group(key), own.weighting.averages), output.out);
+    vsum_round_digits(sum, result(groups().group(key), own.weighting.averages), output.out);
     if (outputs.redone) atomicAdd(outputs.redone, 1);
   }
 };
@@ -64,7 +64,7 @@ struct Weighted {
 template <class Terms>
 __device__ __noinline__ bool finish_weighted(Weighted<Terms> task, uint64_t key, uint64_t column,
                                              int e, SumFor<typename Terms::Type> sum) {
-  const Range group = task.entries().group(key);
+  const Range group = task.groups().group(key);
   const Output output = task.outputs.element(task.outputs.locate(key, column), e);
   if (task.grouping.is_long(group)) sum.add(task.start_of(output));
   uint64_t bits = 0;
@@ -81,99 +81,122 @@ __device__ __noinline__ bool finish_weighted(Weighted<Terms> task, uint64_t key,
 
 // While some terms' rows are in flight, so is what finds the next ones'.
 template <int kAtOnce, class Terms, class Load>
-__device__ __forceinline__ void add_terms(Weighted<Terms> task, Piece piece,
+__device__ __forceinline__ void add_terms(Terms &terms, Range places,
                                           ColumnSums<typename Terms::Type> &sums, Load load) {
-  Terms terms(task.own, piece.key);
-  uint64_t place = piece.rows.begin;
-  auto left = static_cast<int>(piece.rows.end - place);
-  typename Terms::Term next[kAtOnce];
-  // Past the end, the last term is fetched again, so that no load needs a branch.
-  const auto fetch = [&](int ahead) {
-    int64_t entries[kAtOnce];
+  using Number = typename Terms::Number;
+  auto place = static_cast<Number>(places.begin);
+  auto left = static_cast<int>(places.end - places.begin);
+  typename Terms::Term next[kAtOnce] = {};
+  const auto fetch = [&](int count) {
+    Number entries[kAtOnce] = {};
 #pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) entries[i] = task.entries()[place + min(ahead + i, left - 1)];
+    for (int i = 0; i < kAtOnce; ++i) entries[i] = i < count ? terms.entry(place + i) : place + i;
 #pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) next[i] = terms.fetch(entries[i]);
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (i < count) next[i] = terms.fetch(entries[i]);
+    }
+    place += kAtOnce;
   };
-  fetch(0);
+  fetch(left);
 #pragma unroll 1
-  for (; left > 0; left -= kAtOnce, place += kAtOnce) {
+  for (; left > 0; left -= kAtOnce) {
     uint4 vectors[kAtOnce];
-    double weights[kAtOnce];
+    WeightOf<Terms::Type::kDtype> weights[kAtOnce];
 #pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) vectors[i] = load(terms.offset(next[i]));
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) weights[i] = terms.weight(next[i]);
-    if (left > kAtOnce) fetch(kAtOnce);
+    for (int i = 0; i < kAtOnce; ++i) {
+      vectors[i] = i < left ? load(terms.offset(next[i])) : uint4{};
+      weights[i] = next[i].weight;
+    }
+    fetch(left - kAtOnce);
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       if (i < left) sums.add(vectors[i], weights[i]);
     }
   }
-  terms.check();
 }
 
-template <class Terms, bool kAligned, bool kAverages>
-__device__ __forceinline__ void gather_weighted(Weighted<Terms> task, uint64_t unit,
-                                                uint64_t column) {
+// Joins a piece's sums for one column. The last piece to arrive writes the outputs that are
+// certain.
+template <class Terms>
+__device__ __forceinline__ void join_piece(Weighted<Terms> task, Piece piece, uint64_t column,
+                                           int elements, ColumnSums<typename Terms::Type> &sums) {
+  const JointBounds<typename Terms::Type> joint = task.joint(piece.long_group, column);
+  sums.hand_out(elements, [&](int e, auto sum) { joint.bounds(e).join(sum); });
+  if (!joint.arrives_last(piece.pieces)) return;
+#pragma unroll 1
+  for (int e = 0; e < elements; ++e) {
+    if (finish_weighted(task, piece.key, column, e, joint.bounds(e).joined())) continue;
+    joint.doubts() |= 1U << e;
+    task.grouping.counters->long_doubts = 1;
+  }
+}
+
+// `at` is where the column lies. A piece of no `pieces` is a whole short group.
+template <bool kAligned, bool kAverages, class Terms>
+__device__ __forceinline__ void add_column(Weighted<Terms> task, Terms &terms, Piece piece,
+                                           uint64_t column, const vsum_offsets &at) {
   using Type = typename Terms::Type;
   using Unit = typename Vectors<Type, kAligned>::Unit;
-  const Grouping &grouping = task.grouping;
   const Outputs<Type> &outputs = task.outputs;
-  const vsum_weighting &weighting = task.own.weighting;
-  const bool is_key = unit < grouping.keys;
-  const Piece piece = is_key ? Piece{0, unit, 0, task.entries().group(unit)}
-                             : find_piece(grouping, task.entries(), unit - grouping.keys);
-  const bool named = piece.rows.begin != piece.rows.end;
-  if (is_key ? grouping.is_long(piece.rows) || !(named || outputs.copies) : !named) return;
-
   const Vectors<Type, kAligned> vectors = {kAligned ? Type::kPerVector
                                                     : outputs.elements_in(column)};
   const int64_t *steps = outputs.step.of;
-  const vsum_offsets at = outputs.locate(piece.key, column);
   constexpr int64_t kBytes = sizeof(Unit);
   const char *source = task.own.source + at.of[kInSource] * kBytes;
   char *out = outputs.out + at.of[kInOut] * kBytes;
+  const bool named = piece.rows.begin != piece.rows.end;
   ColumnSums<Type> sums;
   uint4 vector = {};
-  if (is_key && (named ? vsum_adds_x(&weighting) : weighting.has_x)) {
+  if (!piece.pieces && (named ? vsum_adds_x(&task.own.weighting) : task.own.weighting.has_x)) {
     vector = vectors.load(outputs.x + at.of[kInX] * kBytes, steps[kInX],
                           [](const Unit *from) { return *from; });
     sums.add(vector);
   }
   if (!named) return vectors.store(out, steps[kInOut], vector);
 
-  constexpr int kAtOnce = kAligned || Type::kPerVector < 8 ? Terms::kAtOnce : 2;
-  add_terms<kAtOnce>(task, piece, sums, [&](int64_t offset) {
-    return vectors.load(source + offset * kBytes, steps[kInSource],
+  constexpr int kAtOnce = kAligned || Type::kPerVector < 8 ? 4 : 2;
+  add_terms<kAtOnce>(terms, piece.rows, sums, [&](int64_t offset) {
+    return vectors.load(source + offset, steps[kInSource],
                         [](const Unit *from) { return __ldg(from); });
   });
-  if (is_key) {
-    if (sums.certify_quickly(&vector, vsum_test_for(task.result(piece.rows, kAverages), 1)))
-      return vectors.store(out, steps[kInOut], vector);
-    return sums.hand_out(vectors.elements,
-                         [&](int e, auto sum) { finish_weighted(task, unit, column, e, sum); });
-  }
-  const JointBounds<Type> joint = task.joint(piece.long_group, column);
-  sums.hand_out(vectors.elements, [&](int e, auto sum) { joint.bounds(e).join(sum); });
-  if (!joint.arrives_last(piece.pieces)) return;
-#pragma unroll 1
-  for (int e = 0; e < vectors.elements; ++e) {
-    if (finish_weighted(task, piece.key, column, e, joint.bounds(e).joined())) continue;
-    joint.doubts() |= 1U << e;
-    grouping.counters->long_doubts = 1;
-  }
+  if (piece.pieces) return join_piece(task, piece, column, vectors.elements, sums);
+  if (sums.certify_quickly(&vector, vsum_test_for(task.result(piece.rows, kAverages), 1)))
+    return vectors.store(out, steps[kInOut], vector);
+  sums.hand_out(vectors.elements,
+                [&](int e, auto sum) { finish_weighted(task, piece.key, column, e, sum); });
 }
 
-template <class Terms, bool kAligned, bool kAverages, int kBlocksPerSm>
-__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
+// If columns lie far apart, a thread takes a few of them, which share the work of finding the key.
+template <class Terms, bool kAligned, bool kAverages>
+__device__ __forceinline__ void gather_weighted(Weighted<Terms> task, uint64_t unit,
+                                                uint64_t column) {
+  const Grouping &grouping = task.grouping;
+  const vsum_walk &columns = task.outputs.columns;
+  const bool is_key = unit < grouping.keys;
+  const Piece piece = is_key ? Piece{0, unit, 0, task.groups().group(unit)}
+                             : find_piece(grouping, task.groups(), unit - grouping.keys);
+  const bool named = piece.rows.begin != piece.rows.end;
+  if (is_key ? grouping.is_long(piece.rows) || !(named || task.outputs.copies) : !named) return;
+  Terms terms(task.own, grouping, piece.key);
+  vsum_offsets at = task.outputs.locate(piece.key, column);
+#pragma unroll 1
+  for (int left = kAligned ? 1 : task.own.columns_each;
+       left && (kAligned || column < columns.slots); --left, ++column) {
+    add_column<kAligned, kAverages>(task, terms, piece, column, at);
+    advance<7>(at, 1, columns.strides);
+  }
+  terms.check();
+}
+
+template <class Terms, bool kAligned, bool kAverages, int kBlock, int kBlocksPerSm>
+__global__ void __launch_bounds__(kBlock, kBlocksPerSm)
     weighted_kernel(const __grid_constant__ vsum_weighted_gather own,
                     const __grid_constant__ Grouping grouping,
                     const __grid_constant__ Outputs<typename Terms::Type> outputs) {
   wait_for_last_kernel();
 #pragma unroll 1
-  for (uint64_t thread = thread_in_grid(); thread - threadIdx.x < own.threads.slots;
-       thread += threads_in_grid()) {
+  for (uint64_t thread = uint64_t{blockIdx.x} * kBlock + threadIdx.x;
+       thread - threadIdx.x < own.threads.slots; thread += uint64_t{gridDim.x} * kBlock) {
     const vsum_offsets at = locate<3>(own.threads, outputs.axes, thread);
     if (thread < own.threads.slots)
       gather_weighted<Terms, kAligned, kAverages>({own, grouping, outputs}, at.of[kOwnUnit],

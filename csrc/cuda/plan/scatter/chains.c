@@ -13,7 +13,7 @@ void vsum_add_chains(const vsum_setting *setting, const vsum_scatter_job *job, v
   *chains = (vsum_chains){.source = all->sources.data,
                           .entry_bits = bits_for(2 * rows),
                           .joint_words = (uint64_t)joint_words,
-                          .threads = vsum_walk_of_threads(rows, &all->outputs)};
+                          .threads = vsum_walk_of_threads(rows, 1, &all->outputs)};
   vsum_reserve(plan, (void *)&all->clear_counts.words, 0);
   vsum_reserve(plan, (void *)&chains->entries,
                (int64_t)sizeof(vsum_chain_entry) << chains->entry_bits);

@@ -142,15 +142,19 @@ void vsum_make_maps(const vsum_setting *setting, const vsum_scatter_job *job, bo
   map_sources(job, &keys, outputs->unit, &arguments->sources);
 }
 
-/* Neighbouring threads take neighbouring columns, unless those are far apart and keys are not. */
-vsum_walk vsum_walk_of_threads(int64_t units, vsum_outputs *outputs) {
-  const int64_t *across = outputs->columns.strides.of, columns = (int64_t)outputs->columns.slots;
-  const bool keys_first = llabs(across[kInSource]) > 1 &&
-                          llabs(across[kInOut]) > llabs(outputs->keys.strides.of[kInOut]);
+bool vsum_takes_keys_first(const vsum_outputs *outputs) {
+  const int64_t *across = outputs->columns.strides.of;
+  return llabs(across[kInSource]) > 1 &&
+         llabs(across[kInOut]) > llabs(outputs->keys.strides.of[kInOut]);
+}
+
+vsum_walk vsum_walk_of_threads(int64_t units, int columns_each, vsum_outputs *outputs) {
+  const int64_t columns = divide_up((int64_t)outputs->columns.slots, columns_each);
+  const bool keys_first = vsum_takes_keys_first(outputs);
   vsum_dims threads;
   threads.count = units * columns;
   threads.ndim = 2;
-  threads.dims[keys_first] = (vsum_dim){columns, {[kOwnColumn] = 1}};
+  threads.dims[keys_first] = (vsum_dim){columns, {[kOwnColumn] = columns_each}};
   threads.dims[!keys_first] = (vsum_dim){units, {[kOwnUnit] = 1}};
   return vsum_make_walk(&threads, &outputs->axes);
 }

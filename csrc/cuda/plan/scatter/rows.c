@@ -17,7 +17,7 @@ static void add_gather(const vsum_setting *setting, const vsum_scatter_job *job,
   vsum_scatter_arguments *all = &plan->scatter;
   const int64_t pieces = most_pieces(&all->grouping, n.rows, n.long_groups);
   all->gather.source = all->sources.data;
-  all->gather.threads = vsum_walk_of_threads(n.keys + pieces, &all->outputs);
+  all->gather.threads = vsum_walk_of_threads(n.keys + pieces, 1, &all->outputs);
   vsum_reserve(
       plan, (void *)&all->gather.totals,
       n.long_groups * n.columns * all->outputs.per_vector * vsum_words_in(total_for(job)) * 8);

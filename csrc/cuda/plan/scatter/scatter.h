@@ -73,8 +73,10 @@ bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, dou
 
 /* The rest come after vsum_make_maps. */
 
-/* Each of `units` keys, pieces or rows has a thread for each column. */
-vsum_walk vsum_walk_of_threads(int64_t units, vsum_outputs *outputs);
+/* Neighbouring threads take neighbouring columns, unless those are far apart and keys are not. */
+bool vsum_takes_keys_first(const vsum_outputs *outputs);
+/* Each of `units` keys, pieces or rows has a thread for every few columns. */
+vsum_walk vsum_walk_of_threads(int64_t units, int columns_each, vsum_outputs *outputs);
 /* Empties the plan. */
 void vsum_start_scatter(vsum_plan *plan, const char *method);
 void vsum_add_clear(const vsum_setting *setting, vsum_clear *clear, vsum_plan *plan);

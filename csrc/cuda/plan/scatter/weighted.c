@@ -6,19 +6,31 @@
  *   a grid               as for an index; then the grid's own gradient */
 #include "cuda/plan/scatter/scatter.h"
 
-#define TERMS "scatter::TermsOf<TypeOf<%d>, %d, %d>"
+#define TERMS "scatter::TermsOf<TypeOf<%d>, %d>"
 static const vsum_family
     count_taps_family = {"count", "scatter/terms.cuh",
-                         "scatter::count_kernel<false, %d, scatter::Taps<%d, %d, %d>>"},
+                         "scatter::count_kernel<false, %d, scatter::Taps<%d, %d, %d, false>>"},
     place_taps_family = {"place", "scatter/terms.cuh",
-                         "scatter::count_kernel<true, %d, scatter::Taps<%d, %d, %d>>"},
+                         "scatter::count_kernel<true, %d, scatter::Taps<%d, %d, %d, true>>"},
     mark_family = {"mark", "scatter/terms.cuh", "scatter::mark_kernel<%d>"},
     gather_family = {"gather", "scatter/weighted.cuh",
-                     "scatter::weighted_kernel<" TERMS ", %d, %d, %d>"},
+                     "scatter::weighted_kernel<" TERMS ", %d, %d, %d, %d>"},
     redo_family = {"redo", "scatter/weighted.cuh", "scatter::weighted_redo_kernel<" TERMS ">"},
     grid_family = {"grid", "grid.cuh", "grid_gradient_kernel<%d, %d, %d>"};
 
-enum { kLeastJointBytes = 1 << 16, kShortGroupsPerThread = 4 };
+/* These were measured on an H100, and none can change a result. */
+enum {
+  kLeastJointBytes = 1 << 16,
+  kLeastShortRows = 32,
+  kShortGroupsPerThread = 4,
+  kMostColumnsEach = 64,
+  kWavesOfColumns = 4,
+  /* Groups differ in length, and a block holds its registers until its longest ends. */
+  kBlock = 64,
+  kRoundsOfBlock = 4,
+  kBlocksOfFp32 = 12,
+  kBlocksOfOthers = 10 /* on an SM; more would spill the sums */
+};
 
 /* Rows that are picked take no memory, so joints could outgrow the arguments. Groups are therefore
  * short up to a length that bounds the long ones, and up to a part of a thread's usual work. */
@@ -29,7 +41,7 @@ static int64_t most_short(const vsum_setting *setting, const vsum_scatter_job *j
                         (int64_t)outputs->keys.slots * job->row.count * size_of(job->dtype) / 2;
   const int64_t joints = divide_up(bytes, joint_words_for(job, outputs) * 8);
   const int64_t brief = terms / busy_threads(setting) * columns / kShortGroupsPerThread;
-  return clamp(most_of(terms / joints, brief), kMostShortRows, 1 << 30);
+  return clamp(most_of(terms / joints, brief), kLeastShortRows, 1 << 30);
 }
 
 /* Returns how many groups may be long. */
@@ -48,13 +60,15 @@ static int64_t add_groups(const vsum_setting *setting, const vsum_weighted_job *
       .most_short = (uint64_t)longest,
       .least_piece_bits = usual_piece_bits(setting, terms * (int64_t)all->outputs.columns.slots)};
   if (kind.axes) {
+    vsum_reserve(plan, (void *)&all->weighted.taps.weights,
+                 (terms + kGroupingAtOnce) * (kind.dtype == VSUM_F64 ? 8 : 4));
     vsum_add_grouping(
         setting,
         (vsum_reader){{&count_taps_family, {kScatterBlocksPerSm, kind.dtype, kind.axes, kind.mode}},
                       {&place_taps_family, {kScatterBlocksPerSm, kind.dtype, kind.axes, kind.mode}},
-                      &all->weighted.grid,
+                      &all->weighted.taps,
                       terms,
-                      job->scatter.sources},
+                      terms},
         plan);
   } else if (!job->weighting.offsets.dtype) {
     vsum_add_grouping(setting, vsum_index_reader(&all->sources), plan);
@@ -78,13 +92,16 @@ static void describe_terms(const vsum_weighted_job *job, vsum_scatter_arguments 
   vsum_weighted_gather *own = &all->weighted;
   own->weighting = job->weighting;
   own->source = scatter->source;
-  own->slice_step = scatter->strides[VSUM_SCATTER_SOURCE] / all->outputs.unit;
-  own->member_step = scatter->batch.dims[0].strides[VSUM_SCATTER_SOURCE] / all->outputs.unit;
+  const int size = size_of(scatter->dtype);
+  own->slice_bytes = scatter->strides[VSUM_SCATTER_SOURCE] * size;
   if (job->kind.axes) {
-    own->grid = job->sampling.grid;
+    own->taps.grid = job->sampling.grid;
+    own->tap_bits = job->kind.axes * vsum_tap_bits(job->kind.mode);
+    own->member_bytes = scatter->batch.dims[0].strides[VSUM_SCATTER_SOURCE] * size -
+                        own->taps.grid.samples * own->slice_bytes;
   } else if (scatter->batch.count > 1) {
     own->source = all->sources.data;
-    own->slice_step = 1;
+    own->slice_bytes = all->outputs.unit * size;
     own->weighting.slices = all->sources.last_offset + 1;
   } else {
     all->sources.walk.strides.of[kOfRow] = 1;
@@ -93,29 +110,57 @@ static void describe_terms(const vsum_weighted_job *job, vsum_scatter_arguments 
   }
 }
 
+static int form_of(const vsum_setting *setting, const vsum_weighted_job *job,
+                   const vsum_weighted_gather *own) {
+  const vsum_vector picks = own->weighting.picks, weights = own->weighting.weights;
+  const int64_t numbers = (job->scatter.sources * job->scatter.batch.count + kGroupingAtOnce) |
+                          own->weighting.slices | own->slice_bytes;
+  const int sampled = job->kind.axes ? kSampledTerms : 0;
+  if ((uint64_t)numbers > INT32_MAX || (picks.dtype && picks.stride != 1) ||
+      (weights.dtype && weights.stride != 1) || setting->forced_scatter == VSUM_WIDE_NUMBERS)
+    return sampled | kAnyTerms;
+  return sampled | (own->weighting.offsets.dtype ? 0 : kListedTerms) |
+         (weights.dtype ? kWeightedTerms : 0) |
+         (picks.dtype == VSUM_I64 ? kLongPicks
+          : picks.dtype           ? kShortPicks
+                                  : 0);
+}
+
+static void deal_out_threads(const vsum_setting *setting, int64_t units,
+                             vsum_scatter_arguments *all) {
+  const vsum_walk *columns = &all->outputs.columns;
+  const bool shares = all->outputs.unit == 1 && columns->first_axis == columns->end_axis &&
+                      vsum_takes_keys_first(&all->outputs);
+  const int64_t each = units * (int64_t)columns->slots / (kWavesOfColumns * busy_threads(setting));
+  all->weighted.columns_each = shares ? (int)clamp(each, 1, kMostColumnsEach) : 1;
+  all->weighted.threads = vsum_walk_of_threads(units, all->weighted.columns_each, &all->outputs);
+}
+
 static void add_sum(const vsum_setting *setting, const vsum_weighted_job *job, vsum_plan *plan) {
   vsum_scatter_arguments *all = &plan->scatter;
   const vsum_grid_kind kind = job->kind;
   vsum_make_maps(setting, &job->scatter, false, all);
   describe_terms(job, all);
-  const int64_t long_groups = add_groups(setting, job, plan), keys = (int64_t)all->grouping.keys;
+  const int64_t long_groups = add_groups(setting, job, plan);
   const int64_t terms = job->scatter.sources * job->scatter.batch.count;
-  all->weighted.threads =
-      vsum_walk_of_threads(keys + most_pieces(&all->grouping, terms, long_groups), &all->outputs);
+  deal_out_threads(
+      setting, (int64_t)all->grouping.keys + most_pieces(&all->grouping, terms, long_groups), all);
   const bool aligned = all->outputs.unit != 1;
-  const int blocks_per_sm =
-      adding_blocks_per_sm(&job->scatter) - (kind.axes || kind.dtype == VSUM_F64);
-  const int64_t blocks = divide_up((int64_t)all->weighted.threads.slots, kThreads);
-  vsum_launch launch = {.kernel = {&gather_family,
-                                   {kind.dtype, kind.axes, kind.mode, aligned,
-                                    job->weighting.averages, blocks_per_sm}},
-                        .blocks = terms <= keys ? one_wave(setting, blocks_per_sm, blocks) : blocks,
-                        .arguments = {&all->weighted, &all->grouping, &all->outputs},
-                        .reads = aligned ? "vectors" : "elements"};
+  const int form = form_of(setting, job, &all->weighted);
+  const int blocks_per_sm = kind.dtype == VSUM_F32 ? kBlocksOfFp32 : kBlocksOfOthers;
+  const int64_t blocks = divide_up((int64_t)all->weighted.threads.slots, kBlock);
+  vsum_launch launch = {
+      .kernel = {&gather_family,
+                 {kind.dtype, form, aligned, job->weighting.averages, kBlock, blocks_per_sm}},
+      .blocks = most_of(blocks / kRoundsOfBlock, least_of(blocks, busy_threads(setting) / kBlock)),
+      .threads = kBlock,
+      .arguments = {&all->weighted, &all->grouping, &all->outputs},
+      .reads = aligned ? "vectors" : "elements"};
   add_step(setting, launch, plan);
   if (!long_groups) return;
-  launch.kernel = (vsum_kernel){&redo_family, {kind.dtype, kind.axes, kind.mode}};
+  launch.kernel = (vsum_kernel){&redo_family, {kind.dtype, (form & kSampledTerms) | kAnyTerms}};
   launch.blocks = one_wave(setting, 2, long_groups * (int64_t)all->outputs.columns.slots);
+  launch.threads = kThreads;
   launch.reads = "elements";
   add_step(setting, launch, plan);
 }
