@@ -51,8 +51,11 @@ Bags sum_bags(const Call<Bags> &call, const at::Tensor &table, const at::Tensor 
       on_cpu && !averages && padding < 0 && table.stride(1) == 1 &&
       (!weights || weights->stride(0) == 1) &&
       (table.scalar_type() == at::kFloat || table.scalar_type() == at::kHalf);
-  const at::Tensor bags =
-      lists_no_bags ? indices.new_empty(0) : target_of_each(indices.size(0), starts);
+  at::Tensor bags;
+  if (!passes([&] {
+        bags = lists_no_bags ? indices.new_empty(0) : target_of_each(indices.size(0), starts);
+      }))
+    return call.refuse(Refusal::kArguments);
 
   Weighted sum = {table};
   sum.picks = indices;

@@ -1,7 +1,6 @@
 // Products of a sparse matrix and a dense one. Their gradients by the dense one are such products.
 #include <ATen/ExpandUtils.h>
 #include <ATen/native/Resize.h>
-#include <ATen/ops/_convert_indices_from_csr_to_coo.h>
 #include <ATen/ops/addmm_ops.h>
 #include <ATen/ops/addmv_ops.h>
 #include <ATen/ops/mm_ops.h>
@@ -40,9 +39,7 @@ Weighted terms_of(const at::Tensor &matrix, bool transposed, const at::Tensor &d
     sum.picks = others;
   } else {
     sum.index = others;
-    // torch's conversion gives a thread to each row, which on CUDA makes a long row slow.
-    sum.picks = others.is_cuda() ? target_of_each(others.size(0), offsets)
-                                 : at::_convert_indices_from_csr_to_coo(offsets, others)[0];
+    sum.picks = target_of_each(others.size(0), offsets);
   }
   return sum;
 }

@@ -7,6 +7,7 @@
 #include <ATen/ops/cudnn_grid_sampler_backward_ops.h>
 #include <ATen/ops/grid_sampler_2d_backward_ops.h>
 #include <ATen/ops/grid_sampler_3d_backward_ops.h>
+#include <ATen/ops/repeat_interleave.h>
 #include <ATen/ops/searchsorted.h>
 
 #include "kernels.h"
@@ -112,6 +113,9 @@ Pair cudnn_sample_backward(const Call<Pair> &call, const at::Tensor &x, const at
 }  // namespace
 
 at::Tensor target_of_each(int64_t terms, const at::Tensor &starts) {
+  // Each is the quicker on its device. On CUDA this one would give a long target to one warp.
+  if (starts.is_cpu())
+    return at::repeat_interleave(starts.diff(1, 0, std::nullopt, starts.new_full(1, terms)), terms);
   return at::searchsorted(starts.slice(0, 1).contiguous(), at::arange(terms, starts.options()),
                           starts.scalar_type() == at::kInt, /*right=*/true);
 }
