@@ -7,6 +7,7 @@
 #include "backend.h"
 #include "checks.h"
 #include "kernels.h"
+#include "result_types.h"
 #include "shapes.h"
 
 namespace vsum {
@@ -38,31 +39,6 @@ void check_factors(const at::Tensor &x, const at::Tensor &y) {
 void check_correction(int64_t correction) {
   TORCH_CHECK(correction >= -VSUM_MAX_COUNT && correction <= VSUM_MAX_COUNT, "vsum: correction is ",
               correction, ", which is beyond 2^61; use 1 for a sample, or 0 for a population");
-}
-
-// `type` is what the caller asked for, if anything. A complex result's may name its parts.
-at::ScalarType result_type(at::ScalarType type, const char *name, bool complex, bool of_doubles,
-                           bool of_integers) {
-  if (type == at::ScalarType::Undefined) {
-    type = of_integers ? at::kLong : of_doubles ? at::kDouble : at::kFloat;
-  }
-  if (!complex) {
-    if (!(of_integers && type == at::kLong)) check_rounded_type(type, name);
-    return type;
-  }
-  type = c10::toRealValueType(type);
-  TORCH_CHECK(type == at::kFloat || type == at::kDouble || type == at::kHalf, "vsum: ", name,
-              " is ", name_of(type), ", which a complex result cannot have; use complex64 or ",
-              "complex128");
-  return c10::toComplexType(type);
-}
-
-bool holds_doubles(const at::Tensor &input) {
-  return c10::toRealValueType(input.scalar_type()) == at::kDouble;
-}
-
-bool holds_integers(const at::Tensor &input) {
-  return c10::isIntegralType(input.scalar_type(), /*includeBool=*/true);
 }
 
 // Whether the parts of complex input are reduced apart, into a pair for each output.

@@ -1,7 +1,6 @@
 // Derivatives of _select and _variance. torch has no backward node that takes a mask, so they have
 // one of their own. It is written in differentiable operators, which brings higher derivatives.
 #include <ATen/OpMathType.h>
-#include <torch/csrc/dynamo/compiled_autograd.h>
 #include <torch/library.h>
 
 #include <cmath>
@@ -9,12 +8,11 @@
 #include "derivatives.h"
 #include "dtypes.h"
 #include "kernels.h"
+#include "replay.h"
 #include "shapes.h"
 
 namespace vsum {
 namespace {
-
-using torch::autograd::variable_list;
 
 const auto &select_op() {
   static const auto op = find_op<decltype(select)>("vsum::_select");
@@ -230,7 +228,6 @@ struct SlopesBackward : torch::autograd::Node {
 
   variable_list apply_with_saved(const variable_list &grads,
                                  torch::dynamo::autograd::SwapSavedVariables &proxies) override {
-    namespace compiled = torch::dynamo::autograd;
     std::vector<c10::IValue> saved = packed_options();
     std::vector<at::TypePtr> types;
     types.reserve(saved.size() + 2);
@@ -241,14 +238,7 @@ struct SlopesBackward : torch::autograd::Node {
       types.emplace_back(at::TensorType::get());
       proxies.after(*tensor);
     }
-    const auto &python = compiled::getPyCompilerInterface();
-    const std::string bound =
-        python->bind_function(proxies.get_py_compiler(), name(), replay, types,
-                              /*is_custom_function=*/true);
-    const auto inputs = compiled::get_input_metadata(next_edges());
-    return python->call_function(
-        proxies.get_py_compiler(), "apply_functional", bound, grads, saved,
-        compiled::IValuePacker<std::remove_const_t<decltype(inputs)>>::pack(inputs));
+    return record_replay(*this, proxies, replay, grads, saved, types);
   }
 };
 

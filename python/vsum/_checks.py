@@ -161,6 +161,12 @@ def dims(dim: Any, *tensors: Tensor | None) -> list[int]:
     return indices
 
 
+def one_dim(dim: Any, x: Tensor) -> int:
+    if _index(dim) is None:
+        raise TypeError(f"vsum: dim is {dim!r}; use an int")
+    return dims(dim, x)[0]
+
+
 def sizes(shape: Any) -> list[int]:
     """The shape of a Statistics."""
     given = shape if isinstance(shape, list | tuple) else [shape]

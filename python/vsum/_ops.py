@@ -48,6 +48,7 @@ add_moments: Callable[[Tensor, Tensor, Dims, Tensor | None], None] = _ops._add_m
 merge: Callable[[Tensor, Tensor], None] = _ops._merge.default
 assign: Callable[[Tensor, Tensor], None] = _ops._assign.default
 round_as: Callable[[Tensor, int], Tensor] = _ops._round_as.default
+cumsum: Callable[[Tensor, int, int, bool], Tensor] = _ops._cumsum.default
 index_add: Callable[[Tensor, int, Tensor, Tensor], Tensor] = _ops._index_add.default
 index_add_: Callable[[Tensor, int, Tensor, Tensor], None] = _ops._index_add_.default
 scatter_add: Callable[[Tensor, int, Tensor, Tensor], Tensor] = _ops._scatter_add.default

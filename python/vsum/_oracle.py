@@ -212,6 +212,31 @@ def expected(
     return (result.view(dtype.to_complex()) if pairs else result).view(shape)
 
 
+def _running(row: Sequence[float], dtype: torch.dtype) -> Iterator[int]:
+    unit, total = -1074, 0
+    specials: set[str] = set()
+    for x in row:
+        if math.isfinite(x):
+            above, below = x.as_integer_ratio()
+            total += (above << -unit) // below
+        else:
+            specials.add(str(x))
+        yield total >> -unit if dtype == torch.int64 else _rounded(total, unit, specials, dtype)
+
+
+def expected_cumsum(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    """What `vsum.cumsum` must return, as a CPU tensor."""
+    x = x.detach().cpu().resolve_conj().resolve_neg()
+    dtype = expected("sum", x.new_empty(0), dtype=dtype).dtype
+    if x.is_complex():
+        parts = [expected_cumsum(part, dim, dtype.to_real()) for part in (x.real, x.imag)]
+        return torch.view_as_complex(torch.stack(parts, -1))
+    lines = torch.atleast_1d(x).movedim(dim, -1)
+    rows = lines.reshape(-1, lines.shape[-1]).tolist() if x.numel() else []
+    result = _from_bits([bits for row in rows for bits in _running(row, dtype)], dtype)
+    return result.view(lines.shape).movedim(-1, dim).contiguous().view(x.shape)
+
+
 def exact_total(x: Tensor) -> tuple[int, set[str]]:
     """The finite elements' sum in units of 2^-149, and "nan", "inf" or "-inf" if there are others.
 

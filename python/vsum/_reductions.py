@@ -35,7 +35,7 @@ def _reduce(
 
         return mesh_reduce(x, function, code, dims, keepdim, y)
     if _are_functorch_transforms_active():
-        _register_dtensor_rules()
+        register_dtensor_rules()
     if function == _ops.SUM and dims is None and not keepdim:
         return _ops.sum_as(x, code)
     return _ops.reduce(x, function, code, dims, keepdim, y)
@@ -49,7 +49,7 @@ def is_sharded(x: Tensor, where: Tensor | None) -> bool:
     return sharded
 
 
-def _register_dtensor_rules() -> None:
+def register_dtensor_rules() -> None:
     """Under torch.func a tensor may wrap a DTensor. Importing this registers every rule for one."""
     if _checks.dtensors_exist():
         from ._mesh import moments  # noqa: F401
@@ -72,7 +72,7 @@ def _select(
 
         return mesh_select(x, function, code, dims, keepdim, where, skip_nan)
     if _are_functorch_transforms_active():
-        _register_dtensor_rules()
+        register_dtensor_rules()
     return _ops.select(x, function, code, dims, keepdim, where, skip_nan)
 
 
@@ -98,7 +98,7 @@ def _variance(
 
         return mesh_variance(x, function, code, dims, keepdim, where, correction, with_mean)
     if _are_functorch_transforms_active():
-        _register_dtensor_rules()
+        register_dtensor_rules()
     return _ops.variance(x, function, code, dims, keepdim, where, correction, with_mean)
 
 

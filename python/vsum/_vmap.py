@@ -115,6 +115,16 @@ def _scatter_rule(
     return result.view(info.batch_size, *one.shape), 0
 
 
+def _cumsum_rule(
+    _: Any, batch_dims: tuple[Any, ...], x: Tensor, dim: int, code: int, reverse: bool
+) -> tuple[Tensor, int]:
+    x = _batch_first(x, batch_dims[0])
+    _ops.cumsum(_member(x), dim, code, reverse)  # for its checks
+    vectors = x[:, None] if x.ndim == 1 else x
+    return _ops.cumsum(vectors, dim % (vectors.ndim - 1) + 1, code, reverse).view(x.shape), 0
+
+
+torch.library.register_vmap("vsum::_cumsum", _cumsum_rule)
 torch.library.register_vmap("vsum::_index_add", partial(_scatter_rule, True))
 torch.library.register_vmap("vsum::_scatter_add", partial(_scatter_rule, False))
 torch.library.register_vmap("vsum::_reduce", partial(_reduce_rule, _ops.reduce))

@@ -5,8 +5,9 @@ objects = $(1:%=$(OUT)/%.o)
 COMMON = -MMD -MP -MF $@.d -Icsrc -Icsrc/include -c $< -o $@
 MAKEFILES_READ := $(MAKEFILE_LIST)
 
-CORE := $(wildcard csrc/core/*.c) csrc/api/checks.c csrc/api/status.c csrc/cuda/runtime/driver.c
-CPU := $(shell find csrc/cpu -name '*.c') csrc/api/cpu.c csrc/api/version.c
+CORE := $(wildcard csrc/core/*.c) $(wildcard csrc/api/checks*.c) csrc/api/status.c
+CORE += csrc/cuda/runtime/driver.c
+CPU := $(shell find csrc/cpu -name '*.c') $(filter-out $(CORE) csrc/api/cuda%,$(wildcard csrc/api/*.c))
 CUDA := $(filter-out $(CORE),$(shell find csrc/cuda -name '*.c')) $(wildcard csrc/api/cuda*.c)
 CUDA += $(OUT)/sources.c
 

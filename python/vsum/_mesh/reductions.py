@@ -237,6 +237,27 @@ def register(name: str, of_shards: Callable[..., Any]) -> None:
     torch.library.register_torch_dispatch(name, DTensor, rule)
 
 
+def _cumsum_of_shards(x: DTensor, dim: int, code: int, reverse: bool) -> DTensor:
+    """Shards along `dim` are gathered, and cut again afterwards."""
+    whole = _ops.cumsum(_ops.meta(x), dim, code, reverse)
+    if reverse:  # a gradient, whose placements the caller did not choose
+        x = layouts.settled(x)
+    refuse_partial(x, "x")
+    cuts = cuts_of(x, _ops.reduced_dims([dim], x.ndim))
+    # What a strided shard means depends on the other placements, so those go with it.
+    if cuts and layouts.is_strided(x.placements):
+        cuts = list(range(x.device_mesh.ndim))
+    placements = [Replicate() if i in cuts else each for i, each in enumerate(x.placements)]
+    lines = layouts.placed(x, x._spec, placements).to_local()
+    if x.device_mesh.get_coordinate() is None:
+        shard = lines.new_zeros(0, dtype=whole.dtype)
+    else:
+        shard = _ops.cumsum(lines, dim, code, reverse)
+    result = layouts.assembled(shard, layouts.spec_like(x._spec, placements, whole))
+    return layouts.placed(result, x._spec, x.placements)
+
+
+register("vsum::_cumsum", _cumsum_of_shards)
 register("vsum::_reduce", partial(_reduce_shards, _ops.reduce))
 register("vsum::_select", partial(_reduce_shards, _ops.select))
 

@@ -1,0 +1,161 @@
+/* A superaccumulator that can be rounded after each addition, for host and device.
+ *
+ * It has a total's words, but each limb is kept as a signed digit in [-2^31, 2^31). So a change of
+ * sign moves no more digits than any other addition does. The highest digit that is not zero
+ * outweighs all those below it, and a mask finds that digit without a search. */
+#pragma once
+
+#include "core/bounds.h"
+
+typedef struct vsum_digits {
+  int32_t *words; /* `stride` apart: the digits, and then the flags as 0 or 1 */
+  int stride;
+  int first, limbs;  /* as in vsum_format */
+  vsum_u128 nonzero; /* a bit for each word */
+} vsum_digits;
+
+/* The total that holds any running sum of this type. */
+VSUM_CONSTEXPR vsum_dtype vsum_total_of(vsum_dtype dtype) {
+  return vsum_total_for(VSUM_TERM_VALUE, dtype == VSUM_F64);
+}
+
+/* They must be cleared before their first use. */
+VSUM_INLINE vsum_digits vsum_digits_at(int32_t *words, int stride, vsum_dtype total) {
+  const vsum_format format = vsum_format_of(total);
+  const vsum_digits sum = {words, stride, format.first, format.limbs, 0};
+  return sum;
+}
+
+/* All but fp64's then have a mask of one register. */
+VSUM_INLINE bool vsum_digits_are_few(const vsum_digits *sum) {
+  return sum->limbs + VSUM_FLAGS <= 32;
+}
+
+VSUM_INLINE int32_t vsum_digits_word(const vsum_digits *sum, int i) {
+  return i < 0 ? 0 : sum->words[i * sum->stride];
+}
+
+VSUM_INLINE void vsum_digits_set(vsum_digits *sum, int i, int32_t word) {
+  sum->words[i * sum->stride] = word;
+  if (vsum_digits_are_few(sum)) {
+    const uint32_t bit = UINT32_C(1) << i, mask = (uint32_t)sum->nonzero;
+    sum->nonzero = word ? mask | bit : mask & ~bit;
+  } else {
+    const vsum_u128 bit = (vsum_u128)1 << i;
+    sum->nonzero = word ? sum->nonzero | bit : sum->nonzero & ~bit;
+  }
+}
+
+VSUM_INLINE void vsum_digits_clear(vsum_digits *sum) {
+  for (int i = 0; i < sum->limbs + VSUM_FLAGS; ++i) sum->words[i * sum->stride] = 0;
+  sum->nonzero = 0;
+}
+
+/* The highest of the first `end` words that is not zero, or -1. */
+VSUM_INLINE int vsum_digits_highest(const vsum_digits *sum, int end) {
+  if (end < 0) end = 0;
+  if (vsum_digits_are_few(sum))
+    return vsum_highest_bit((uint32_t)sum->nonzero & ((UINT32_C(1) << end) - 1));
+  const vsum_u128 mask = sum->nonzero & (((vsum_u128)1 << end) - 1);
+  if (mask >> 64) return 127 - vsum_leading_zeros((uint64_t)(mask >> 64));
+  return mask ? 63 - vsum_leading_zeros((uint64_t)mask) : -1;
+}
+
+/* Adds at most 2^62 units of limb i. The sum stays far within the top digit, so a carry ends. */
+VSUM_INLINE void vsum_digits_add_units(vsum_digits *sum, int i, int64_t units) {
+  VSUM_ROLLED
+  for (; units; ++i) {
+    units += sum->words[i * sum->stride];
+    vsum_digits_set(sum, i, (int32_t)units);
+    units = (units + (INT64_C(1) << (VSUM_LIMB_BITS - 1))) >> VSUM_LIMB_BITS;
+  }
+}
+
+/* Adds word i of a readable total of the same type. */
+VSUM_INLINE void vsum_digits_add_word(vsum_digits *sum, int i, int64_t word) {
+  if (i < sum->limbs) {
+    vsum_digits_add_units(sum, i, word);
+  } else if (word) {
+    vsum_digits_set(sum, i, 1);
+  }
+}
+
+/* For a multiple of the lowest limb's unit. */
+VSUM_INLINE void vsum_digits_add(vsum_digits *sum, vsum_value x) {
+  enum { kPieceBits = 31 };
+  const int flag = vsum_value_flag(x);
+  if (flag != VSUM_NO_FLAG) {
+    vsum_digits_set(sum, sum->limbs + flag, 1);
+    return;
+  }
+  int shift = x.exponent - vsum_limb_exponent(sum->first);
+  if (shift < 0 && x.magnitude) {
+    x.magnitude >>= -shift;
+    shift = 0;
+  }
+  VSUM_ROLLED
+  for (; x.magnitude; x.magnitude >>= kPieceBits, shift += kPieceBits) {
+    const int32_t piece = (int32_t)(x.magnitude & ((UINT32_C(1) << kPieceBits) - 1));
+    vsum_digits_add_units(
+        sum, (int)((unsigned)shift / VSUM_LIMB_BITS),
+        (int64_t)((uint64_t)(x.negative ? -piece : piece) << (unsigned)shift % VSUM_LIMB_BITS));
+  }
+}
+
+VSUM_INLINE void vsum_digits_add_double(vsum_digits *sum, double x) {
+  vsum_digits_add(sum, vsum_decode(vsum_bits_of(x), vsum_format_of(VSUM_F64)));
+}
+
+/* What a digit of limb k is worth, which is exact unless it overflows. It takes two factors, since
+ * the outermost limbs' units are beyond fp64. */
+VSUM_INLINE double vsum_worth_of_digit(int64_t digit, int k) {
+  const double root = vsum_power_of_two(vsum_limb_exponent(k) / 2);
+  return vsum_multiply(vsum_multiply((double)digit, root), root);
+}
+
+/* What a flag stands for. */
+VSUM_INLINE double vsum_worth_of_flag(int flag) {
+  return vsum_double_of(vsum_round(vsum_leading_of_special(flag), 11, 52));
+}
+
+VSUM_INLINE int vsum_digits_flag(const vsum_digits *sum) {
+  const unsigned flags = (unsigned)(sum->nonzero >> sum->limbs);
+  return vsum_joint_flag(flags >> VSUM_NAN_FLAG & 1, flags >> VSUM_PLUS_INF_FLAG & 1,
+                         flags >> VSUM_MINUS_INF_FLAG & 1);
+}
+
+/* The finite sum of few digits in at least 31 bits, of which the last is odd if any were lost. So
+ * it rounds to fp32 or 16 bits as the sum does. */
+VSUM_INLINE double vsum_digits_to_odd(const vsum_digits *sum) {
+  const int top = vsum_digits_highest(sum, sum->limbs);
+  const int64_t first = vsum_digits_word(sum, top), second = vsum_digits_word(sum, top - 1);
+  const int32_t rest = vsum_digits_word(sum, vsum_digits_highest(sum, top - 1));
+  const int64_t halves = 2 * second + (rest > 0) - (rest < 0);
+  const int dropped = first > -(1 << 19) && first < 1 << 19 ? 0 : 12; /* to leave under 53 bits */
+  const int64_t units = (int64_t)((uint64_t)first << (VSUM_LIMB_BITS + 1 - dropped)) +
+                        (halves >> dropped | (((int32_t)halves & ((1 << dropped) - 1)) != 0));
+  return (double)units * vsum_power_of_two(vsum_limb_exponent(sum->first + top - 1) - 1 + dropped);
+}
+
+/* The bits of the sum, rounded once. */
+VSUM_INLINE uint64_t vsum_digits_round(const vsum_digits *sum, vsum_dtype dtype) {
+  const vsum_format format = vsum_format_of(dtype);
+  if (sum->nonzero >> sum->limbs) {
+    return vsum_round(vsum_leading_of_special(vsum_digits_flag(sum)), format.exponent_bits,
+                      format.fraction_bits);
+  }
+  if (vsum_digits_are_few(sum) && format.size < 8)
+    return vsum_narrow(vsum_digits_to_odd(sum), format);
+  const int top = vsum_digits_highest(sum, sum->limbs);
+  if (top < 0) return 0;
+  int64_t leading[VSUM_PREFIX_DIGITS];
+  VSUM_UNROLL
+  for (int i = 0; i < VSUM_PREFIX_DIGITS; ++i) leading[i] = vsum_digits_word(sum, top - i);
+  const int32_t rest =
+      vsum_digits_word(sum, vsum_digits_highest(sum, top + 1 - VSUM_PREFIX_DIGITS));
+  const vsum_result result = {VSUM_ENDING_NONE, dtype, 0};
+  uint64_t bits = 0;
+  vsum_round_prefix(vsum_prefix_of_digits(leading, sum->first + top, rest), VSUM_NO_FLAG, false,
+                    result, &bits);
+  return bits;
+}

@@ -1,0 +1,177 @@
+// What both kernels do with one element, and with one running sum.
+//
+// A running sum is bounded: in an interval, or for 8-byte types in wider bounds. While those meet,
+// they are the exact sum too, and only otherwise are digits kept beside them.
+#pragma once
+
+#include "core/digits.h"
+#include "cuda/kernels/sources/types.cuh"
+#include "cuda/params/cumsum.h"
+
+namespace vsum::cumsum {
+
+template <int kBytes>
+using Bits = Choice<(kBytes > 1) + (kBytes > 2) + (kBytes > 4) + (kBytes > 8), uint8_t, uint16_t,
+                    uint32_t, unsigned long long, uint4>;
+
+using Wrapping = uint64_t;
+
+// Each step has a form for every kind of sum.
+__device__ __forceinline__ void add(vsum_interval *sum, double x) {
+  vsum_interval_add(sum, x, x);
+}
+
+__device__ __forceinline__ void add(vsum_bounds *sum, double x) {
+  vsum_bounds_add(sum, x);
+}
+
+__device__ __forceinline__ void add(Wrapping *sum, Wrapping x) {
+  *sum += x;
+}
+
+__device__ __forceinline__ void add(vsum_interval *sum, vsum_interval other) {
+  vsum_interval_add(sum, other.low, other.high);
+}
+
+__device__ __forceinline__ void add(vsum_bounds *sum, vsum_bounds other) {
+  vsum_bounds_join(sum, other);
+}
+
+// An interval is not finite only if an element was not, but bounds may have overflowed.
+__device__ __forceinline__ bool is_exact(vsum_interval sum) {
+  return !(sum.low < sum.high);
+}
+
+__device__ __forceinline__ bool is_exact(vsum_bounds sum) {
+  return sum.high - sum.low == 0;
+}
+
+__device__ __forceinline__ bool is_exact(Wrapping) {
+  return true;
+}
+
+// The next two are for sums that are exact.
+__device__ __forceinline__ void add(vsum_digits *digits, vsum_interval sum) {
+  vsum_digits_add_double(digits, sum.high);
+}
+
+__device__ __forceinline__ void add(vsum_digits *digits, vsum_bounds sum) {
+  vsum_digits_add_double(digits, sum.center);
+  vsum_digits_add_double(digits, sum.high);
+}
+
+template <int kInType, int kOutType>
+struct Types {
+  static constexpr vsum_dtype kTotal = vsum_total_of(kInType);
+  static constexpr int kWords = vsum_cumsum_words(kInType, kOutType);
+  static constexpr bool kWraps = kOutType == VSUM_I64;
+  static constexpr int kLimbs = kWraps ? kWords : kWords - VSUM_FLAGS;
+
+  using In = Bits<vsum_format_of(kInType).size>;
+  using Out = Bits<vsum_format_of(kOutType).size>;
+  using Word = Bits<vsum_cumsum_word_size(kInType, kOutType)>;  // holds either, extended with zeros
+  using Sum = Choice<kWraps ? 2 : sizeof(Word) == 8, vsum_interval, vsum_bounds, Wrapping>;
+
+  static __device__ __forceinline__ vsum_value value(Word word) {
+    return vsum_decode(static_cast<In>(word), vsum_format_of(kInType));
+  }
+
+  // An integer that a double might round becomes NaN, which leaves bounds in doubt.
+  static __device__ __forceinline__ auto term(Word word) {
+    if constexpr (kWraps) {
+      return vsum_integer_of(word, vsum_format_of(kInType));
+    } else if constexpr (kInType <= VSUM_F16) {
+      using Type = TypeOf<kInType>;
+      return static_cast<double>(unpack_one<Type>(static_cast<typename Type::Word>(word)));
+    } else if constexpr (kInType >= VSUM_BOOL) {
+      return vsum_widen_integer(word, vsum_format_of(kInType));
+    } else {
+      return vsum_widen(value(word));
+    }
+  }
+
+  // Sets the output, or returns false if it is in doubt.
+  static __device__ __forceinline__ bool certify(Sum sum, Word *out) {
+    uint64_t bits = 0;
+    bool certain = true;
+    const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, kOutType, 0}, 1);
+    if constexpr (kWraps) {
+      bits = sum;
+    } else if constexpr (sizeof(Word) == 4) {
+      certain = vsum_certify_interval_quickly(sum, test, &bits);
+    } else {
+      certain =
+          vsum_certify_bounds_quickly(sum, test, &bits) || vsum_certify_bounds(sum, test, &bits);
+    }
+    *out = static_cast<Word>(bits);
+    return certain;
+  }
+
+  static __device__ __forceinline__ Word round(const vsum_digits &digits) {
+    return static_cast<Word>(vsum_digits_round(&digits, kOutType));
+  }
+
+  // The calling thread's digits. Shared memory has no room for those of fp64.
+  template <int kBlock>
+  class Digits {
+   public:
+    __device__ __forceinline__ vsum_digits mine() {
+      if constexpr (kIsShared) {
+        __shared__ int32_t words[kWords][kBlock];
+        return vsum_digits_at(&words[0][0] + threadIdx.x, kBlock, kTotal);
+      } else {
+        return vsum_digits_at(own_, 1, kTotal);
+      }
+    }
+
+   private:
+    static constexpr bool kIsShared = kInType != VSUM_F64;
+    int32_t own_[kIsShared ? 1 : kWords];
+  };
+
+  // Word i of a total that equals an exact sum. It is below 2^33 in magnitude.
+  static __device__ __forceinline__ int64_t word_of(Sum sum, int i) {
+    if constexpr (kWraps) {
+      return static_cast<uint32_t>(sum >> VSUM_LIMB_BITS * i);
+    } else if constexpr (sizeof(Word) == 4) {
+      return word_of_double(sum.high, i);
+    } else {
+      return word_of_double(sum.center, i) + word_of_double(sum.high, i);
+    }
+  }
+
+  // Tight bounds on the readable total whose word i is word(i).
+  template <class Words>
+  static __device__ __forceinline__ Sum sum_of(Words word) {
+    Sum sum = {};
+    if constexpr (kWraps) {
+      sum = static_cast<Sum>(word(0)) + (static_cast<Sum>(word(1)) << VSUM_LIMB_BITS);
+    } else {
+      int64_t below = 0;
+#pragma unroll(kWords < kWarp ? kLimbs : 1)
+      for (int i = 0; i < kLimbs; ++i) {  // the top limb is too small to carry
+        const int64_t limb = word(i), digit = vsum_digit(limb, below);
+        if (digit) add(&sum, vsum_worth_of_digit(digit, vsum_format_of(kTotal).first + i));
+        below = limb;
+      }
+      const int flag =
+          vsum_joint_flag(word(kLimbs + VSUM_NAN_FLAG), word(kLimbs + VSUM_PLUS_INF_FLAG),
+                          word(kLimbs + VSUM_MINUS_INF_FLAG));
+      if (flag != VSUM_NO_FLAG) add(&sum, vsum_worth_of_flag(flag));
+    }
+    return sum;
+  }
+
+ private:
+  static __device__ __forceinline__ int64_t word_of_double(double x, int i) {
+    const vsum_value value = vsum_decode(vsum_bits_of(x), vsum_format_of(VSUM_F64));
+    const int flag = vsum_value_flag(value);
+    if (flag != VSUM_NO_FLAG || i >= kLimbs) return i >= kLimbs && i == kLimbs + flag;
+    const int shift = value.exponent - vsum_limb_exponent(vsum_format_of(kTotal).first + i);
+    if (shift <= -64 || shift >= VSUM_LIMB_BITS) return 0;
+    const int64_t part = vsum_limb_part(static_cast<int64_t>(value.magnitude), shift);
+    return value.negative ? -part : part;
+  }
+};
+
+}  // namespace vsum::cumsum
