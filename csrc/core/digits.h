@@ -102,6 +102,26 @@ VSUM_INLINE void vsum_digits_add(vsum_digits *sum, vsum_value x) {
   }
 }
 
+/* The same in a third of the instructions, for digits of VSUM_TOTAL_F32. The top three bits of x's
+ * exponent name a limb, of whose units it is fewer than 2^55. */
+VSUM_INLINE void vsum_digits_add_float(vsum_digits *sum, float x) {
+  if (!(fabsf(x) < INFINITY)) {
+    vsum_digits_set(sum, sum->limbs + vsum_joint_flag(isnan(x), x > 0, x < 0), 1);
+    return;
+  }
+  uint32_t bits = 0;
+  memcpy(&bits, &x, sizeof bits);
+  const int i = bits >> 28 & 7;
+  const uint32_t root_bits = (uint32_t)(127 - VSUM_UNIT_EXPONENT / 2 - VSUM_LIMB_BITS / 2 * i) << 23;
+  float per_root = 0; /* of the unit, whose own reciprocal may be beyond fp32 */
+  memcpy(&per_root, &root_bits, sizeof per_root);
+  const int64_t low = (int64_t)(x * per_root * per_root) + sum->words[i * sum->stride];
+  const int64_t high = vsum_digit(sum->words[(i + 1) * sum->stride], low);
+  vsum_digits_set(sum, i, (int32_t)low);
+  vsum_digits_set(sum, i + 1, (int32_t)high);
+  if (high != (int32_t)high) vsum_digits_add_units(sum, i + 2, high < 0 ? -1 : 1);
+}
+
 VSUM_INLINE void vsum_digits_add_double(vsum_digits *sum, double x) {
   vsum_digits_add(sum, vsum_decode(vsum_bits_of(x), vsum_format_of(VSUM_F64)));
 }
@@ -124,23 +144,26 @@ VSUM_INLINE int vsum_digits_flag(const vsum_digits *sum) {
                          flags >> VSUM_MINUS_INF_FLAG & 1);
 }
 
-/* The finite sum of few digits in at least 31 bits, of which the last is odd if any were lost. So
- * it rounds to fp32 or 16 bits as the sum does. */
+/* A double that rounds to fp32 or 16 bits as a finite sum of few digits does. Two digits give 31
+ * bits, so of the rest only the sign matters. What their addition loses makes the last bit odd. */
 VSUM_INLINE double vsum_digits_to_odd(const vsum_digits *sum) {
-  const int top = vsum_digits_highest(sum, sum->limbs);
-  const int64_t first = vsum_digits_word(sum, top), second = vsum_digits_word(sum, top - 1);
-  const int32_t rest = vsum_digits_word(sum, vsum_digits_highest(sum, top - 1));
-  const int64_t halves = 2 * second + (rest > 0) - (rest < 0);
-  const int dropped = first > -(1 << 19) && first < 1 << 19 ? 0 : 12; /* to leave under 53 bits */
-  const int64_t units = (int64_t)((uint64_t)first << (VSUM_LIMB_BITS + 1 - dropped)) +
-                        (halves >> dropped | (((int32_t)halves & ((1 << dropped) - 1)) != 0));
-  return (double)units * vsum_power_of_two(vsum_limb_exponent(sum->first + top - 1) - 1 + dropped);
+  const uint32_t mask = (uint32_t)sum->nonzero;
+  const int second = vsum_highest_bit(mask >> 1 | 1);
+  const int32_t *words = sum->words + second * sum->stride;
+  const uint32_t others = mask & ((UINT32_C(1) << second) - 1);
+  const int32_t rest = others ? sum->words[vsum_highest_bit(others) * sum->stride] : 0;
+  const double high = words[sum->stride] * 0x1p32;
+  const double low = words[0] + (rest < -1 ? -1 : rest > 1 ? 1 : rest) * 0.25;
+  const double near = high + low, lost = low - (near - high);
+  uint64_t bits = vsum_bits_of(near);
+  if (lost != 0) bits = (bits - ((bits ^ vsum_bits_of(lost)) >> 63)) | 1;
+  return vsum_double_of(bits) * vsum_power_of_two(vsum_limb_exponent(sum->first + second));
 }
 
 /* The bits of the sum, rounded once. */
 VSUM_INLINE uint64_t vsum_digits_round(const vsum_digits *sum, vsum_dtype dtype) {
   const vsum_format format = vsum_format_of(dtype);
-  if (sum->nonzero >> sum->limbs) {
+  if (vsum_digits_are_few(sum) ? (uint32_t)sum->nonzero >> sum->limbs : sum->nonzero >> sum->limbs) {
     return vsum_round(vsum_leading_of_special(vsum_digits_flag(sum)), format.exponent_bits,
                       format.fraction_bits);
   }

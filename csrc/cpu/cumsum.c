@@ -1,7 +1,7 @@
 /* Running sums on the CPU. A thread takes whole lines, a block of elements at a time.
  *
- * Each output is bounded: from plain sums in fp64 if the types are narrow, and otherwise from
- * compensated ones. A block with an output in doubt is redone in digits. */
+ * Each output is estimated: by plain sums in fp64 if the types are narrow, and otherwise or failing
+ * that by compensated ones. A block with an output still in doubt is redone in digits. */
 #include "cpu/cumsum.h"
 
 #include "core/digits.h"
@@ -16,10 +16,10 @@ enum {
   MOST_PIECES = 16
 };
 
-/* What a block's plain sums may lose, as a part of the sum of its magnitudes. */
+/* What a block's plain sums may lose, as a part of a bound on them. */
 #define PLAIN_ERROR 0x1p-46
 static_assert(BLOCK / 4 + 3 < 128, "an element is in fewer than 128 of sum_plainly's additions");
-static_assert(BLOCK % VSUM_PEEL_UNIT == 0 && VSUM_PEEL_UNIT >= 4, "a padded block fits and peels");
+static_assert(BLOCK % VSUM_PEEL_UNIT == 0 && (int)BLOCK <= VSUM_STRIP, "a padded block fits and peels");
 static_assert((MOST_PIECES - 1) * (SUM_BITS - 11) > 277 + 40,
               "a round leaves a part in 2^41 of a block's size, and the first may take nothing");
 
@@ -42,7 +42,9 @@ typedef struct block {
   const vsum_loops *loops;
   int64_t count;
   const char *elements; /* adjacent: in the input, or in `gathered` */
-  _Alignas(64) double values[BLOCK], lows[BLOCK], highs[BLOCK];
+  _Alignas(64) double values[BLOCK];
+  vsum_estimates sums;
+  double plain_error; /* which all of those have, with no low part; or NaN */
   char gathered[BLOCK * 8], outputs[BLOCK * 8];
 } block;
 
@@ -56,52 +58,16 @@ INLINE void add_to_estimate(estimate *sum, double x) {
   sum->slack += fabs(add_exactly(&sum->low, add_exactly(&sum->high, x)));
 }
 
-/* vsum_narrow for a number, in steps that compilers can make vectors of. */
-INLINE uint32_t narrow(double x, vsum_format format) {
-  if (format.size == 4) return vsum_narrow(x, format);
-  const double least = vsum_power_of_two(1 - format.bias),
-               most = vsum_power_of_two(format.bias + 1);
-  const double size = fabs(x) < most ? fabs(x) : most;
-  const double power = vsum_double_of(vsum_bits_of(size) >> 52 << 52);
-  const double shift =
-      (power > least ? power : least) * vsum_power_of_two(52 - format.fraction_bits);
-  const double rounded = copysign(size + shift - shift, x) * vsum_power_of_two(format.bias - 127);
-  const uint32_t bits = vsum_narrow(rounded, vsum_format_of(VSUM_F32));
-  return (bits >> 16 & 0x8000) | (bits >> (23 - format.fraction_bits) & 0x7fff);
-}
-
-INLINE bool round_as(block *b, const double *restrict highs, double below, double above,
-                     vsum_dtype dtype) {
-  const vsum_format format = vsum_format_of(dtype);
-  const double *restrict lows = b->lows;
-  char *restrict outputs = b->outputs;
-  const int64_t count = b->count;
-  uint32_t differ = 0;
-  if (highs == b->lows && below == above) {
-    for (int64_t i = 0; i < count; ++i) {
-      const uint32_t bits = narrow(lows[i] + below, format);
-      const uint16_t half = (uint16_t)bits;
-      memcpy(outputs + i * format.size, format.size == 4 ? (const void *)&bits : &half,
-             (size_t)format.size);
-    }
-    return true;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    const uint32_t bits = narrow(lows[i] + below, format);
-    const uint16_t half = (uint16_t)bits;
-    differ |= bits ^ narrow(highs[i] + above, format);
-    memcpy(outputs + i * format.size, format.size == 4 ? (const void *)&bits : &half,
-           (size_t)format.size);
-  }
-  return !differ;
-}
-
-/* Each output lies between its low + below and its high + above. Returns whether all are certain.
- */
-static bool round_narrow(block *b, const double *highs, double below, double above) {
-  if (b->job->out_dtype == VSUM_F32) return round_as(b, highs, below, above, VSUM_F32);
-  if (b->job->out_dtype == VSUM_BF16) return round_as(b, highs, below, above, VSUM_BF16);
-  return round_as(b, highs, below, above, VSUM_F16);
+/* Sets the block's outputs from its sums, and returns whether all are certain. */
+static bool certify(block *b) {
+  int16_t doubts[BLOCK];
+  const vsum_outputs to = {.result = {VSUM_ENDING_NONE, b->job->out_dtype, 0},
+                           .times = 1,
+                           .precision = VSUM_NEVER_SETTLED,
+                           .out = b->outputs,
+                           .stride = 1,
+                           .doubts = doubts};
+  return !b->loops->certify(&b->sums, b->count, &to);
 }
 
 static void widen(block *b, vsum_dtype as) {
@@ -109,8 +75,7 @@ static void widen(block *b, vsum_dtype as) {
 }
 
 /* Four at a time, since each addition to `sum` waits for the last. */
-static void sum_plainly(const double *restrict x, int64_t count, double *restrict sums) {
-  double sum = 0;
+static void sum_plainly(double sum, const double *restrict x, int64_t count, double *restrict sums) {
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
     const double pair = x[i] + x[i + 1];
@@ -162,7 +127,7 @@ static bool try_plainly(block *b, line *l) {
   int64_t padded = b->count;
   widen(b, VSUM_F64);
   for (; padded % VSUM_PEEL_UNIT; ++padded) b->values[padded] = 0;
-  for (int64_t i = 0; i < b->count; i += length) sum_plainly(b->values + i, length, b->lows + i);
+  for (int64_t i = 0; i < b->count; i += length) sum_plainly(before.high, b->values + i, length, b->sums.high + i);
   double sizes[2], pieces[MOST_PIECES];
   b->loops->make_terms(VSUM_TERM_VALUE, b->values, b->values, padded, NULL, sizes);
   const double size = VSUM_PEEL_UNIT * sizes[0], bound = size + fabs(before.high) + 0x1p-200;
@@ -171,9 +136,14 @@ static bool try_plainly(block *b, line *l) {
   /* No addition rounds if all that it adds are whole units. */
   const double unit = unit_for(bound), units = before.high / unit;
   double left = peel(b, padded, unit, pieces);
-  double error = 2 * (fabs(before.low) + before.slack) + (left != 0 ? size * PLAIN_ERROR : 0);
-  if (error != 0 || units != (double)(int64_t)units) error += 2 * unit;
-  if (!round_narrow(b, b->lows, before.high - error, before.high + error)) return false;
+  const bool is_whole = left == 0 && units == (double)(int64_t)units;
+  const double error = 2 * (fabs(before.low) + before.slack) + (is_whole ? 0 : bound * PLAIN_ERROR);
+  if (error != b->plain_error) {
+    for (int i = 0; i < BLOCK; ++i) b->sums.rounded[i] = error * 0x1p52;
+    if (isnan(b->plain_error)) memset(b->sums.low, 0, BLOCK * sizeof *b->sums.low);
+    b->plain_error = error;
+  }
+  if (!certify(b)) return false;
   if (!l) return true;
   int count = 1;
   while (left != 0) left = peel(b, padded, unit_for(left), &pieces[count++]);
@@ -188,50 +158,33 @@ static bool try_compensated(block *b, line *l) {
   widen(b, VSUM_F64);
   for (int64_t i = 0; i < b->count; ++i) {
     add_to_estimate(&after, b->values[i]);
-    b->highs[i] = after.high;
-    b->lows[i] = after.low;
+    b->sums.high[i] = after.high;
+    b->sums.low[i] = after.low;
+    b->sums.rounded[i] = after.slack * 0x1p53;
   }
-  if (!isfinite(after.slack + (after.high + after.low))) return false;
-  const bool doubles = b->job->out_dtype == VSUM_F64, exact = after.slack == 0;
-  bool certain = true;
-  for (int64_t i = 0; i < b->count; ++i) {
-    const double high = b->highs[i], low = b->lows[i];
-    /* To round again, a narrow output needs ends that lie outside the first rounding. */
-    const double rounded = doubles              ? (exact ? 0 : low)
-                           : low != 0 || !exact ? fabs(high) + fabs(low)
-                                                : 0;
-    const double error = 3 * after.slack + 0x1p-50 * fabs(rounded);
-    b->lows[i] = high + (low - error);
-    b->highs[i] = high + (low + error);
-    certain &= b->lows[i] == b->highs[i];
-  }
-  if (doubles) memcpy(b->outputs, b->lows, (size_t)b->count * sizeof *b->lows);
-  if (!(doubles ? certain : round_narrow(b, b->highs, 0, 0))) return false;
+  b->plain_error = NAN;
+  if (!isfinite(after.slack + (after.high + after.low)) || !certify(b)) return false;
   advance(l, after, b->values, b->count);
   return true;
 }
 
-INLINE void redo_as(block *b, line *l, vsum_dtype dtype, vsum_dtype total) {
-  const vsum_format format = vsum_format_of(dtype);
-  const vsum_dtype out_dtype = b->job->out_dtype;
-  const int out_size = vsum_format_of(out_dtype).size;
-  vsum_digits digits = vsum_digits_at(l->words, 1, total);
-  digits.nonzero = l->digits.nonzero;
-  for (int64_t i = 0; i < b->count; ++i) {
-    const uint64_t bits = vsum_load_bits(b->elements + i * format.size, format.size);
-    vsum_digits_add(&digits, vsum_decode(bits, format));
-    vsum_store_bits(vsum_digits_round(&digits, out_dtype), b->outputs + i * out_size, out_size);
-  }
-  l->digits = digits;
+static void round_digits(block *b, const line *l, int64_t i) {
+  const int size = vsum_format_of(b->job->out_dtype).size;
+  vsum_store_bits(vsum_digits_round(&l->digits, b->job->out_dtype), b->outputs + i * size, size);
 }
 
-/* It leaves the estimate as tight as it can be. */
+/* For a block whose values have been widened. It leaves the estimate as tight as it can be. */
 static void redo(block *b, line *l) {
+  const vsum_format format = vsum_format_of(b->job->dtype);
   keep_digits(l);
-  if (b->job->dtype == VSUM_F32) {
-    redo_as(b, l, VSUM_F32, VSUM_TOTAL_F32);
-  } else {
-    redo_as(b, l, b->job->dtype, vsum_total_of(b->job->dtype));
+  for (int64_t i = 0; i < b->count; ++i) {
+    if (vsum_is_f32_or_half(b->job->dtype)) {
+      vsum_digits_add_float(&l->digits, (float)b->values[i]);
+    } else {
+      const uint64_t bits = vsum_load_bits(b->elements + i * format.size, format.size);
+      vsum_digits_add(&l->digits, vsum_decode(bits, format));
+    }
+    round_digits(b, l, i);
   }
   l->sum = (estimate){0, 0, vsum_digits_flag(&l->digits) == VSUM_NO_FLAG ? 0 : INFINITY};
   for (int i = l->digits.limbs; (i = vsum_digits_highest(&l->digits, i)) >= 0;)
@@ -284,7 +237,7 @@ static void sum_block(block *b, line *l, int64_t first) {
   }
   if (job->out_dtype == VSUM_I64) {
     wrap(b, l);
-  } else if (!(is_narrow(job) ? try_plainly(b, l) : try_compensated(b, l))) {
+  } else if (!(is_narrow(job) && try_plainly(b, l)) && !try_compensated(b, l)) {
     redo(b, l);
   }
   copy(l->out + first * out_step * out_size, out_step, b->outputs, 1, b->count, out_size);
@@ -343,6 +296,11 @@ static void sum_part(vsum_parts *parts, int32_t part) {
   block b;
   b.job = job;
   b.loops = vsum_current_loops();
+  b.plain_error = NAN;
+  for (int64_t i = 0; i < vsum_min(job->lines.count * job->along.size + VSUM_WIDEST, BLOCK); ++i) {
+    b.sums.high[i] = b.sums.low[i] = b.sums.rounded[i] = 0;
+    b.sums.least[i] = 1;
+  }
   vsum_cursor cursor;
   vsum_seek(&cursor, vsum_indices_of(&job->lines, (vsum_place){{0}}, begin, end));
   while (begin < end) {

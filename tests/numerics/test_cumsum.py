@@ -93,7 +93,8 @@ def test_samples(op_db, device):
         samples = list(info.sample_inputs(device, dtype))
         assert samples
         for sample in samples:
-            result = check_cumsum(sample.input, *sample.args, **sample.kwargs)
+            asked = None if dtype == torch.bool else sample.kwargs.get("dtype")
+            result = check_cumsum(sample.input, *sample.args, asked)
             assert result.shape == sample.input.shape
 
 

@@ -28,10 +28,14 @@ typedef struct vsum_cumsum_arrays {
   vsum_axes axes;
 } vsum_cumsum_arrays;
 
+/* The walk of rows keeps the index along its first dimension in this place. */
+enum { kInRow = VSUM_Y };
+
 /* The rows are laid end to end, and cut into tiles. */
 typedef struct vsum_cumsum_rows {
   vsum_cumsum_arrays arrays;
   int64_t length, count; /* the elements of a row, and of all */
+  int64_t straight; /* the size of the walk's first dimension */
   int span;              /* those of a tile */
   uint32_t starts;       /* bit i is set if i is a multiple of the length */
   bool dense; /* both arrays are contiguous, and each tile starts with an aligned vector */

@@ -55,11 +55,13 @@ static vsum_launch rows_launch(const vsum_setting *setting, const vsum_cumsum_jo
   dims.count = count;
   dims.ndim = 1;
   dims.dims[0] = job->along;
-  for (int d = 0; d < job->lines.ndim && !contiguous; ++d) {
-    if (length == 1 && !d) dims.ndim = 0;
-    if (job->lines.count > 1) dims.dims[dims.ndim++] = job->lines.dims[d];
+  if (!contiguous && job->lines.count > 1) {
+    dims.ndim = length > 1;
+    for (int d = 0; d < job->lines.ndim; ++d) dims.dims[dims.ndim++] = job->lines.dims[d];
   }
   if (contiguous) dims.dims[0].size = count;
+  dims.dims[0].strides[kInRow] = 1;
+  rows->straight = dims.dims[0].size;
   set_arrays(job, &dims, &rows->arrays);
   rows->length = length;
   rows->count = count;

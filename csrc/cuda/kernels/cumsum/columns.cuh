@@ -65,18 +65,18 @@ class Segment {
 
   __device__ __forceinline__ void add_batch(const Word (&batch)[kBatch], int size) {
     const Sum before = sum_;
-    bool certain = true;
+    unsigned doubts = 0;
     auto *out = out_;
 #pragma unroll
     for (int i = 0; i < kBatch; ++i, out += columns_.out_step) {
       add(&sum_, Types::term(batch[i]));
       if (!kWrites) continue;
       Word bits = 0;
-      certain &= Types::certify(sum_, &bits);
+      doubts |= Types::template write<false>(sum_, &bits);
       if (i < size) *out = static_cast<typename Types::Out>(bits);
     }
     if constexpr (!Types::kWraps) {
-      if (!certain || !is_exact(sum_)) add_exactly(batch, size, before, !certain);
+      if (doubts || !is_exact(sum_)) add_exactly(batch, size, before, doubts);
     }
     out_ = out;
   }
@@ -92,7 +92,7 @@ class Segment {
     }
 #pragma unroll 1
     for (int i = 0; i < size; ++i) {
-      vsum_digits_add(&digits_, Types::value(indexed[i]));
+      Types::add_exactly(&digits_, indexed[i]);
       if (rounds)
         out_[i * columns_.out_step] = static_cast<typename Types::Out>(Types::round(digits_));
     }

@@ -45,14 +45,19 @@ class Rows {
     tile_.load();
     const int64_t position = rows_.records ? tile_.first() % rows_.length : 0;
     find_starts(position);
-    tail_ = bound_tail();
+    // Most warps of long rows can leave out the tests for a start, and then those for NaN.
+    const bool is_unbroken = !__any_sync(kAllLanes, starts_ >> 1);
+    tail_ = is_unbroken ? bound_tail<true>() : bound_tail<false>();
     Sum tile_tail;
     Sum before = scan(&tile_tail);
     if (rows_.records) {
       link(tile_tail, position);
       if (has_carry()) add(&before, Types::sum_of([&](int i) { return shared_.carry[i]; }));
     }
-    const bool certain = write_outputs(before);
+    const bool certain = Types::kIsNarrow && is_unbroken &&
+                                 __all_sync(kAllLanes, is_finite(before) && is_finite(tail_))
+                             ? write_outputs<Types::kIsNarrow>(before)
+                             : write_outputs<false>(before);
     if constexpr (!Types::kWraps) {
       if (__syncthreads_or(!certain)) redo(certain);
     }
@@ -89,6 +94,12 @@ class Rows {
     lanes_with_starts_ = __ballot_sync(kAllLanes, starts_);
   }
 
+  template <bool kUnbroken>
+  __device__ __forceinline__ bool starts_at(int i) const {
+    return (!kUnbroken || !i) && starts_ >> i & 1;
+  }
+
+  template <bool kUnbroken>
   __device__ __forceinline__ Sum bound_tail() const {
     Sum sum = {};
 #pragma unroll
@@ -96,7 +107,7 @@ class Rows {
       const auto vector = Runs::vector(v);
 #pragma unroll
       for (int i = 0; i < Runs::kPerVector; ++i) {
-        if (starts_ >> (v * Runs::kPerVector + i) & 1) sum = {};
+        if (starts_at<kUnbroken>(v * Runs::kPerVector + i)) sum = {};
         add(&sum, Types::term(vector.of[i]));
       }
     }
@@ -159,20 +170,22 @@ class Rows {
     Chain<kWords>(rows_.records, number_).link(own, warps_with_starts_, back, shared_.carry);
   }
 
+  // Returns whether all are certain. A plain run is unbroken and finite.
+  template <bool kPlain>
   __device__ __forceinline__ bool write_outputs(Sum sum) const {
-    bool certain = true;
-#pragma unroll(sizeof(typename Types::Word) == 4 ? kRunVectors : 1)
+    unsigned doubts = 0;
+#pragma unroll(kPlain || Types::kWraps ? kRunVectors : Types::kIsNarrow ? 2 : 1)
     for (int v = 0; v < kRunVectors; ++v) {
       auto vector = Runs::vector(v);
 #pragma unroll
       for (int i = 0; i < Runs::kPerVector; ++i) {
-        if (starts_ >> (v * Runs::kPerVector + i) & 1) sum = {};
+        if (starts_at<kPlain>(v * Runs::kPerVector + i)) sum = {};
         add(&sum, Types::term(vector.of[i]));
-        certain &= Types::certify(sum, &vector.of[i]);
+        doubts |= Types::template write<kPlain>(sum, &vector.of[i]);
       }
       Runs::vector(v) = vector;
     }
-    return certain;
+    return !doubts;
   }
 
   // Leaves each run's tail in its thread's digits, and each warp's in shared memory.
@@ -181,9 +194,15 @@ class Rows {
     if (is_exact(tail_)) {
       add(&digits_, tail_);
     } else {
+      const int first = static_cast<int>(last_of(starts_));
 #pragma unroll 1
-      for (unsigned i = last_of(starts_); i < kRun; ++i)
-        vsum_digits_add(&digits_, Types::value(Runs::word(i)));
+      for (int v = first / Runs::kPerVector; v < kRunVectors; ++v) {
+        const auto vector = Runs::vector(v);
+#pragma unroll
+        for (int i = 0; i < Runs::kPerVector; ++i) {
+          if (v * Runs::kPerVector + i >= first) Types::add_exactly(&digits_, vector.of[i]);
+        }
+      }
     }
     const bool counts = lane() >= last_of(lanes_with_starts_);
 #pragma unroll 2
@@ -235,10 +254,15 @@ class Rows {
     if (!redoes) return;
     scan_exactly();
 #pragma unroll 1
-    for (unsigned i = 0; i < kRun; ++i) {
-      if (starts_ >> i & 1) vsum_digits_clear(&digits_);
-      vsum_digits_add(&digits_, Types::value(Runs::word(i)));
-      Runs::word(i) = Types::round(digits_);
+    for (int v = 0; v < kRunVectors; ++v) {
+      auto vector = Runs::vector(v);
+#pragma unroll
+      for (int i = 0; i < Runs::kPerVector; ++i) {
+        if (starts_at<false>(v * Runs::kPerVector + i)) vsum_digits_clear(&digits_);
+        Types::add_exactly(&digits_, vector.of[i]);
+        vector.of[i] = Types::round(digits_);
+      }
+      Runs::vector(v) = vector;
     }
     if (rows_.redone && !lane()) atomicAdd(rows_.redone, kWarp * kRun);
   }

@@ -26,7 +26,7 @@ class Tile {
   using Vector = Pack<Word>;
 
   __device__ __forceinline__ Tile(const vsum_cumsum_rows &rows, unsigned number)
-      : arrays_(rows.arrays),
+      : rows_(rows),
         first_(int64_t{number} * rows.span),
         size_(rows.count - first_ < rows.span ? static_cast<int>(rows.count - first_) : rows.span),
         dense_(rows.dense && size_ % kPerVector == 0) {}
@@ -35,18 +35,14 @@ class Tile {
     return first_;
   }
 
-  // Vector v of the calling thread's run, and its element i.
+  // Vector v of the calling thread's run.
   static __device__ __forceinline__ Vector &vector(int v) {
     return slot(threadIdx.x * kRunVectors + v);
   }
 
-  static __device__ __forceinline__ Word &word(unsigned i) {
-    return vector(i / kPerVector).of[i % kPerVector];
-  }
-
   // What follows the tile's last element gets zero bits. The whole warp calls these two.
   __device__ __forceinline__ void load() const {
-    const auto *x = static_cast<const In *>(arrays_.x);
+    const auto *x = static_cast<const In *>(rows_.arrays.x);
     if (dense_) {
       InBits loaded[kRunVectors];
 #pragma unroll
@@ -62,13 +58,14 @@ class Tile {
         slot(across<kRunVectors>(v)) = converted<Word>(elements);
       }
     } else {
+      Cursor<VSUM_X> cursor;
 #pragma unroll 1
       for (int begin = 0; begin < kRun; begin += kAtOnce) {
         Word loaded[kAtOnce];
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) {
           const int at = across<kRun>(begin + i);
-          loaded[i] = at < size_ ? x[offset_of<VSUM_X>(at)] : 0;
+          loaded[i] = at < size_ ? x[cursor.move_to(*this, at)] : 0;
         }
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) element(across<kRun>(begin + i)) = loaded[i];
@@ -79,7 +76,7 @@ class Tile {
 
   __device__ __forceinline__ void store() const {
     __syncwarp();
-    auto *out = static_cast<Out *>(arrays_.out);
+    auto *out = static_cast<Out *>(rows_.arrays.out);
     if (dense_) {
 #pragma unroll
       for (int v = 0; v < kRunVectors; ++v) {
@@ -90,10 +87,11 @@ class Tile {
         if (at < size_) *reinterpret_cast<OutBits *>(out + first_ + at) = bits;
       }
     } else {
-#pragma unroll 4
+      Cursor<VSUM_OUT> cursor;
+#pragma unroll 2
       for (int i = 0; i < kRun; ++i) {
         const int at = across<kRun>(i);
-        if (at < size_) out[offset_of<VSUM_OUT>(at)] = static_cast<Out>(element(at));
+        if (at < size_) out[cursor.move_to(*this, at)] = static_cast<Out>(element(at));
       }
     }
   }
@@ -103,7 +101,7 @@ class Tile {
   using Out = typename Types::Out;
   using InBits = Bits<sizeof(Pack<In>)>;
   using OutBits = Bits<sizeof(Pack<Out>)>;
-  static constexpr int kAtOnce = 16;
+  static constexpr int kAtOnce = 8;
 
   // Each run's vectors are permuted in a way of its own, so that no access has bank conflicts.
   static __device__ __forceinline__ Vector &slot(unsigned number) {
@@ -129,12 +127,29 @@ class Tile {
     return to;
   }
 
+  // A lane's offsets in one array, a warp's width apart. Only a new row needs the walk.
   template <int kArray>
-  __device__ __forceinline__ int64_t offset_of(int at) const {
-    return locate<1 << kArray>(arrays_.walk, arrays_.axes, first_ + at).of[kArray];
-  }
+  class Cursor {
+   public:
+    __device__ __forceinline__ int64_t move_to(const Tile &tile, int at) {
+      const vsum_cumsum_arrays &arrays = tile.rows_.arrays;
+      offset_ += kWarp * arrays.walk.strides.of[kArray];
+      if (at >= row_end_) {
+        const vsum_offsets found =
+            locate<1 << kArray | 1 << kInRow>(arrays.walk, arrays.axes, tile.first_ + at);
+        const int64_t left = tile.rows_.straight - found.of[kInRow];
+        offset_ = found.of[kArray];
+        row_end_ = left < tile.size_ ? at + static_cast<int>(left) : tile.size_;
+      }
+      return offset_;
+    }
 
-  const vsum_cumsum_arrays &arrays_;
+   private:
+    int64_t offset_ = 0;
+    int row_end_ = 0;
+  };
+
+  const vsum_cumsum_rows &rows_;
   const int64_t first_;
   const int size_;
   const bool dense_;

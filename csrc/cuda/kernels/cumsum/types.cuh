@@ -50,6 +50,15 @@ __device__ __forceinline__ bool is_exact(Wrapping) {
   return true;
 }
 
+template <class Sum>
+__device__ __forceinline__ bool is_finite(Sum sum) {
+  if constexpr (std::is_same_v<Sum, Wrapping>) {
+    return true;
+  } else {
+    return vsum_is_finite_double(sum.high);
+  }
+}
+
 // The next two are for sums that are exact.
 __device__ __forceinline__ void add(vsum_digits *digits, vsum_interval sum) {
   vsum_digits_add_double(digits, sum.high);
@@ -70,10 +79,19 @@ struct Types {
   using In = Bits<vsum_format_of(kInType).size>;
   using Out = Bits<vsum_format_of(kOutType).size>;
   using Word = Bits<vsum_cumsum_word_size(kInType, kOutType)>;  // holds either, extended with zeros
-  using Sum = Choice<kWraps ? 2 : sizeof(Word) == 8, vsum_interval, vsum_bounds, Wrapping>;
+  static constexpr bool kIsNarrow = sizeof(Word) == 4;
+  using Sum = Choice<kWraps ? 2 : !kIsNarrow, vsum_interval, vsum_bounds, Wrapping>;
 
   static __device__ __forceinline__ vsum_value value(Word word) {
     return vsum_decode(static_cast<In>(word), vsum_format_of(kInType));
+  }
+
+  static __device__ __forceinline__ void add_exactly(vsum_digits *digits, Word word) {
+    if constexpr (kInType <= VSUM_F16 && kInType != VSUM_F64) {
+      vsum_digits_add_float(digits, unpack_one<TypeOf<kInType>>(static_cast<uint32_t>(word)));
+    } else {
+      vsum_digits_add(digits, value(word));
+    }
   }
 
   // An integer that a double might round becomes NaN, which leaves bounds in doubt.
@@ -90,21 +108,27 @@ struct Types {
     }
   }
 
-  // Sets the output, or returns false if it is in doubt.
-  static __device__ __forceinline__ bool certify(Sum sum, Word *out) {
-    uint64_t bits = 0;
-    bool certain = true;
+  // Sets the output, and returns bits that are not all zero if it is in doubt.
+  template <bool kIsFinite>
+  static __device__ __forceinline__ unsigned write(Sum sum, Word *out) {
     const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, kOutType, 0}, 1);
     if constexpr (kWraps) {
-      bits = sum;
-    } else if constexpr (sizeof(Word) == 4) {
-      certain = vsum_certify_interval_quickly(sum, test, &bits);
+      *out = sum;
+      return 0;
+    } else if constexpr (kIsNarrow) {
+      // As vsum_certify_interval_quickly, which tests each output for what a run can have just once.
+      const uint32_t low = vsum_narrow(sum.low + 0.0, test.format),
+                     high = vsum_narrow(sum.high, test.format);
+      const bool nan = !kIsFinite && isnan(sum.high);
+      *out = nan ? static_cast<Word>(test.nan) : high;
+      return nan ? 0 : low ^ high;
     } else {
-      certain =
+      uint64_t bits = 0;
+      const bool certain =
           vsum_certify_bounds_quickly(sum, test, &bits) || vsum_certify_bounds(sum, test, &bits);
+      *out = bits;
+      return !certain;
     }
-    *out = static_cast<Word>(bits);
-    return certain;
   }
 
   static __device__ __forceinline__ Word round(const vsum_digits &digits) {
@@ -133,7 +157,7 @@ struct Types {
   static __device__ __forceinline__ int64_t word_of(Sum sum, int i) {
     if constexpr (kWraps) {
       return static_cast<uint32_t>(sum >> VSUM_LIMB_BITS * i);
-    } else if constexpr (sizeof(Word) == 4) {
+    } else if constexpr (kIsNarrow) {
       return word_of_double(sum.high, i);
     } else {
       return word_of_double(sum.center, i) + word_of_double(sum.high, i);
