@@ -12,6 +12,7 @@
 
 enum {
   BLOCK = 256,
+  PATCH = VSUM_BUNDLE * BLOCK, /* elements of some lines, which are copied together */
   SUM_BITS = 52, /* a unit is chosen so that the sums are below 2^52 of it, with one to spare */
   MOST_PIECES = 16
 };
@@ -19,7 +20,8 @@ enum {
 /* What a block's plain sums may lose, as a part of a bound on them. */
 #define PLAIN_ERROR 0x1p-46
 static_assert(BLOCK / 4 + 3 < 128, "an element is in fewer than 128 of sum_plainly's additions");
-static_assert(BLOCK % VSUM_PEEL_UNIT == 0 && (int)BLOCK <= VSUM_STRIP, "a padded block fits and peels");
+static_assert(BLOCK % VSUM_PEEL_UNIT == 0 && (int)BLOCK <= VSUM_STRIP,
+              "a padded block fits and peels");
 static_assert((MOST_PIECES - 1) * (SUM_BITS - 11) > 277 + 40,
               "a round leaves a part in 2^41 of a block's size, and the first may take nothing");
 
@@ -29,8 +31,6 @@ typedef struct estimate {
 } estimate;
 
 typedef struct line {
-  const char *x;
-  char *out;
   uint64_t integer; /* the sum, if it wraps */
   estimate sum;
   vsum_digits digits; /* they hold the sum unless the slack is zero */
@@ -41,11 +41,11 @@ typedef struct block {
   const vsum_cumsum_job *job;
   const vsum_loops *loops;
   int64_t count;
-  const char *elements; /* adjacent: in the input, or in `gathered` */
+  const char *elements; /* adjacent, as are the outputs, which lie apart from them */
+  char *outputs;
   _Alignas(64) double values[BLOCK];
   vsum_estimates sums;
   double plain_error; /* which all of those have, with no low part; or NaN */
-  char gathered[BLOCK * 8], outputs[BLOCK * 8];
 } block;
 
 /* *sum += x, and returns what rounding lost: Knuth's two-sum. An overflow gives NaN. */
@@ -75,7 +75,8 @@ static void widen(block *b, vsum_dtype as) {
 }
 
 /* Four at a time, since each addition to `sum` waits for the last. */
-static void sum_plainly(double sum, const double *restrict x, int64_t count, double *restrict sums) {
+static void sum_plainly(double sum, const double *restrict x, int64_t count,
+                        double *restrict sums) {
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
     const double pair = x[i] + x[i + 1];
@@ -85,6 +86,29 @@ static void sum_plainly(double sum, const double *restrict x, int64_t count, dou
     sums[i + 3] = sum += pair + (x[i + 2] + x[i + 3]);
   }
   for (; i < count; ++i) sums[i] = sum += x[i];
+}
+
+/* For the usual types, this takes a third of the time of the test. Returns false for the others. */
+static bool round_exact_sums(const block *b) {
+  const double *restrict sums = b->sums.high;
+  const int64_t count = b->count;
+  if (b->job->out_dtype == VSUM_F32) {
+    float *restrict out = (float *)b->outputs;
+    for (int64_t i = 0; i < count; ++i) out[i] = (float)sums[i];
+    return true;
+  }
+  if (b->job->out_dtype != VSUM_BF16 || b->job->dtype != VSUM_BF16) return false;
+  /* A sum of bf16 values that is subnormal needs no rounding, so the same bits are always dropped.
+   */
+  const int dropped = 52 - vsum_format_of(VSUM_BF16).fraction_bits;
+  uint16_t *restrict out = (uint16_t *)b->outputs;
+  for (int64_t i = 0; i < count; ++i) {
+    uint64_t bits = vsum_bits_of(sums[i]);
+    bits += (UINT64_C(1) << (dropped - 1)) - 1 + (bits >> dropped & 1);
+    const double rounded = vsum_double_of(bits >> dropped << dropped);
+    out[i] = (uint16_t)(vsum_narrow(rounded, vsum_format_of(VSUM_F32)) >> 16);
+  }
+  return true;
 }
 
 /* The unit for sums up to a positive bound. */
@@ -127,7 +151,8 @@ static bool try_plainly(block *b, line *l) {
   int64_t padded = b->count;
   widen(b, VSUM_F64);
   for (; padded % VSUM_PEEL_UNIT; ++padded) b->values[padded] = 0;
-  for (int64_t i = 0; i < b->count; i += length) sum_plainly(before.high, b->values + i, length, b->sums.high + i);
+  for (int64_t i = 0; i < b->count; i += length)
+    sum_plainly(before.high, b->values + i, length, b->sums.high + i);
   double sizes[2], pieces[MOST_PIECES];
   b->loops->make_terms(VSUM_TERM_VALUE, b->values, b->values, padded, NULL, sizes);
   const double size = VSUM_PEEL_UNIT * sizes[0], bound = size + fabs(before.high) + 0x1p-200;
@@ -143,7 +168,7 @@ static bool try_plainly(block *b, line *l) {
     if (isnan(b->plain_error)) memset(b->sums.low, 0, BLOCK * sizeof *b->sums.low);
     b->plain_error = error;
   }
-  if (!certify(b)) return false;
+  if (!(error == 0 && round_exact_sums(b)) && !certify(b)) return false;
   if (!l) return true;
   int count = 1;
   while (left != 0) left = peel(b, padded, unit_for(left), &pieces[count++]);
@@ -201,117 +226,143 @@ static void wrap(block *b, line *l) {
   l->integer = sum;
 }
 
-INLINE void copy_as(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
-                    int64_t size) {
-  for (int64_t i = 0; i < count; ++i)
-    memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
-}
-
-/* The steps are in elements. */
-static void copy(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
-                 int size) {
-  if (to_step == 1 && from_step == 1) {
-    memcpy(to, from, (size_t)(count * size));
-    return;
-  }
-  if (size == 1) copy_as(to, to_step, from, from_step, count, 1);
-  if (size == 2) copy_as(to, to_step, from, from_step, count, 2);
-  if (size == 4) copy_as(to, to_step, from, from_step, count, 4);
-  if (size == 8) copy_as(to, to_step, from, from_step, count, 8);
-}
-
 static bool is_narrow(const vsum_cumsum_job *job) {
   return vsum_format_of(job->dtype).size < 8 && vsum_format_of(job->out_dtype).size < 8;
 }
 
-/* The outputs are written last, since they may replace the elements. */
-static void sum_block(block *b, line *l, int64_t first) {
-  const vsum_cumsum_job *job = b->job;
-  const int size = vsum_format_of(job->dtype).size, out_size = vsum_format_of(job->out_dtype).size;
-  const int64_t step = job->along.strides[VSUM_X], out_step = job->along.strides[VSUM_OUT];
-  b->count = vsum_min(job->along.size - first, BLOCK);
-  b->elements = l->x + first * step * size;
-  if (step != 1) {
-    copy(b->gathered, 1, b->elements, step, b->count, size);
-    b->elements = b->gathered;
-  }
-  if (job->out_dtype == VSUM_I64) {
+static void start_line(const vsum_cumsum_job *job, line *l) {
+  l->integer = 0;
+  l->sum = (estimate){0, 0, 0};
+  l->digits = vsum_digits_at(l->words, 1, vsum_total_of(job->dtype));
+}
+
+static void sum_block(block *b, line *l) {
+  if (b->job->out_dtype == VSUM_I64) {
     wrap(b, l);
-  } else if (!(is_narrow(job) && try_plainly(b, l)) && !try_compensated(b, l)) {
+  } else if (!(is_narrow(b->job) && try_plainly(b, l)) && !try_compensated(b, l)) {
     redo(b, l);
   }
-  copy(l->out + first * out_step * out_size, out_step, b->outputs, 1, b->count, out_size);
 }
 
-/* Tries some short lines of narrow types as one block. They are `apart` from each other. */
-static bool try_together(block *b, const char *x, char *out, const vsum_dim *apart, int64_t lines) {
+/* The same `count` places of `width` lines. It is *packed* if those follow each other in memory. */
+typedef struct patch {
+  int64_t count, width;
+  const char *x;
+  char *out;
+} patch;
+
+/* For a packed patch. `lines` is null if they are whole, and then several may share a block. */
+static void sum_packed(block *b, patch p, line *lines) {
   const vsum_cumsum_job *job = b->job;
-  const int size = vsum_format_of(job->dtype).size, out_size = vsum_format_of(job->out_dtype).size;
-  const int64_t length = job->along.size, *steps = job->along.strides;
-  const bool x_is_dense = steps[VSUM_X] == 1 && apart->strides[VSUM_X] == length;
-  const bool out_is_dense = steps[VSUM_OUT] == 1 && apart->strides[VSUM_OUT] == length;
-  b->count = lines * length;
-  b->elements = x_is_dense ? x : b->gathered;
-  for (int64_t i = 0; i < lines && !x_is_dense; ++i) {
-    copy(b->gathered + i * length * size, 1, x + i * apart->strides[VSUM_X] * size, steps[VSUM_X],
-         length, size);
+  const int64_t together = !lines && is_narrow(job) ? BLOCK / p.count : 0;
+  for (int64_t i = 0, tried = 0; i < p.width;) {
+    b->elements = p.x + i * p.count * vsum_format_of(job->dtype).size;
+    b->outputs = p.out + i * p.count * vsum_format_of(job->out_dtype).size;
+    if (together && i == tried) {
+      tried = vsum_min(i + together, p.width);
+      b->count = (tried - i) * p.count;
+      if (try_plainly(b, NULL)) i = tried;
+      continue;
+    }
+    line whole;
+    if (!lines) start_line(job, &whole);
+    b->count = p.count;
+    sum_block(b, lines ? &lines[i] : &whole);
+    ++i;
   }
-  if (!try_plainly(b, NULL)) return false;
-  if (out_is_dense) copy(out, 1, b->outputs, 1, b->count, out_size);
-  for (int64_t i = 0; i < lines && !out_is_dense; ++i) {
-    copy(out + i * apart->strides[VSUM_OUT] * out_size, steps[VSUM_OUT],
-         b->outputs + i * length * out_size, 1, length, out_size);
-  }
-  return true;
 }
 
-/* Some lines that are `apart` take turns, a block each, if they share cache lines. */
-static void sum_lines(block *b, const char *x, char *out, const vsum_dim *apart, int64_t count) {
+/* The steps of an array, in elements: within the inner loop, and then the outer. */
+typedef struct steps {
+  int64_t inner, outer;
+} steps;
+
+INLINE void copy_as(char *to, steps to_steps, const char *from, steps from_steps, steps counts,
+                    int64_t size) {
+  for (int64_t j = 0; j < counts.outer; ++j) {
+    for (int64_t i = 0; i < counts.inner; ++i) {
+      memcpy(to + (i * to_steps.inner + j * to_steps.outer) * size,
+             from + (i * from_steps.inner + j * from_steps.outer) * size, (size_t)size);
+    }
+  }
+}
+
+/* Packs a patch of x, or unpacks one of the outputs, in the order of that array's memory. */
+static void copy(const vsum_cumsum_job *job, int array, patch p, char *to, const char *from) {
+  const int64_t along = job->along.strides[array], apart = job->lines.dims->strides[array];
+  const int size = vsum_format_of(array == VSUM_X ? job->dtype : job->out_dtype).size;
+  const bool across = p.width > 1 && vsum_rank_of(apart) < vsum_rank_of(along);
+  const steps counts = across ? (steps){p.width, p.count} : (steps){p.count, p.width};
+  const steps packed = across ? (steps){p.count, 1} : (steps){1, p.count};
+  const steps strided = across ? (steps){apart, along} : (steps){along, apart};
+  const steps to_steps = array == VSUM_X ? packed : strided;
+  const steps from_steps = array == VSUM_X ? strided : packed;
+  if (!across && along == 1 && p.count * size >= 64) {
+    for (int64_t j = 0; j < p.width; ++j) {
+      memcpy(to + j * to_steps.outer * size, from + j * from_steps.outer * size,
+             (size_t)(p.count * size));
+    }
+    return;
+  }
+  if (size == 1) copy_as(to, to_steps, from, from_steps, counts, 1);
+  if (size == 2) copy_as(to, to_steps, from, from_steps, counts, 2);
+  if (size == 4) copy_as(to, to_steps, from, from_steps, counts, 4);
+  if (size == 8) copy_as(to, to_steps, from, from_steps, counts, 8);
+}
+
+static bool is_packed(const vsum_cumsum_job *job, int array, patch p) {
+  return job->along.strides[array] == 1 &&
+         (p.width == 1 || job->lines.dims->strides[array] == p.count);
+}
+
+static void sum_patch(block *b, patch p, line *lines) {
   const vsum_cumsum_job *job = b->job;
-  const int64_t bundle = vsum_has_columns(job) ? VSUM_BUNDLE : 1;
+  _Alignas(64) char elements[PATCH * 8], outputs[PATCH * 8];
+  patch packed = p;
+  if (!is_packed(job, VSUM_X, p) || p.x == p.out) {
+    copy(job, VSUM_X, p, elements, p.x);
+    packed.x = elements;
+  }
+  if (!is_packed(job, VSUM_OUT, p)) packed.out = outputs;
+  sum_packed(b, packed, lines);
+  if (packed.out != p.out) copy(job, VSUM_OUT, p, p.out, outputs);
+}
+
+static void sum_lines(block *b, vsum_place place, int64_t width) {
+  const vsum_cumsum_job *job = b->job;
+  const bool are_whole = job->along.size <= BLOCK;
   line lines[VSUM_BUNDLE];
-  for (int64_t begin = 0; begin < count; begin += bundle) {
-    const int64_t width = vsum_min(count - begin, bundle);
-    for (int64_t i = 0; i < width; ++i) {
-      line *l = &lines[i];
-      l->x = x + (begin + i) * apart->strides[VSUM_X] * vsum_format_of(job->dtype).size;
-      l->out = out + (begin + i) * apart->strides[VSUM_OUT] * vsum_format_of(job->out_dtype).size;
-      l->integer = 0;
-      l->sum = (estimate){0, 0, 0};
-      l->digits = vsum_digits_at(l->words, 1, vsum_total_of(job->dtype));
-    }
-    for (int64_t first = 0; first < job->along.size; first += BLOCK) {
-      for (int64_t i = 0; i < width; ++i) sum_block(b, &lines[i], first);
-    }
+  for (int64_t i = 0; i < width && !are_whole; ++i) start_line(job, &lines[i]);
+  for (int64_t first = 0; first < job->along.size; first += BLOCK) {
+    const vsum_place at = vsum_step(place, &job->along, first);
+    const patch p = {vsum_min(job->along.size - first, BLOCK), width,
+                     job->x + at.offsets[VSUM_X] * vsum_format_of(job->dtype).size,
+                     job->out + at.offsets[VSUM_OUT] * vsum_format_of(job->out_dtype).size};
+    sum_patch(b, p, are_whole ? NULL : lines);
   }
 }
 
 static void sum_part(vsum_parts *parts, int32_t part) {
   const vsum_cumsum_job *job = parts->work;
-  const vsum_dim *apart = job->lines.dims;
-  const int64_t unit = vsum_has_columns(job) ? VSUM_BUNDLE : 1;
-  const int64_t together = is_narrow(job) ? BLOCK / job->along.size : 0;
-  int64_t begin = vsum_share(job->lines.count, unit, part, parts->count);
-  const int64_t end = vsum_share(job->lines.count, unit, part + 1, parts->count);
+  const int64_t length = job->along.size, count = job->lines.count;
+  const int64_t bundle = vsum_has_columns(job) ? VSUM_BUNDLE : 1; /* lines that share cache lines */
+  const int64_t widest = length <= BLOCK ? PATCH / length : bundle;
+  int64_t begin = vsum_share(count, bundle, part, parts->count);
+  const int64_t end = vsum_share(count, bundle, part + 1, parts->count);
   block b;
   b.job = job;
   b.loops = vsum_current_loops();
   b.plain_error = NAN;
-  for (int64_t i = 0; i < vsum_min(job->lines.count * job->along.size + VSUM_WIDEST, BLOCK); ++i) {
+  for (int64_t i = 0; i < vsum_min(count * length + VSUM_WIDEST, BLOCK); ++i) {
     b.sums.high[i] = b.sums.low[i] = b.sums.rounded[i] = 0;
     b.sums.least[i] = 1;
   }
   vsum_cursor cursor;
   vsum_seek(&cursor, vsum_indices_of(&job->lines, (vsum_place){{0}}, begin, end));
-  while (begin < end) {
-    const int64_t *offsets = cursor.place.offsets;
-    const char *x = job->x + offsets[VSUM_X] * vsum_format_of(job->dtype).size;
-    char *out = job->out + offsets[VSUM_OUT] * vsum_format_of(job->out_dtype).size;
-    const int64_t count =
-        vsum_run_length(&cursor, vsum_min(end - begin, together ? together : end));
-    if (!together || !try_together(&b, x, out, apart, count)) sum_lines(&b, x, out, apart, count);
-    vsum_advance(&cursor, count);
-    begin += count;
+  for (int64_t width = 0; begin < end; begin += width) {
+    width = vsum_run_length(&cursor, vsum_min(end - begin, widest));
+    sum_lines(&b, cursor.place, width);
+    vsum_advance(&cursor, width);
   }
 }
 

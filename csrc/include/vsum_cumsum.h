@@ -23,7 +23,7 @@ typedef struct vsum_cumsum {
 
 VSUM_API vsum_status vsum_cpu_cumsum(const vsum_cumsum *cumsum, const vsum_threads *threads);
 
-/* At most 2 MiB or a tenth of the bytes of x and out, whichever is more, and often none. */
+/* At most 2 MiB or a twentieth of the bytes of x and out, whichever is more, and often none. */
 VSUM_API vsum_status vsum_cuda_cumsum_scratch_size(const vsum_cumsum *cumsum, size_t *size);
 /* At most three launches. Needs no workspace, and `scratch` is as for vsum_cuda_reduce. */
 VSUM_API vsum_status vsum_cuda_cumsum(const vsum_cumsum *cumsum, void *scratch, size_t scratch_size,
