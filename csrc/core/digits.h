@@ -38,7 +38,7 @@ VSUM_INLINE int32_t vsum_digits_word(const vsum_digits *sum, int i) {
 VSUM_INLINE void vsum_digits_set(vsum_digits *sum, int i, int32_t word) {
   sum->words[i * sum->stride] = word;
   if (vsum_digits_are_few(sum)) {
-    const uint32_t bit = UINT32_C(1) << i, mask = (uint32_t)sum->nonzero;
+    const uint32_t bit = UINT32_C(1) << (unsigned)i % 32, mask = (uint32_t)sum->nonzero;
     sum->nonzero = word ? mask | bit : mask & ~bit;
   } else {
     const vsum_u128 bit = (vsum_u128)1 << i;
@@ -111,8 +111,9 @@ VSUM_INLINE void vsum_digits_add_float(vsum_digits *sum, float x) {
   }
   uint32_t bits = 0;
   memcpy(&bits, &x, sizeof bits);
-  const int i = bits >> 28 & 7;
-  const uint32_t root_bits = (uint32_t)(127 - VSUM_UNIT_EXPONENT / 2 - VSUM_LIMB_BITS / 2 * i) << 23;
+  const int i = (int)(bits >> 28 & 7);
+  const uint32_t root_bits = (uint32_t)(127 - VSUM_UNIT_EXPONENT / 2 - VSUM_LIMB_BITS / 2 * i)
+                             << 23;
   float per_root = 0; /* of the unit, whose own reciprocal may be beyond fp32 */
   memcpy(&per_root, &root_bits, sizeof per_root);
   const int64_t low = (int64_t)(x * per_root * per_root) + sum->words[i * sum->stride];
@@ -139,9 +140,9 @@ VSUM_INLINE double vsum_worth_of_flag(int flag) {
 }
 
 VSUM_INLINE int vsum_digits_flag(const vsum_digits *sum) {
-  const unsigned flags = (unsigned)(sum->nonzero >> sum->limbs);
-  return vsum_joint_flag(flags >> VSUM_NAN_FLAG & 1, flags >> VSUM_PLUS_INF_FLAG & 1,
-                         flags >> VSUM_MINUS_INF_FLAG & 1);
+  return vsum_joint_flag(vsum_digits_word(sum, sum->limbs + VSUM_NAN_FLAG),
+                         vsum_digits_word(sum, sum->limbs + VSUM_PLUS_INF_FLAG),
+                         vsum_digits_word(sum, sum->limbs + VSUM_MINUS_INF_FLAG));
 }
 
 /* A double that rounds to fp32 or 16 bits as a finite sum of few digits does. Two digits give 31
@@ -163,7 +164,8 @@ VSUM_INLINE double vsum_digits_to_odd(const vsum_digits *sum) {
 /* The bits of the sum, rounded once. */
 VSUM_INLINE uint64_t vsum_digits_round(const vsum_digits *sum, vsum_dtype dtype) {
   const vsum_format format = vsum_format_of(dtype);
-  if (vsum_digits_are_few(sum) ? (uint32_t)sum->nonzero >> sum->limbs : sum->nonzero >> sum->limbs) {
+  if (vsum_digits_are_few(sum) ? (uint32_t)sum->nonzero >> sum->limbs
+                               : sum->nonzero >> sum->limbs) {
     return vsum_round(vsum_leading_of_special(vsum_digits_flag(sum)), format.exponent_bits,
                       format.fraction_bits);
   }

@@ -38,14 +38,14 @@ typedef struct line {
 } line;
 
 typedef struct block {
+  _Alignas(64) double values[BLOCK];
+  vsum_estimates sums;
   const vsum_cumsum_job *job;
   const vsum_loops *loops;
   int64_t count;
   const char *elements; /* adjacent, as are the outputs, which lie apart from them */
   char *outputs;
-  _Alignas(64) double values[BLOCK];
-  vsum_estimates sums;
-  double plain_error; /* which all of those have, with no low part; or NaN */
+  double plain_error; /* which all the sums have, with no low part; or NaN */
 } block;
 
 /* *sum += x, and returns what rounding lost: Knuth's two-sum. An overflow gives NaN. */

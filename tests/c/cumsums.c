@@ -15,10 +15,11 @@ static void fill_line(const vsum_cumsum *c, int64_t line, recipe how) {
            .terms = allocate((size_t)longest * sizeof *r.terms)};
   const bool repeats = one_in(3);
   for (int64_t i = 0, used = 0; i < length; ++i) {
-    if (used == r.count) {
+    if (used >= r.count) {
       used = 0;
       if (!i || !repeats) {
         r.count = one_in(2) ? longest : any_size(longest);
+        CHECK(r.count >= 1 && r.count <= longest);
         fill_row(&r, one_in(4) ? (recipe)below(SPECIALS) : how);
       }
     }

@@ -132,6 +132,7 @@ def every_function(x):
         vsum.vector_norm(x, dim=-1),
         vsum.dot(x, x[0] > 0, dim=1, dtype=torch.float64),
         vsum.dot(x, x),
+        vsum.cumsum(x, -1),
         vsum.var(x),
         *vsum.std_mean(x, 0, correction=0, keepdim=True, dtype=torch.float64),
         *vsum.var_mean(x, 1, correction=-1, where=x[0] > 0),

@@ -94,27 +94,31 @@ def test_gradients_and_what_torch_builds_on_it(device):
 
 
 def test_compiled(device):
-    def forms(x, halves, target):
-        out = torch.empty_like(x)
-        torch.cumsum(x.detach(), 1, out=out)
-        return (
-            x.cumsum(1),
-            out,
-            target.cumsum_(-1),
-            halves.cumsum(1),
-            halves.cumsum(1, dtype=x.dtype),
-        )
+    def program(x, halves):
+        return x.cumsum(1), halves.cumsum(1), halves.cumsum(1, dtype=x.dtype)
+
+    x = hard_rows(3, 7, device=device)
+    with vsum.use_exact_reductions():
+        results = torch.compile(program, fullgraph=True)(x, x.bfloat16())
+    assert_same_bits(results[0], expected_cumsum(x, 1))
+    assert_same_bits(results[1], expected_cumsum(x.bfloat16(), 1, torch.bfloat16))
+    assert_same_bits(results[2], expected_cumsum(x.bfloat16(), 1))
+
+
+@pytest.mark.slow
+def test_compiled_writes_and_gradients(device):
+    def program(x, target):
+        out = torch.empty_like(target)
+        torch.cumsum(target, 1, out=out)
+        return x.cumsum(1), out, target.cumsum_(-1)
 
     x = hard_rows(3, 7, device=device).requires_grad_()
-    halves, target = x.detach().bfloat16(), x.detach().clone()
+    target = x.detach().clone()
     with vsum.use_exact_reductions():
-        results = torch.compile(forms, fullgraph=True)(x, halves, target)
+        results = torch.compile(program, fullgraph=True)(x, target)
         results[0].backward(x.detach().flip(1))
-    right = expected_cumsum(x, 1)
-    for result in *results[:3], target, x.grad.flip(1):
-        assert_same_bits(result, right)
-    assert_same_bits(results[3], expected_cumsum(halves, 1, torch.bfloat16))
-    assert_same_bits(results[4], expected_cumsum(halves, 1))
+    for result in *results, target, x.grad.flip(1):
+        assert_same_bits(result, expected_cumsum(x, 1))
 
 
 @pytest.mark.gpu

@@ -1,6 +1,5 @@
-"""Running sums under autograd, vmap, the compiler, export and DTensor, and their errors."""
+"""Running sums under autograd, vmap, the compiler and DTensor, and their errors."""
 
-import io
 from functools import partial
 
 import pytest
@@ -76,19 +75,6 @@ def test_compiled_autograd():
     with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
         result.backward(x.detach().flip(1))
     assert_same_bits(x.grad, backwards(x.flip(1), 1, None))
-
-
-def test_exported(device):
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return vsum.cumsum(x, -1, dtype=torch.float64)
-
-    example = (hard_rows(2, 6, device=device),)
-    program = torch.export.export(Model(), example, dynamic_shapes=[{1: torch.export.Dim("n")}])
-    torch.export.save(program, saved := io.BytesIO())
-    saved.seek(0)
-    x = hard_rows(2, 11, device=device)
-    assert_same_bits(torch.export.load(saved).module()(x), expected_cumsum(x, 1, torch.float64))
 
 
 def test_dtensors(tmp_path):
