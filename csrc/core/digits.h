@@ -11,7 +11,9 @@ typedef struct vsum_digits {
   int32_t *words; /* `stride` apart: the digits, and then the flags as 0 or 1 */
   int stride;
   int first, limbs;  /* as in vsum_format */
-  vsum_u128 nonzero; /* a bit for each word */
+  /* A bit for each word, from 0 on and from 64 on. NVRTC 13.0 would clear the wrong bits of one
+   * 128-bit mask. */
+  uint64_t nonzero, nonzero_above;
 } vsum_digits;
 
 /* The total that holds any running sum of this type. */
@@ -19,10 +21,12 @@ VSUM_CONSTEXPR vsum_dtype vsum_total_of(vsum_dtype dtype) {
   return vsum_total_for(VSUM_TERM_VALUE, dtype == VSUM_F64);
 }
 
+static_assert(VSUM_WORDS <= 32, "fp32's words fit half of a mask");
+
 /* They must be cleared before their first use. */
 VSUM_INLINE vsum_digits vsum_digits_at(int32_t *words, int stride, vsum_dtype total) {
   const vsum_format format = vsum_format_of(total);
-  const vsum_digits sum = {words, stride, format.first, format.limbs, 0};
+  const vsum_digits sum = {words, stride, format.first, format.limbs, 0, 0};
   return sum;
 }
 
@@ -41,24 +45,25 @@ VSUM_INLINE void vsum_digits_set(vsum_digits *sum, int i, int32_t word) {
     const uint32_t bit = UINT32_C(1) << (unsigned)i % 32, mask = (uint32_t)sum->nonzero;
     sum->nonzero = word ? mask | bit : mask & ~bit;
   } else {
-    const vsum_u128 bit = (vsum_u128)1 << i;
-    sum->nonzero = word ? sum->nonzero | bit : sum->nonzero & ~bit;
+    const uint64_t bit = UINT64_C(1) << (unsigned)i % 64;
+    const uint64_t low = i < 64 ? bit : 0, high = bit - low;
+    sum->nonzero = word ? sum->nonzero | low : sum->nonzero & ~low;
+    sum->nonzero_above = word ? sum->nonzero_above | high : sum->nonzero_above & ~high;
   }
 }
 
 VSUM_INLINE void vsum_digits_clear(vsum_digits *sum) {
   for (int i = 0; i < sum->limbs + VSUM_FLAGS; ++i) sum->words[i * sum->stride] = 0;
-  sum->nonzero = 0;
+  sum->nonzero = sum->nonzero_above = 0;
 }
 
 /* The highest of the first `end` words that is not zero, or -1. */
 VSUM_INLINE int vsum_digits_highest(const vsum_digits *sum, int end) {
-  if (end < 0) end = 0;
-  if (vsum_digits_are_few(sum))
-    return vsum_highest_bit((uint32_t)sum->nonzero & ((UINT32_C(1) << end) - 1));
-  const vsum_u128 mask = sum->nonzero & (((vsum_u128)1 << end) - 1);
-  if (mask >> 64) return 127 - vsum_leading_zeros((uint64_t)(mask >> 64));
-  return mask ? 63 - vsum_leading_zeros((uint64_t)mask) : -1;
+  if (end <= 0) return -1;
+  const uint64_t below = (UINT64_C(1) << (unsigned)end % 64) - 1;
+  const uint64_t low = end < 64 ? sum->nonzero & below : sum->nonzero;
+  const uint64_t high = end < 64 ? 0 : sum->nonzero_above & below;
+  return high ? 127 - vsum_leading_zeros(high) : low ? 63 - vsum_leading_zeros(low) : -1;
 }
 
 /* Adds at most 2^62 units of limb i. The sum stays far within the top digit, so a carry ends. */
@@ -116,11 +121,16 @@ VSUM_INLINE void vsum_digits_add_float(vsum_digits *sum, float x) {
                              << 23;
   float per_root = 0; /* of the unit, whose own reciprocal may be beyond fp32 */
   memcpy(&per_root, &root_bits, sizeof per_root);
-  const int64_t low = (int64_t)(x * per_root * per_root) + sum->words[i * sum->stride];
-  const int64_t high = vsum_digit(sum->words[(i + 1) * sum->stride], low);
-  vsum_digits_set(sum, i, (int32_t)low);
-  vsum_digits_set(sum, i + 1, (int32_t)high);
-  if (high != (int32_t)high) vsum_digits_add_units(sum, i + 2, high < 0 ? -1 : 1);
+  int32_t *words = sum->words + i * sum->stride;
+  const int64_t units = (int64_t)(x * per_root * per_root) + words[0];
+  const uint32_t low = (uint32_t)units, carry = (uint32_t)((uint64_t)units >> 32) + (low >> 31);
+  const uint32_t before = (uint32_t)words[sum->stride], high = before + carry;
+  words[0] = (int32_t)low;
+  words[sum->stride] = (int32_t)high;
+  const uint32_t pair = (low < 1 ? low : 1) + 2 * (high < 1 ? high : 1);
+  sum->nonzero = ((uint32_t)sum->nonzero & ~(UINT32_C(3) << i)) | pair << i;
+  if (((before ^ high) & (carry ^ high)) >> 31) /* it wrapped */
+    vsum_digits_add_units(sum, i + 2, carry >> 31 ? -1 : 1);
 }
 
 VSUM_INLINE void vsum_digits_add_double(vsum_digits *sum, double x) {
@@ -139,6 +149,11 @@ VSUM_INLINE double vsum_worth_of_flag(int flag) {
   return vsum_double_of(vsum_round(vsum_leading_of_special(flag), 11, 52));
 }
 
+VSUM_INLINE bool vsum_digits_are_finite(const vsum_digits *sum) {
+  if (vsum_digits_are_few(sum)) return !((uint32_t)sum->nonzero >> (unsigned)sum->limbs % 32);
+  return !(sum->nonzero_above >> (unsigned)sum->limbs % 64);
+}
+
 VSUM_INLINE int vsum_digits_flag(const vsum_digits *sum) {
   return vsum_joint_flag(vsum_digits_word(sum, sum->limbs + VSUM_NAN_FLAG),
                          vsum_digits_word(sum, sum->limbs + VSUM_PLUS_INF_FLAG),
@@ -152,9 +167,9 @@ VSUM_INLINE double vsum_digits_to_odd(const vsum_digits *sum) {
   const int second = vsum_highest_bit(mask >> 1 | 1);
   const int32_t *words = sum->words + second * sum->stride;
   const uint32_t others = mask & ((UINT32_C(1) << second) - 1);
-  const int32_t rest = others ? sum->words[vsum_highest_bit(others) * sum->stride] : 0;
-  const double high = words[sum->stride] * 0x1p32;
-  const double low = words[0] + (rest < -1 ? -1 : rest > 1 ? 1 : rest) * 0.25;
+  const int32_t next = sum->words[vsum_highest_bit(others | 1) * sum->stride];
+  const double rest = others ? next < 0 ? -0.25 : 0.25 : 0;
+  const double high = words[sum->stride] * 0x1p32, low = words[0] + rest;
   const double near = high + low, lost = low - (near - high);
   uint64_t bits = vsum_bits_of(near);
   if (lost != 0) bits = (bits - ((bits ^ vsum_bits_of(lost)) >> 63)) | 1;
@@ -164,8 +179,7 @@ VSUM_INLINE double vsum_digits_to_odd(const vsum_digits *sum) {
 /* The bits of the sum, rounded once. */
 VSUM_INLINE uint64_t vsum_digits_round(const vsum_digits *sum, vsum_dtype dtype) {
   const vsum_format format = vsum_format_of(dtype);
-  if (vsum_digits_are_few(sum) ? (uint32_t)sum->nonzero >> sum->limbs
-                               : sum->nonzero >> sum->limbs) {
+  if (!vsum_digits_are_finite(sum)) {
     return vsum_round(vsum_leading_of_special(vsum_digits_flag(sum)), format.exponent_bits,
                       format.fraction_bits);
   }

@@ -211,7 +211,7 @@ static void redo(block *b, line *l) {
     }
     round_digits(b, l, i);
   }
-  l->sum = (estimate){0, 0, vsum_digits_flag(&l->digits) == VSUM_NO_FLAG ? 0 : INFINITY};
+  l->sum = (estimate){0, 0, vsum_digits_are_finite(&l->digits) ? 0 : INFINITY};
   for (int i = l->digits.limbs; (i = vsum_digits_highest(&l->digits, i)) >= 0;)
     add_to_estimate(&l->sum, vsum_worth_of_digit(l->words[i], l->digits.first + i));
 }
