@@ -14,7 +14,7 @@ CPU = {
     "rounding up": ("cpu/plan/threads.c", "up ? _MM_ROUND_UP :", "up ? _MM_ROUND_NEAREST :"),
     "a pair in doubt": ("cpu/scatter/pairs.c", "sum[0] != -sum[1] &&", "isnan(sum[0]) &&"),
     "a pair's term of -0.0": ("cpu/scatter/pairs.c", "dtype) + zeros;", "dtype) - zeros;"),
-    "far digit": ("core/digits.h", "rest = sum->digits[i];", "rest = 0;"),
+    "far digit": ("core/exact_dot.h", "rest = sum->digits[i];", "rest = 0;"),
     "a counted x": ("core/weighted.h", "start == VSUM_START_COUNTED", "start < 0"),
     "sticky bit": ("core/round.h", "aligned >> 1 | sticky", "aligned >> 1 | (sticky & 0)"),
     "far sticky bit": ("core/finish.h", "prefix.inexact = rest || ", "prefix.inexact = "),

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "core/digits.h"
+#include "core/exact_dot.h"
 #include "cpu/loops/loops.h"
 #include "cpu/plan/threads.h"
 
@@ -84,22 +84,21 @@ static void redo(const void *owner, int64_t k, int64_t lane, char *out) {
   const vsum_dtype dtype = job->scatter.dtype;
   const int64_t begin = bound_of(t->member, t->first + k),
                 end = bound_of(t->member, t->first + k + 1);
-  vsum_digits sum = {0};
+  vsum_exact_dot sum = {0};
   for (int64_t place = begin; place < end; ++place) {
     const vsum_tap term = term_at(t->member, place);
-    vsum_digits_add_product(
-        &sum,
-        vsum_double_at(job->scatter.source, offset_in(t, VSUM_SCATTER_SOURCE, term.source, lane),
-                       dtype),
-        term.weight);
+    vsum_dot_add(&sum,
+                 vsum_double_at(job->scatter.source,
+                                offset_in(t, VSUM_SCATTER_SOURCE, term.source, lane), dtype),
+                 term.weight);
   }
   if (vsum_adds_x(&job->weighting))
-    vsum_digits_add_product(
+    vsum_dot_add(
         &sum,
         vsum_double_at(job->scatter.x, offset_in(t, VSUM_SCATTER_X, t->first + k, lane), dtype), 1);
-  vsum_round_digits(
-      &sum, vsum_weighted_result(&job->weighting, job->weighting.averages, dtype, end - begin),
-      out);
+  vsum_round_dot(&sum,
+                 vsum_weighted_result(&job->weighting, job->weighting.averages, dtype, end - begin),
+                 out);
 }
 
 static void copy_target(const tile *t, int64_t target) {

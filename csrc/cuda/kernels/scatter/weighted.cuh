@@ -4,7 +4,7 @@
 // block redoes each output of a long group that is in doubt.
 #pragma once
 
-#include "core/digits.h"
+#include "core/exact_dot.h"
 #include "cuda/kernels/scatter/gather.cuh"
 #include "cuda/kernels/scatter/terms.cuh"
 
@@ -37,7 +37,7 @@ struct Weighted {
 
   // Adds element e of every `step`th term of a key's column, from the `first` on.
   __device__ __forceinline__ void add_exactly(uint64_t key, uint64_t column, int e, unsigned first,
-                                              unsigned step, vsum_digits *sum) const {
+                                              unsigned step, vsum_exact_dot *sum) const {
     const Range group = groups().group(key);
     const vsum_offsets at = outputs.locate(key, column);
     Terms terms(own, grouping, key);
@@ -46,15 +46,15 @@ struct Weighted {
       const auto term = terms.fetch(terms.entry(static_cast<typename Terms::Number>(place)));
       const char *element =
           own.source + terms.offset(term) + outputs.bytes_to(kInSource, at.of[kInSource], e);
-      vsum_digits_add_product(sum, vsum_double_at(element, 0, Type::kDtype), term.weight);
+      vsum_dot_add(sum, vsum_double_at(element, 0, Type::kDtype), term.weight);
     }
   }
 
   __device__ __forceinline__ void finish_exactly(uint64_t key, uint64_t column, int e,
-                                                 vsum_digits *sum) const {
+                                                 vsum_exact_dot *sum) const {
     const Output output = outputs.element(outputs.locate(key, column), e);
-    vsum_digits_add_product(sum, start_of(output), 1);
-    vsum_round_digits(sum, result(groups().group(key), own.weighting.averages), output.out);
+    vsum_dot_add(sum, start_of(output), 1);
+    vsum_round_dot(sum, result(groups().group(key), own.weighting.averages), output.out);
     if (outputs.redone) atomicAdd(outputs.redone, 1);
   }
 };
@@ -73,7 +73,7 @@ __device__ __noinline__ bool finish_weighted(Weighted<Terms> task, uint64_t key,
     return true;
   }
   if (task.grouping.is_long(group)) return false;
-  vsum_digits exact = {};
+  vsum_exact_dot exact = {};
   task.add_exactly(key, column, e, 0, 1, &exact);
   task.finish_exactly(key, column, e, &exact);
   return true;
@@ -206,7 +206,7 @@ __global__ void __launch_bounds__(kBlock, kBlocksPerSm)
 }
 
 // Leaves the sum of the block's digits in those of thread 0.
-__device__ __forceinline__ void join_digits(vsum_digits *sum) {
+__device__ __forceinline__ void join_digits(vsum_exact_dot *sum) {
   __shared__ vsum_count words[VSUM_PRODUCTS_DIGITS];
   __shared__ unsigned flags;
   static_assert(VSUM_PRODUCTS_DIGITS <= int{kThreads});
@@ -247,7 +247,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 #pragma unroll 1
     for (int e = 0; doubts >> e; ++e) {
       if (!(doubts >> e & 1)) continue;
-      vsum_digits sum = {};
+      vsum_exact_dot sum = {};
       task.add_exactly(key, column, e, threadIdx.x, kThreads, &sum);
       join_digits(&sum);
       if (!threadIdx.x) task.finish_exactly(key, column, e, &sum);
