@@ -1,5 +1,51 @@
-#include "cuda/plan/plan.h"
+/* Products on CUDA. */
+#include "api/entry.h"
+#include "cuda/plan/product.h"
+#include "cuda/runtime/run.h"
+#include "vsum_product.h"
+
+static const vsum_memory no_memory;
+
+vsum_status vsum_cuda_product_scratch_size(const vsum_product *product, size_t *size) {
+  vsum_product_job job;
+  vsum_call call;
+  vsum_status status = vsum_check_product(product, &job);
+  if (!status) status = vsum_check_pointer(size, _Alignof(size_t));
+  if (!status) status = vsum_start_call(&call, NULL, &no_memory, NULL);
+  return status ? status : vsum_plan_product(&call.setting, &job, vsum_measurer(size));
+}
+
+vsum_status vsum_private_cuda_product(const vsum_product *product, const vsum_memory *memory,
+                                      void *stream) {
+  vsum_product_job job;
+  vsum_call call;
+  vsum_status status = vsum_check_product(product, &job);
+  if (!status) status = vsum_start_call(&call, NULL, memory, stream);
+  return status ? status : vsum_plan_product(&call.setting, &job, vsum_runner(&call));
+}
+
+vsum_status vsum_cuda_product(const vsum_product *product, void *scratch, size_t scratch_size,
+                              void *stream) {
+  const vsum_memory memory = given_memory(&(given){scratch, scratch_size});
+  return vsum_private_cuda_product(product, &memory, stream);
+}
+
+int vsum_private_cuda_has_slow_fp64(void) {
+  vsum_call call;
+  return !vsum_start_call(&call, NULL, &no_memory, NULL) && call.setting.card.slow_fp64;
+}
 
 void vsum_list_products(const vsum_setting *setting, vsum_dtype dtype, vsum_taker taker) {
-  (void)setting, (void)dtype, (void)taker;
+  static const int64_t matrices[][3] = {{8192, 4096, 1024}, {64, 64, 64}, {64, 64, 1 << 16}};
+  for (size_t i = 0; i < sizeof matrices / sizeof *matrices; ++i) {
+    const int64_t *m = matrices[i], x_sizes[] = {m[0], 1, m[2]}, y_sizes[] = {1, m[1], m[2]};
+    const vsum_product product = {.size = sizeof product,
+                                  .out_dtype = dtype,
+                                  .x = {setting->workspace, dtype, 0, 3, x_sizes, NULL},
+                                  .y = {setting->workspace, dtype, 0, 3, y_sizes, NULL},
+                                  .kept = 3,
+                                  .out = setting->workspace};
+    vsum_product_job job;
+    if (!vsum_check_product(&product, &job)) vsum_plan_product(setting, &job, taker);
+  }
 }

@@ -4,8 +4,10 @@
 #ifdef __x86_64__
 #define TARGET __attribute__((target("avx2,f16c,fma")))
 #define WIDTH 4
+#define PANEL_COLUMNS 4
 #define X86(name) _mm256_##name
 #include "cpu/isa/x86.h"
+#include "cpu/loops/multiply.h"
 #include "cpu/loops/table.h"
 
 VECTOR doubles load_narrow(const char *at, vsum_dtype dtype) {
@@ -25,4 +27,5 @@ VECTOR bool any(longs mask) {
 }
 
 const vsum_loops vsum_avx2_loops = {"avx2", has_avx2, LOOPS};
+const vsum_product_loops vsum_avx2_products = {PRODUCT_LOOPS};
 #endif

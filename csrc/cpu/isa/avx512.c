@@ -4,8 +4,10 @@
 #ifdef __x86_64__
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,f16c,fma")))
 #define WIDTH 8
+#define PANEL_COLUMNS 8
 #define X86(name) _mm512_##name
 #include "cpu/isa/x86.h"
+#include "cpu/loops/multiply.h"
 #include "cpu/loops/table.h"
 
 VECTOR doubles load_narrow(const char *at, vsum_dtype dtype) {
@@ -32,4 +34,5 @@ static bool has_avx512(void) {
 }
 
 const vsum_loops vsum_avx512_loops = {"avx512", has_avx512, LOOPS};
+const vsum_product_loops vsum_avx512_products = {PRODUCT_LOOPS};
 #endif

@@ -3,6 +3,7 @@
 
 #include "cpu/hooks.h"
 #include "cpu/loops/loops.h"
+#include "cpu/product.h"
 
 static const vsum_loops *const best_first[] = {
 #ifdef __x86_64__
@@ -25,4 +26,12 @@ int vsum_private_cpu_use_path(const char *name) {
 const vsum_loops *vsum_current_loops(void) {
   if (!current) vsum_private_cpu_use_path(NULL);
   return current;
+}
+
+const vsum_product_loops *vsum_current_product_loops(void) {
+#ifdef __x86_64__
+  if (vsum_current_loops() == &vsum_avx512_loops) return &vsum_avx512_products;
+  if (vsum_current_loops() == &vsum_avx2_loops) return &vsum_avx2_products;
+#endif
+  return &vsum_portable_products;
 }

@@ -1,6 +1,8 @@
 /* The loops for any processor, in the compiler's own vectors of 16 bytes. */
 #define TARGET
 #define WIDTH 2
+#define PANEL_COLUMNS 4
+#include "cpu/loops/multiply.h"
 #include "cpu/loops/table.h"
 
 VECTOR doubles load_narrow(const char *at, vsum_dtype dtype) {
@@ -50,3 +52,4 @@ static bool always(void) {
 }
 
 const vsum_loops vsum_portable_loops = {"portable", always, LOOPS};
+const vsum_product_loops vsum_portable_products = {PRODUCT_LOOPS};

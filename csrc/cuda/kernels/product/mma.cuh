@@ -1,0 +1,29 @@
+// The fp64 tensor cores. PTX gives each of their steps the precision of an fp64 fma.
+#pragma once
+
+namespace vsum::product {
+
+// A warp adds 8 terms to 16 rows by 8 columns. Lane 4 g + t brings two terms of rows g and g + 8,
+// and the same two of column g. It holds those rows' sums for columns 2 t and 2 t + 1.
+#if __CUDA_ARCH__ >= 800
+__device__ __forceinline__ void multiply_add(double *upper_sums, double *lower_sums,
+                                             const double (&upper)[2], const double (&lower)[2],
+                                             const double (&column)[2]) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+d"(upper_sums[0]), "+d"(upper_sums[1]), "+d"(lower_sums[0]), "+d"(lower_sums[1])
+      : "d"(upper[0]), "d"(lower[0]), "d"(upper[1]), "d"(lower[1]), "d"(column[0]), "d"(column[1]));
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    double *sums = i % 2 ? lower_sums : upper_sums;
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(sums[0]), "+d"(sums[1])
+        : "d"(i % 2 ? lower[i / 2] : upper[i / 2]), "d"(column[i / 2]));
+  }
+#endif
+}
+#endif
+
+}  // namespace vsum::product

@@ -1,0 +1,152 @@
+// A warp redoes one output of a product: in bounds of 106 bits, and exactly if those leave doubt.
+#pragma once
+
+#include "cuda/kernels/order.cuh"
+#include "cuda/kernels/ptx.cuh"
+#include "cuda/kernels/sources/types.cuh"
+#include "cuda/params/product.h"
+
+namespace vsum::product {
+
+template <class Type>
+__device__ __forceinline__ const typename Type::Element *elements(const char *array) {
+  return reinterpret_cast<const typename Type::Element *>(array);
+}
+
+template <class OutType>
+__device__ __forceinline__ double bias_at(const vsum_product_job &job, int64_t offset) {
+  if (!job.bias) return 0;
+  const auto bias = unpack_one<OutType>(__ldg(elements<OutType>(job.bias) + offset));
+  return job.bias_negated ? -bias : bias;
+}
+
+template <class OutType>
+__device__ __forceinline__ vsum_test test_of() {
+  return vsum_test_for({VSUM_ENDING_NONE, OutType::kDtype, 0}, 1);
+}
+
+template <class OutType>
+__device__ __forceinline__ void write(const vsum_product_job &job, int64_t offset, uint64_t bits) {
+  using Element = typename OutType::Element;
+  reinterpret_cast<Element *>(job.out)[offset] = static_cast<Element>(bits);
+}
+
+// Writes an output from bounds on its terms' sum, and returns whether it is certain.
+template <class OutType>
+__device__ __forceinline__ bool finish(const vsum_product_job &job, vsum_interval sum, double bias,
+                                       int64_t offset) {
+  if (job.bias) vsum_interval_add(&sum, bias, bias);
+  uint64_t bits = 0;
+  const bool certain = vsum_certify_interval_quickly(sum, test_of<OutType>(), &bits);
+  write<OutType>(job, offset, bits);
+  return certain;
+}
+
+// Every lane gets bounds on the sum of them all.
+__device__ __forceinline__ vsum_bounds join_lanes(vsum_bounds sum) {
+#pragma unroll 1
+  for (int gap = 1; gap < kWarp; gap *= 2) {
+    vsum_bounds_join(&sum, {__shfl_xor_sync(kAllLanes, sum.center, gap),
+                            __shfl_xor_sync(kAllLanes, sum.low, gap),
+                            __shfl_xor_sync(kAllLanes, sum.high, gap)});
+  }
+  return sum;
+}
+
+template <class Type>
+__device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job, vsum_position output,
+                                                   int64_t first, int64_t end) {
+  constexpr int kInFlight = 8;
+  vsum_bounds sum = {};
+#pragma unroll 1
+  for (int64_t k = first + threadIdx.x % kWarp; k < end; k += kInFlight * kWarp) {
+    typename Type::Element xs[kInFlight] = {}, ys[kInFlight] = {};
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (k + i * kWarp >= end) continue;
+      const vsum_position at = vsum_locate(&job.terms, k + i * kWarp, output);
+      xs[i] = __ldg(elements<Type>(job.factors[0]) + at.factors[0]);
+      ys[i] = __ldg(elements<Type>(job.factors[1]) + at.factors[1]);
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const double x = unpack_one<Type>(xs[i]), y = unpack_one<Type>(ys[i]);
+      if constexpr (Type::kDtype == VSUM_F64) {
+        vsum_bounds_add_product(&sum, x, y);
+      } else {
+        vsum_bounds_add(&sum, x * y);
+      }
+    }
+  }
+  if (job.negated) sum = {-sum.center, -sum.high, -sum.low};
+  return join_lanes(sum);
+}
+
+template <class Type>
+__device__ __noinline__ void write_exactly(const vsum_product_job &job, vsum_position output) {
+  constexpr vsum_dtype kTotal = vsum_product_total(Type::kDtype);
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  int64_t words[vsum_words_in(kTotal)] = {};
+  const vsum_total total = vsum_total_at(words, kTotal);
+  vsum_add_terms_exactly(&job, Type::kDtype, output, lane, kWarp, total);
+#pragma unroll 1
+  for (int64_t &word : words) word = static_cast<int64_t>(warp_sum(static_cast<uint64_t>(word)));
+  if (!lane) vsum_write_total(&job, output, total);
+}
+
+// `sum` bounds all of the output's terms.
+template <class Type, class OutType>
+__device__ __forceinline__ void conclude(const vsum_product_job &job, vsum_position output,
+                                         vsum_bounds sum) {
+  vsum_bounds_add(&sum, bias_at<OutType>(job, output.bias));
+  uint64_t bits = 0;
+  if (!__all_sync(kAllLanes, vsum_certify_bounds(sum, test_of<OutType>(), &bits))) {
+    write_exactly<Type>(job, output);
+  } else if (threadIdx.x % kWarp == 0) {
+    write<OutType>(job, output.out, bits);
+  }
+}
+
+// Redoes the listed outputs, or all. While there are warps to spare, several share an output in
+// *pieces*, and the last to finish joins them.
+template <class Type, class OutType>
+__global__ void __launch_bounds__(kThreads)
+    redo_kernel(const __grid_constant__ vsum_product_arguments arguments) {
+  constexpr int64_t kLeastPieceTerms = 256;
+  const vsum_product_job &job = arguments.job;
+  const vsum_product_splits &splits = arguments.splits;
+  wait_for_last_kernel();
+  const int64_t count = splits.doubts ? __ldcg(splits.doubt_count) : job.outputs;
+  const int64_t warps = int64_t{gridDim.x} * kWarps, terms = job.terms.size;
+  if (!count) return;
+  const int64_t pieces =
+      splits.doubts ? max(min(warps / count, terms / kLeastPieceTerms), int64_t{1}) : 1;
+  const unsigned lane = threadIdx.x % kWarp;
+  // Neighbouring pieces go to different blocks, so that every SM loads.
+  for (int64_t item = threadIdx.x / kWarp * gridDim.x + blockIdx.x; item < count * pieces;
+       item += warps) {
+    const int64_t doubt = item / pieces, piece = item % pieces;
+    const vsum_position output =
+        vsum_locate_output(&job, splits.doubts ? __ldcg(splits.doubts + doubt) : doubt);
+    vsum_bounds sum =
+        bound_terms<Type>(job, output, terms * piece / pieces, terms * (piece + 1) / pieces);
+    if (pieces > 1) {
+      unsigned before = 0;
+      if (!lane) {
+        splits.pieces[item] = sum;
+        before = count_in_order(splits.arrivals + doubt, UINT32_MAX);
+      }
+      __syncwarp();
+      if (__shfl_sync(kAllLanes, before, 0) != pieces - 1) continue;
+      sum = {};
+      for (int64_t i = lane; i < pieces; i += kWarp) {
+        const vsum_bounds *other = splits.pieces + doubt * pieces + i;
+        vsum_bounds_join(&sum, {__ldcg(&other->center), __ldcg(&other->low), __ldcg(&other->high)});
+      }
+      sum = join_lanes(sum);
+    }
+    conclude<Type, OutType>(job, output, sum);
+  }
+}
+
+}  // namespace vsum::product

@@ -1,0 +1,171 @@
+/* Plans a product. One launch adds up tiles of outputs, and redoes its own doubts. If the tiles
+ * would leave the card idle, their terms are split, and two more launches join and redo. */
+#include "cuda/plan/product.h"
+
+#include <stdlib.h>
+
+#include "cuda/plan/planner.h"
+
+static const vsum_family
+    tiles_family =
+        {"tiles", "product/tiles.cuh",
+         "product::tiles_kernel<TypeOf<%d>, TypeOf<%d>, product::Shape<%d, %d, %d, %d, %d>>"},
+    join_family = {"join", "product/join.cuh", "product::join_kernel<TypeOf<%d>, %d>"},
+    redo_family = {"redo", "product/redo.cuh", "product::redo_kernel<TypeOf<%d>, TypeOf<%d>>"};
+
+/* None of these can change a result. */
+typedef struct shape {
+  int warps[2], warp_lines[2], blocks_per_sm;
+  double ns_per_term; /* of one tile, on a busy SM of an H100 */
+} shape;
+
+static const shape shapes[] = {{{2, 2}, {64, 32}, 2, 40},
+                               {{2, 2}, {32, 32}, 3, 23},
+                               {{2, 4}, {64, 32}, 1, 800},
+                               {{2, 2}, {32, 32}, 4, 800},
+                               {{4, 2}, {32, 32}, 2, 800}};
+
+enum {
+  kTermsPerEnding = 48, /* that take as long as a tile's start and end */
+  kLeastSplitTerms = 64,
+  kMostSplitTerms = 1 << 30,
+  kMostSplitSums = 1 << 23,
+  kSplitNs = 8000,
+  kSplitSumsPerNs = 80,
+  kLeastSplitsOfTeam = 16,
+  kJoinTeam = 8,
+  kRedoBlocksPerSm = 2
+};
+
+typedef struct choice {
+  const shape *shape;
+  vsum_product_tiles tiles;
+  int64_t blocks; /* for each split */
+  double ns;
+} choice;
+
+static choice consider(const vsum_setting *setting, const vsum_product_job *job, const shape *form,
+                       int64_t splits) {
+  choice it = {.shape = form, .blocks = job->batch.size};
+  for (int side = 0; side < 2; ++side) {
+    const int64_t count =
+        divide_up(job->lines[side].size, form->warps[side] * form->warp_lines[side]);
+    it.tiles.counts[side] = (uint32_t)count;
+    it.blocks *= count;
+  }
+  it.tiles.fastest = job->lines[1].size < job->lines[0].size;
+  const int64_t terms = most_of(job->terms.size, 1);
+  it.tiles.split_terms = divide_up(terms, splits * kStepTerms) * kStepTerms;
+  it.tiles.splits = (int)divide_up(terms, it.tiles.split_terms);
+  /* A block that has an SM to itself cannot keep it busy. */
+  const int64_t rounds = divide_up(it.blocks * it.tiles.splits, setting->card.sms);
+  it.ns = ((double)rounds + (rounds % form->blocks_per_sm == 1 ? 0.5 : 0)) *
+          (double)(it.tiles.split_terms + kTermsPerEnding) * form->ns_per_term;
+  if (it.tiles.splits > 1)
+    it.ns += kSplitNs + (double)(it.tiles.splits * job->outputs) / kSplitSumsPerNs;
+  return it;
+}
+
+static choice choose(const vsum_setting *setting, const vsum_product_job *job) {
+  const int64_t most_splits =
+      clamp(least_of(job->terms.size / kLeastSplitTerms, kMostSplitSums / job->outputs), 1,
+            4 * setting->card.sms);
+  const shape *only = getenv("SHAPE") && *getenv("SHAPE") ? shapes + atoi(getenv("SHAPE")) : NULL;
+  if (setting->forced_loads) only = shapes + (setting->forced_loads == 2);
+  if (setting->forced_blocks)
+    return consider(setting, job, only ? only : shapes, least_of(setting->forced_blocks, most_splits));
+  choice best = {.ns = INFINITY};
+  for (const shape *form = shapes; form < shapes + sizeof shapes / sizeof *shapes; ++form) {
+    if (only && form != only) continue;
+    /* Each count of splits is the greatest that fits in so many rounds. */
+    choice each = consider(setting, job, form, 1);
+    const int64_t blocks = each.blocks;
+    for (int64_t rounds = 1, splits = 1; splits <= most_splits; ++rounds) {
+      if (splits > 1) each = consider(setting, job, form, splits);
+      if (each.ns < best.ns) best = each;
+      splits = most_of(splits + 1, least_of(rounds * setting->card.sms / blocks, most_splits));
+    }
+  }
+  return best;
+}
+
+/* Whether every quad of this factor is adjacent in memory, and aligned. */
+static bool has_vectors(const vsum_product_job *job, int side) {
+  const vsum_nest *terms = &job->terms, *others[] = {&job->lines[side], &job->batch};
+  int64_t run = 1, steps = 0;
+  int a = 0;
+  for (; a < terms->count && terms->strides[a].factors[side] == run; ++a) run *= terms->sizes[a];
+  for (; a < terms->count; ++a) steps |= terms->strides[a].factors[side];
+  for (int i = 0; i < 2; ++i) {
+    for (a = 0; a < others[i]->count; ++a) steps |= others[i]->strides[a].factors[side];
+  }
+  return (run | steps) % kQuad == 0 &&
+         (uintptr_t)job->factors[side] % (uintptr_t)(kQuad * size_of(job->dtype)) == 0;
+}
+
+static void add_redo(vsum_plan *plan, int64_t blocks) {
+  const vsum_product_job *job = &plan->product.job;
+  vsum_add_launch(plan, &(vsum_launch){.kernel = {&redo_family, {job->dtype, job->out_dtype}},
+                                       .blocks = blocks,
+                                       .early = plan->outline.count > 0,
+                                       .arguments = {&plan->product},
+                                       .adds_in = "bounds",
+                                       .team = kWarp});
+}
+
+static void add_join(const vsum_setting *setting, vsum_plan *plan) {
+  const vsum_product_job *job = &plan->product.job;
+  vsum_product_splits *splits = &plan->product.splits;
+  const int count = plan->product.tiles.splits, team = count < kLeastSplitsOfTeam ? 1 : kJoinTeam;
+  const int64_t redo_blocks = setting->card.sms * kRedoBlocksPerSm;
+  vsum_reserve(plan, (void *)&splits->sums, count * job->outputs * (int64_t)sizeof *splits->sums);
+  vsum_reserve(plan, (void *)&splits->doubt_count, sizeof *splits->doubt_count);
+  vsum_reserve(plan, (void *)&splits->doubts, job->outputs * (int64_t)sizeof *splits->doubts);
+  vsum_reserve(plan, (void *)&splits->arrivals, job->outputs * (int64_t)sizeof *splits->arrivals);
+  vsum_reserve(plan, (void *)&splits->pieces,
+               redo_blocks * kWarps * (int64_t)sizeof *splits->pieces);
+  vsum_add_launch(plan, &(vsum_launch){.kernel = {&join_family, {job->out_dtype, team}},
+                                       .blocks = divide_up(job->outputs * team, kThreads),
+                                       .early = true,
+                                       .arguments = {&plan->product},
+                                       .adds_in = "interval",
+                                       .team = team});
+  add_redo(plan, redo_blocks);
+}
+
+static void add_tiles(const vsum_setting *setting, choice best, vsum_plan *plan) {
+  const vsum_product_job *job = &plan->product.job;
+  const shape *form = best.shape;
+  const bool is_split = best.tiles.splits > 1;
+  for (int side = 0; side < 2; ++side) best.tiles.vectors[side] = has_vectors(job, side);
+  for (int a = 0; a < job->lines[1].count; ++a)
+    best.tiles.has_column_biases |= job->lines[1].strides[a].bias != 0;
+  plan->product.tiles = best.tiles;
+  vsum_add_launch(
+      plan, &(vsum_launch){.kernel = {&tiles_family,
+                                      {job->dtype, is_split ? VSUM_F64 : job->out_dtype,
+                                       form->warps[0], form->warps[1], form->warp_lines[0],
+                                       form->warp_lines[1], form->blocks_per_sm}},
+                           .blocks = best.blocks,
+                           .slices = best.tiles.splits,
+                           .threads = form->warps[0] * form->warps[1] * kWarp,
+                           .arguments = {&plan->product},
+                           .adds_in = "fp64"});
+  if (is_split) add_join(setting, plan);
+}
+
+vsum_status vsum_plan_product(const vsum_setting *setting, const vsum_product_job *job,
+                              vsum_taker taker) {
+  vsum_plan plan;
+  vsum_start_plan(&plan, "product", VSUM_TERM_PRODUCT);
+  if (!job->outputs) return taker.take(taker.owner, &plan);
+  plan.product = (vsum_product_arguments){.job = *job, .redone = setting->redone};
+  const choice best = choose(setting, job);
+  if (job->dtype != VSUM_F64 && best.blocks <= INT32_MAX &&
+      best.tiles.split_terms <= kMostSplitTerms) {
+    add_tiles(setting, best, &plan);
+  } else {
+    add_redo(&plan, least_of(divide_up(job->outputs, kWarps), vsum_wave(setting, 8, 0)));
+  }
+  return taker.take(taker.owner, &plan);
+}
