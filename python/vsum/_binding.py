@@ -1,10 +1,10 @@
-"""Names and builds the C++ libraries for the torch at hand: the binding, and the switch.
+"""Names and builds the C++ libraries for the torch at hand: the binding, the switch and the layers.
 
 The switch leans on much more of torch. It is built apart, so that a torch that breaks it leaves the
-functions working.
+functions working. The layers are built only when they are first asked for.
 
-As a script, `python _binding.py CSRC LIBRARY FOLDER` builds both into FOLDER. It imports nothing of
-vsum, so that the install can run it.
+As a script, `python _binding.py CSRC LIBRARY FOLDER` builds the first two into FOLDER. It imports
+nothing of vsum, so that the install can run it.
 """
 
 import functools
@@ -21,7 +21,7 @@ from pathlib import Path
 import torch
 
 # Each library's folder in csrc.
-PARTS = {"binding": "torch", "switch": "torch/switch"}
+PARTS = {"binding": "torch", "switch": "torch/switch", "layers": "torch/layers"}
 # Most of a unit's time goes to torch's headers, so more units would save little.
 _MOST_UNITS = 4
 
@@ -33,6 +33,8 @@ def file_name(csrc: Path, part: str) -> str:
     digest = hashlib.sha256(repr((*build, platform.machine())).encode())
     tables = [csrc / f"core/{name}.h" for name in ("functions", "formats", "total")]
     own = {*csrc.glob("torch/*.*"), *csrc.glob(f"{PARTS[part]}/*.*"), *csrc.glob("include/*.h")}
+    if part == "layers":  # they call the switch, by a name that changes with it
+        digest.update(file_name(csrc, "switch").encode())
     for source in sorted([*own, *tables]):
         digest.update(source.read_bytes())
     return f"{part}-torch{torch.__version__}-{digest.hexdigest()[:16]}.so"
@@ -95,7 +97,7 @@ def build(csrc: Path, part: str, beneath: list[Path], folder: Path) -> None:
 
 def _build_all(csrc: Path, library: Path, folder: Path) -> None:
     beneath = [library]
-    for part in PARTS:
+    for part in "binding", "switch":
         if not is_whole(folder / file_name(csrc, part)):
             build(csrc, part, beneath, folder)
         beneath.append(folder / file_name(csrc, part))

@@ -1,4 +1,4 @@
-"""Loads the C library, the binding and the switch, and compiles what this torch lacks."""
+"""Loads the C library, the binding, the switch and the layers, and compiles what this torch lacks."""
 
 import ctypes
 import functools
@@ -63,8 +63,13 @@ def _load(part: str, *beneath: Path) -> Path:
 
 
 @functools.cache
-def load_switch() -> None:
-    _load("switch", LIBRARY, _BINDING)
+def load_switch() -> Path:
+    return _load("switch", LIBRARY, _BINDING)
+
+
+@functools.cache
+def load_layers() -> Path:
+    return _load("layers", LIBRARY, _BINDING, load_switch())
 
 
 if torch.__version__ < "2.10.0.dev0":

@@ -42,6 +42,7 @@ struct Row {
   std::atomic<const Displaced *> *displaced = nullptr;  // for the CPU, then CUDA
   std::optional<c10::KernelFunction> kernel = {};       // also empty if the arguments have changed
   std::optional<c10::impl::CppSignature> signature = {};
+  bool on_device[2] = {true, true};  // the CPU, and CUDA
 };
 
 template <class Op, auto kKernel, class Schema = typename Op::schema>
@@ -105,6 +106,10 @@ Row replace(Kind kind = Kind::kSum) {
 inline Row follows(const char *name, const char *overload = "", Kind kind = Kind::kSum) {
   return {name, overload, kind};
 }
+
+// switch.cpp. While the switch is on, these rows join the table's. They are never freed.
+[[gnu::visibility("default")]] void set_layer_rows(const std::vector<Row> *rows);
+[[gnu::visibility("default")]] std::string full_name(const Row &row);
 
 // table.cpp
 const std::vector<Row> &table();

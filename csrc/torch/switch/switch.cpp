@@ -28,10 +28,6 @@ struct NoWarnings : c10::WarningHandler {
   void process(const c10::Warning &) override {}
 };
 
-std::string full_name(const Row &row) {
-  return c10::str(row.name, *row.overload ? "." : "", row.overload);
-}
-
 std::pair<c10::OperatorHandle, c10::KernelFunction> operator_and_kernel(const Row &row) {
   const auto op = c10::Dispatcher::singleton().findSchema({row.name, row.overload});
   if (op && row.kernel) return {*op, *row.kernel};
@@ -63,13 +59,14 @@ class Registration {
     const std::string registrations = op_.dumpState();
     const bool composite = row.kind == Kind::kComposite;
     for (int cuda = 0; cuda <= (on_cuda || composite); ++cuda) {
-      record_kernel(op_, registrations, key_of(cuda), row.displaced[cuda]);
+      if (row.on_device[cuda]) record_kernel(op_, registrations, key_of(cuda), row.displaced[cuda]);
     }
     for (int cuda = 0; cuda <= (on_cuda && !composite); ++cuda) {
-      handles_.push_back(c10::Dispatcher::singleton().registerImpl(
+      if (!row.on_device[cuda]) continue;
+      handles_[cuda] = c10::Dispatcher::singleton().registerImpl(
           op_.operator_name(),
           composite ? c10::DispatchKey::CompositeImplicitAutograd : key_of(cuda),
-          operator_and_kernel(row).second, row.signature, nullptr, kSignature));
+          operator_and_kernel(row).second, row.signature, nullptr, kSignature);
     }
     registrations_ = op_.dumpState();
   }
@@ -77,7 +74,8 @@ class Registration {
   // Whether another kernel lies on top of vsum's, or the one beneath may have been removed.
   bool is_stale() const {
     if (row_.kind == Kind::kComposite || op_.dumpState() == registrations_) return false;
-    for (size_t cuda = 0; cuda < handles_.size(); ++cuda) {
+    for (int cuda = 0; cuda < 2; ++cuda) {
+      if (!handles_[cuda]) continue;
       const bool on_top = op_.getComputedKernelForDispatchKey(key_of(cuda)).debug() == kSignature;
       if (!on_top || !row_.displaced[cuda].load()->lasts) return true;
     }
@@ -91,7 +89,7 @@ class Registration {
 
   const Row &row_;
   c10::OperatorHandle op_;
-  std::vector<c10::RegistrationHandleRAII> handles_;
+  std::optional<c10::RegistrationHandleRAII> handles_[2];
   std::string registrations_;
 };
 
@@ -100,9 +98,14 @@ struct State {
   bool on = false, on_cuda = false;
   std::map<std::string, Registration> registrations;  // by full name
 
+  const std::vector<Row> *layer_rows = nullptr;
+
   void register_missing() {
-    for (const Row &row : table()) {
-      if (row.displaced) registrations.try_emplace(full_name(row), row, on_cuda);
+    for (const std::vector<Row> *rows : {&table(), layer_rows}) {
+      if (!rows) continue;
+      for (const Row &row : *rows) {
+        if (row.displaced) registrations.try_emplace(full_name(row), row, on_cuda);
+      }
     }
   }
 };
@@ -150,6 +153,18 @@ std::vector<std::string> names_of() {
 }
 
 }  // namespace
+
+std::string full_name(const Row &row) {
+  return c10::str(row.name, *row.overload ? "." : "", row.overload);
+}
+
+void set_layer_rows(const std::vector<Row> *rows) {
+  const std::scoped_lock lock(state().mutex);
+  if (const auto *before = std::exchange(state().layer_rows, rows)) {
+    for (const Row &row : *before) state().registrations.erase(full_name(row));
+  }
+  if (state().on) state().register_missing();
+}
 
 TORCH_LIBRARY_FRAGMENT(vsum, m) {
   m.def("_set_switch(bool on, bool on_cuda) -> ()", TORCH_FN(set_switch));

@@ -13,10 +13,13 @@ from . import caches
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
+_Setting = tuple[bool, bool]  # the mode, and the layers
 
 _lock = threading.RLock()  # taken after Dynamo's lock, never before
 _enabled = False
+_layers = False  # only while it is enabled
 _installed = contextlib.ExitStack()  # closing it undoes all that the switch has done
+_installed_layers = contextlib.ExitStack()
 _requests: list["_Request"] = []  # those in force, oldest first; the last is the setting
 
 os.register_at_fork(
@@ -27,8 +30,8 @@ os.register_at_fork(
 class _Request:
     """One call of `use_exact_reductions`, which the end of a `with` withdraws."""
 
-    def __init__(self, mode: bool) -> None:
-        self.mode, self.thread, self.in_with = mode, threading.get_ident(), False
+    def __init__(self, setting: _Setting) -> None:
+        self.setting, self.thread, self.in_with = setting, threading.get_ident(), False
 
     def __enter__(self) -> None:
         self.in_with = True
@@ -37,21 +40,34 @@ class _Request:
         _outside_graphs(_withdraw, self)
 
 
-def use_exact_reductions(mode: bool = True) -> _Request:
+def use_exact_reductions(mode: bool = True, *, layers: bool = False) -> _Request:
     """Makes torch's own sums, means, variances, norms, dots and scatter sums exactly rounded.
 
     The setting is for the whole process, and takes effect at once. In a `with`, it ends with the
     block, and the latest call still in force, from any thread, decides again. Only the rounding
     changes; docs/switch.md lists the operators.
+
+    `layers` adds matrix products, convolutions, attention, softmax and the norm layers, so that a
+    sample's result does not depend on its batch. docs/layers.md says what that costs.
     """
-    if not isinstance(mode, bool):
-        raise TypeError(f"vsum: mode is a {type(mode).__name__}; use True or False")
-    return _outside_graphs(_make, mode)
+    for name, value in ("mode", mode), ("layers", layers):
+        if not isinstance(value, bool):
+            raise TypeError(f"vsum: {name} is a {type(value).__name__}; use True or False")
+    return _outside_graphs(_make, (mode, mode and layers))
 
 
 def are_exact_reductions_enabled() -> bool:
     """Whether `use_exact_reductions` is on."""
     return _enabled
+
+
+def are_layers_exact() -> bool:
+    """Whether it is on with `layers`."""
+    return _layers
+
+
+def _setting() -> _Setting:
+    return _enabled, _layers
 
 
 def _outside_graphs(change: Callable[[_In], _Out], argument: _In) -> _Out:
@@ -61,8 +77,8 @@ def _outside_graphs(change: Callable[[_In], _Out], argument: _In) -> _Out:
     return change(argument)
 
 
-def _make(mode: bool) -> _Request:
-    request = _Request(mode)
+def _make(setting: _Setting) -> _Request:
+    request = _Request(setting)
     with _lock:
         # No `with` can come back to a request that its thread has replaced twice without one.
         last_two = [each for each in _requests if each.thread == request.thread][-2:]
@@ -87,26 +103,40 @@ def _withdraw(request: _Request) -> None:
     _follow_requests()
 
 
-def _requested() -> bool:
-    return bool(_requests) and _requests[-1].mode
+def _requested() -> _Setting:
+    return _requests[-1].setting if _requests else (False, False)
 
 
 def _follow_requests() -> None:
-    global _enabled
     with _lock:
-        if _requested() == _enabled:
+        mode, layers = _requested()
+        if (mode, layers) == _setting():
             return
-    _loader.load_switch()
+    _loader.load_layers() if layers else _loader.load_switch()
     with _needing_torchs_names(), caches.no_compilation() as dynamo, _lock:
-        if _requested() == _enabled:
+        before = _setting()
+        if _requested() == before:
             return
         if dynamo:
-            caches.tie_to_setting(dynamo, are_exact_reductions_enabled)
-        if _enabled:
-            _installed.close()
-        else:
-            _install()
-        _enabled = not _enabled
+            caches.tie_to_setting(dynamo, _setting)
+        try:
+            _change_to(*_requested())
+        except BaseException:
+            _change_to(*before)
+            raise
+
+
+def _change_to(mode: bool, layers: bool) -> None:
+    global _enabled, _layers
+    if _layers and not layers:
+        _installed_layers.close()
+        _layers = False
+    if mode != _enabled:
+        _install() if mode else _installed.close()
+        _enabled = mode
+    if layers and not _layers:
+        _install_layers()
+        _layers = True
 
 
 @contextlib.contextmanager
@@ -132,9 +162,17 @@ def _install() -> None:
     on_cuda = torch.version.cuda is not None
     with contextlib.ExitStack() as undo:  # if a step fails, those before it are undone
         tracing.trace_as_twins(dispatcher.whole_operators(), undo)
-        caches.tag_keys(undo)
-        precompiled.watch(are_exact_reductions_enabled, _needing_torchs_names)
+        caches.tag_keys(are_layers_exact, undo)
+        precompiled.watch(_setting, _needing_torchs_names)
         clipping.replace_norm(undo)
         detours.close(undo)
         dispatcher.register(on_cuda, undo)
         _installed.push(undo.pop_all())
+
+
+def _install_layers() -> None:
+    from . import layers
+
+    with contextlib.ExitStack() as undo:
+        layers.install(undo)
+        _installed_layers.push(undo.pop_all())

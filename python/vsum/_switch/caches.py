@@ -23,22 +23,22 @@ _FRAMES = "torch._dynamo.convert_frame"
 _NO_STACK = () if torch.__version__ < "2.11.0.dev0" else (None,)
 
 
-def _add_guard(manager: Any, enabled: Callable[[], bool]) -> None:
-    setting = manager.vsum_setting = enabled()
-    reason = f"vsum.are_exact_reductions_enabled() == {setting}"
+def _add_guard(manager: Any, current: Callable[[], object]) -> None:
+    setting = manager.vsum_setting = current()
+    reason = f"vsum.use_exact_reductions has (mode, layers) == {setting}"
     # The second has the few guards that `skip_guard_eval_unsafe` checks.
     for root in filter(None, (manager.root, manager.diff_guard_root)):
         root.check({})  # waits for any thread that is reading the list of guards
-        root.add_epilogue_lambda_guard(lambda _: enabled() == setting, [reason], *_NO_STACK)
+        root.add_epilogue_lambda_guard(lambda _: current() == setting, [reason], *_NO_STACK)
 
 
-def _watch_backward(function: Any, enabled: Callable[[], bool]) -> None:
+def _watch_backward(function: Any, current: Callable[[], object]) -> None:
     """A backward pass is traced with its forward pass, and no guard can have it traced again."""
-    setting = function.vsum_setting = enabled()
+    setting = function.vsum_setting = current()
     backward = function.backward
 
     def watched(*arguments: Any) -> Any:
-        if enabled() != setting:
+        if current() != setting:
             warnings.warn(
                 "vsum: this compiled backward pass has torch's rounding, because the switch has "
                 "changed since its forward pass; run both under one setting",
@@ -73,7 +73,7 @@ def _free_compile_lock() -> None:
 os.register_at_fork(after_in_child=_free_compile_lock)
 
 
-def tie_to_setting(dynamo: Any, enabled: Callable[[], bool]) -> None:
+def tie_to_setting(dynamo: Any, current: Callable[[], object]) -> None:
     """Ties what Dynamo has compiled to the present setting, which is about to change.
 
     Code that has no such guard yet was compiled since the last change, so under this setting. It
@@ -84,12 +84,12 @@ def tie_to_setting(dynamo: Any, enabled: Callable[[], bool]) -> None:
         entries = [each for each in frames._debug_get_cache_entry_list(code) if each.code]
         for entry in *entries, *frames._debug_get_precompile_entries(code):
             if not hasattr(entry.guard_manager, "vsum_setting"):
-                _add_guard(entry.guard_manager, enabled)
+                _add_guard(entry.guard_manager, current)
     wrappers = importlib.import_module("torch._functorch._aot_autograd.runtime_wrappers")
     home = wrappers.AOTDispatchAutograd.__module__  # of the functions that run compiled graphs
     for function in torch.autograd.Function.__subclasses__():
         if function.__module__ == home and not hasattr(function, "vsum_setting"):
-            _watch_backward(function, enabled)
+            _watch_backward(function, current)
 
 
 @functools.cache
@@ -99,7 +99,7 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(each.read_bytes() for each in sources)).hexdigest()[:16]
 
 
-def tag_keys(undo: contextlib.ExitStack) -> None:
+def tag_keys(has_layers: Callable[[], bool], undo: contextlib.ExitStack) -> None:
     """Adds vsum's version to the keys of AOTAutograd's and Inductor's caches on disk.
 
     An assignment to `cache_key_tag` would be lost at the user's next one, and newer versions of
@@ -111,5 +111,5 @@ def tag_keys(undo: contextlib.ExitStack) -> None:
     read = config.__getattr__
     read("cache_key_tag")  # raises if this torch has none
     tag = f"+vsum-{__version__}-{_digest()}"
-    type(config).cache_key_tag = property(lambda _: read("cache_key_tag") + tag)
+    type(config).cache_key_tag = property(lambda _: read("cache_key_tag") + tag + "-layers" * has_layers())
     undo.callback(delattr, type(config), "cache_key_tag")

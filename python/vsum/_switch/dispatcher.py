@@ -13,6 +13,8 @@ import torch
 
 from .. import _loader
 
+_layer_names: set[str] = set()  # while they are registered
+
 
 def _listed(operator: str) -> list[str]:
     _loader.load_switch()
@@ -45,9 +47,28 @@ def whole_operators() -> list[str]:
     return [*operators(), *weighted_operators(), *composed_operators()]
 
 
+def layer_operators() -> list[str]:
+    """The overloads that `layers` makes exact: products, softmax, norm layers and attention."""
+    _loader.load_layers()
+    return _listed("_layer_operators")
+
+
+def even_operators() -> list[str]:
+    """The elementwise ones that `layers` makes independent of position, on the CPU."""
+    _loader.load_layers()
+    return _listed("_even_operators")
+
+
 def replace(owner: Any, name: str, function: Any, undo: contextlib.ExitStack) -> None:
     undo.callback(setattr, owner, name, vars(owner)[name])
     setattr(owner, name, function)
+
+
+def register_layers(undo: contextlib.ExitStack) -> None:
+    undo.callback(_layer_names.clear)
+    _layer_names.update(layer_operators(), even_operators())
+    undo.callback(torch.ops.vsum._set_layers, False)
+    torch.ops.vsum._set_layers(True)
 
 
 def register(on_cuda: bool, undo: contextlib.ExitStack) -> None:
@@ -59,7 +80,8 @@ def register(on_cuda: bool, undo: contextlib.ExitStack) -> None:
 
     def impl_beneath(self: Any, name: str, *arguments: Any, **options: Any) -> Any:
         result = impl(self, name, *arguments, **options)
-        if f"aten::{name.removeprefix('aten::')}" in names:
+        full_name = f"aten::{name.removeprefix('aten::')}"
+        if full_name in names or full_name in _layer_names:
             ops._keep_on_top()
         return result
 

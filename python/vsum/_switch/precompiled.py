@@ -13,7 +13,10 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 _DYNAMO = "torch._dynamo"
-_MARK = "+vsum"  # ends the name of the back end, which is saved with a function
+# One of these ends the name of the back end, which is saved with a function.
+_MARK, _LAYERS_MARK = "+vsum", "+layers+vsum"
+
+Setting = Callable[[], tuple[bool, bool]]  # gives the mode, and the layers
 
 
 class _AfterImport:
@@ -41,45 +44,52 @@ class _AfterImport:
         return found
 
 
-def _watch_functions(enabled: Callable[[], bool]) -> None:
+def _watch_functions(setting: Setting) -> None:
     compiled: Any = importlib.import_module(f"{_DYNAMO}.aot_compile").AOTCompiledFunction
     start, call = compiled.__post_init__, compiled.__call__
 
     def marking(self: Any) -> None:
-        if enabled() and self._artifacts.guard_manager is not None:  # a loaded one has none yet
-            self._artifacts.backend_name += _MARK
+        enabled, layers = setting()
+        if enabled and self._artifacts.guard_manager is not None:  # a loaded one has none yet
+            self._artifacts.backend_name += _LAYERS_MARK if layers else _MARK
         start(self)
 
     def checking(self: Any, *arguments: Any, **options: Any) -> Any:
-        if enabled() and not self._artifacts.backend_name.endswith(_MARK):
+        enabled, layers = setting()
+        if enabled and not self._artifacts.backend_name.endswith(_MARK):
             raise RuntimeError(
                 "vsum: aot_compile made this function with the switch off, so it has torch's "
                 "rounding; make it again under vsum.use_exact_reductions(), or call it under "
                 "vsum.use_exact_reductions(False)"
+            )
+        if layers and not self._artifacts.backend_name.endswith(_LAYERS_MARK):
+            raise RuntimeError(
+                "vsum: aot_compile made this function without layers, so they have torch's "
+                "rounding; make it again under vsum.use_exact_reductions(layers=True)"
             )
         return call(self, *arguments, **options)
 
     compiled.__post_init__, compiled.__call__ = marking, checking
 
 
-def _bypass_packages(enabled: Callable[[], bool]) -> None:
+def _bypass_packages(setting: Setting) -> None:
     """Under the switch, `caching_precompile` reads as false. The other caches still serve."""
     config: Any = importlib.import_module(f"{_DYNAMO}.config")
     read = functools.partial(config.__getattr__, "caching_precompile")
     read()  # raises if this torch has none
-    type(config).caching_precompile = property(lambda _: read() and not enabled())
+    type(config).caching_precompile = property(lambda _: read() and not setting()[0])
 
 
 @functools.cache
 def watch(
-    enabled: Callable[[], bool], loudly: Callable[[], contextlib.AbstractContextManager[None]]
+    setting: Setting, loudly: Callable[[], contextlib.AbstractContextManager[None]]
 ) -> None:
     """With the switch off, what this puts in place changes nothing."""
 
     def start() -> None:
         with loudly():
-            _watch_functions(enabled)
-            _bypass_packages(enabled)
+            _watch_functions(setting)
+            _bypass_packages(setting)
 
     if _DYNAMO in sys.modules:
         start()

@@ -10,7 +10,7 @@ import contextlib
 import functools
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -42,12 +42,12 @@ _CALLED_ANYWAY = ("aten::bincount", "aten::segment_reduce")
 _IN_STEPS = ("aten::nll_loss_forward", "aten::nll_loss2d_forward")
 
 
-def _overloads(name: str) -> list[OpOverload]:
+def overloads(name: str) -> list[OpOverload]:
     packet = getattr(torch.ops.aten, name, None)
     return [getattr(packet, each) for each in packet.overloads()] if packet else []
 
 
-def _inputs(op: OpOverload) -> list[tuple[str, str]]:
+def inputs_of(op: OpOverload) -> list[tuple[str, str]]:
     return [(each.name, str(each.type)) for each in op._schema.arguments if not each.is_out]
 
 
@@ -60,8 +60,8 @@ def _stand_ins(full_name: str) -> dict[OpOverload, OpOverload]:
         return {}
     forms = [
         each
-        for each in (*_overloads(name), *_overloads(name + "_"))
-        if _inputs(each) == _inputs(op)
+        for each in (*overloads(name), *overloads(name + "_"))
+        if inputs_of(each) == inputs_of(op)
     ]
     if name == "norm":  # whose kernel is this one's
         op = torch.ops.aten.linalg_vector_norm.default
@@ -69,7 +69,7 @@ def _stand_ins(full_name: str) -> dict[OpOverload, OpOverload]:
     return {each: each if twins.scatters(op) and twins.is_in_place(each) else op for each in forms}
 
 
-def _named(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+def named(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
     schema = op._schema.arguments
     arguments = {each.name: kwargs.get(each.name, each.default_value) for each in schema}
     return arguments | dict(zip(arguments, args, strict=False))
@@ -87,7 +87,7 @@ def _rounds_a_sum(arguments: Arguments) -> bool:
     return first.device.type in ("cpu", "cuda") and _ops.is_rounded(dtype)
 
 
-def _is_for_export(mode: FunctionalTensorMode | None) -> bool:
+def is_for_export(mode: FunctionalTensorMode | None) -> bool:
     """An exported program must load without vsum, so it keeps aten's operators."""
     if not (torch.compiler.is_exporting() or (mode and mode.export)):
         return False
@@ -141,12 +141,12 @@ def _functionalize(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    arguments = _named(op, args, kwargs)
+    arguments = named(op, args, kwargs)
     written = tree_leaves([arguments[each.name] for each in op._schema.arguments if each.is_write])
     if written and op._opname in ("sum", "nansum", "mean"):  # `out` has the type that they add in
         arguments["dtype"] = written[0].dtype
     has_subclass = set(types) - {FunctionalTensor, Tensor}  # whose plain parts come back here
-    if has_subclass or not _rounds_a_sum(arguments) or _is_for_export(mode):
+    if has_subclass or not _rounds_a_sum(arguments) or is_for_export(mode):
         return mode.__torch_dispatch__(op, types, args, kwargs)
     if op.name() in _IN_STEPS:
         with mode:
@@ -164,7 +164,8 @@ def _functionalize(
     return twins.as_returned(op, written or results) if op._schema.returns else None
 
 
-def _record_whole(
+def record_whole(
+    is_taken: Callable[[OpOverload, Arguments], bool],
     mode: Any, op: OpOverload, types: Sequence[type], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """The backward pass of `torch.cond` and its kin is recorded first, and functionalized later."""
@@ -175,8 +176,8 @@ def _record_whole(
         in_subgraph
         and is_plain
         and not mode.decomp_layers
-        and _rounds_a_sum(_named(op, args, kwargs))
-    ) or _is_for_export(None):
+        and is_taken(op, named(op, args, kwargs))
+    ) or is_for_export(None):
         return mode.__torch_dispatch__(op, types, args, kwargs)
     node = mode.tracer.create_proxy(
         "call_function", op, *tree_map(mode.tracer.unwrap_proxy, (args, kwargs))
@@ -191,9 +192,10 @@ def trace_as_twins(names: Iterable[str], undo: contextlib.ExitStack) -> None:
     rules = torch.library.Library("aten", "IMPL")
     undo.callback(rules._destroy)
     add_rule = functools.partial(torch.library.register_torch_dispatch, lib=rules)
+    record = functools.partial(record_whole, lambda _, arguments: _rounds_a_sum(arguments))
     for name in names:
         for op, stand_in in _stand_ins(name).items():
             twins.of(stand_in)  # a graph from a cache names it without being traced
             add_rule(op, FunctionalTensorMode, functools.partial(_functionalize, stand_in))
             if not op._schema.is_mutable:
-                add_rule(op, proxy_tensor.ProxyTorchDispatchMode, _record_whole)
+                add_rule(op, proxy_tensor.ProxyTorchDispatchMode, record)
