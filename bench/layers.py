@@ -52,7 +52,13 @@ def _both_sparse(rows: int, terms: int, columns: int) -> Work:
 PRODUCTS: dict[str, tuple[Callable[..., Work], list[tuple[int, ...]]]] = {
     "linear": (
         partial(_linear, of=torch.clone),
-        [(4096, 4096, 4096), (8192, 768, 3072), (8192, 3072, 768), (4096, 384, 1536), (5000, 1000, 600)],
+        [
+            (4096, 4096, 4096),
+            (8192, 768, 3072),
+            (8192, 3072, 768),
+            (4096, 384, 1536),
+            (5000, 1000, 600),
+        ],
     ),
     "after a ReLU": (partial(_linear, of=torch.relu), [(8192, 1024, 1024), (8192, 3072, 768)]),
     "a graph's rows": (partial(_linear, of=torch.relu), [(100_000, 128, 128), (100_000, 100, 160)]),
@@ -60,12 +66,20 @@ PRODUCTS: dict[str, tuple[Callable[..., Work], list[tuple[int, ...]]]] = {
         _weight_gradient,
         [(8192, 768, 3072), (8192, 1024, 1024), (4096, 384, 384), (100_000, 128, 128)],
     ),
-    "small batches": (_batch, [(384, 128, 32, 128), (384, 128, 128, 32), (96, 512, 64, 512), (96, 512, 512, 64)]),
-    "few rows": (partial(_linear, of=torch.clone), [(1, 4096, 4096), (16, 4096, 4096), (4, 768, 3072)]),
+    "small batches": (
+        _batch,
+        [(384, 128, 32, 128), (384, 128, 128, 32), (96, 512, 64, 512), (96, 512, 512, 64)],
+    ),
+    "few rows": (
+        partial(_linear, of=torch.clone),
+        [(1, 4096, 4096), (16, 4096, 4096), (4, 768, 3072)],
+    ),
     "one-hot": (partial(_linear, of=_one_hot), [(8192, 1024, 1024)]),
     "99% zeros": (_both_sparse, [(4096, 2048, 2048)]),
 }
-CPU_PRODUCTS = {"linear": (PRODUCTS["linear"][0], [(2048, 1024, 1024), (1024, 384, 1536), (1024, 3072, 768)])}
+CPU_PRODUCTS = {
+    "linear": (PRODUCTS["linear"][0], [(2048, 1024, 1024), (1024, 384, 1536), (1024, 3072, 768)])
+}
 
 
 def _classifying(model: nn.Module, x: Tensor, classes: int) -> Training:
@@ -83,7 +97,10 @@ def _bert(dtype: torch.dtype, small: bool) -> Training:
     transformers = importlib.import_module("transformers")
     width, layers, shape = (24, 1, (2, 8)) if small else (384, 6, (64, 128))
     config = transformers.BertConfig(
-        hidden_size=width, num_hidden_layers=layers, num_attention_heads=12, intermediate_size=4 * width
+        hidden_size=width,
+        num_hidden_layers=layers,
+        num_attention_heads=12,
+        intermediate_size=4 * width,
     )
     model = transformers.BertForSequenceClassification(config).to(dtype).train()
     tokens, labels = torch.randint(config.vocab_size, shape), torch.randint(2, shape[:1])
@@ -126,7 +143,9 @@ def _race_products(device: torch.device, small: bool) -> None:
                 work = make(*sizes)
             theirs, ours = _race(work, stopwatch)
             label = " × ".join(map(str, sizes))
-            print(f"{kind:20}{label:>24}{theirs:11.0f}{ours:11.0f}{theirs / ours:12.2f}", flush=True)
+            print(
+                f"{kind:20}{label:>24}{theirs:11.0f}{ours:11.0f}{theirs / ours:12.2f}", flush=True
+            )
 
 
 def _race_models(names: list[str], device: torch.device, small: bool, explains: bool) -> None:
@@ -141,7 +160,9 @@ def _race_models(names: list[str], device: torch.device, small: bool, explains: 
     for name in names if explains else ():
         with vsum.use_exact_reductions(layers=True):
             rows = explain.kernels(trainings[name], device)
-        print(f"\n{name}: {sum(ms for *_, ms in rows):.2f} ms in {sum(n for _, n, _ in rows)} kernels")
+        print(
+            f"\n{name}: {sum(ms for *_, ms in rows):.2f} ms in {sum(n for _, n, _ in rows)} kernels"
+        )
         for kernel, calls, ms in rows[:TOP_KERNELS]:
             print(f"{ms:8.2f} {calls:4}× {kernel}", flush=True)
 

@@ -9,7 +9,7 @@
 static const vsum_family
     tiles_family =
         {"tiles", "product/tiles.cuh",
-         "product::tiles_kernel<TypeOf<%d>, TypeOf<%d>, product::Shape<%d, %d, %d, %d, %d>>"},
+         "product::tiles_kernel<TypeOf<%d>, TypeOf<%d>, product::Shape<%d, %d, %d, %d, %d, %d>>"},
     join_family = {"join", "product/join.cuh", "product::join_kernel<TypeOf<%d>, %d>"},
     redo_family = {"redo", "product/redo.cuh", "product::redo_kernel<TypeOf<%d>, TypeOf<%d>>"};
 
@@ -21,7 +21,7 @@ typedef struct shape {
 
 static const shape shapes[] = {{{2, 2}, {64, 32}, 2, 40},
                                {{2, 2}, {32, 32}, 3, 23},
-                               {{2, 4}, {64, 32}, 1, 800},
+                               {{2, 2}, {32, 64}, 2, 800},
                                {{2, 2}, {32, 32}, 4, 800},
                                {{4, 2}, {32, 32}, 2, 800}};
 
@@ -73,7 +73,8 @@ static choice choose(const vsum_setting *setting, const vsum_product_job *job) {
   const shape *only = getenv("SHAPE") && *getenv("SHAPE") ? shapes + atoi(getenv("SHAPE")) : NULL;
   if (setting->forced_loads) only = shapes + (setting->forced_loads == 2);
   if (setting->forced_blocks)
-    return consider(setting, job, only ? only : shapes, least_of(setting->forced_blocks, most_splits));
+    return consider(setting, job, only ? only : shapes,
+                    least_of(setting->forced_blocks, most_splits));
   choice best = {.ns = INFINITY};
   for (const shape *form = shapes; form < shapes + sizeof shapes / sizeof *shapes; ++form) {
     if (only && form != only) continue;
@@ -142,15 +143,16 @@ static void add_tiles(const vsum_setting *setting, choice best, vsum_plan *plan)
     best.tiles.has_column_biases |= job->lines[1].strides[a].bias != 0;
   plan->product.tiles = best.tiles;
   vsum_add_launch(
-      plan, &(vsum_launch){.kernel = {&tiles_family,
-                                      {job->dtype, is_split ? VSUM_F64 : job->out_dtype,
-                                       form->warps[0], form->warps[1], form->warp_lines[0],
-                                       form->warp_lines[1], form->blocks_per_sm}},
-                           .blocks = best.blocks,
-                           .slices = best.tiles.splits,
-                           .threads = form->warps[0] * form->warps[1] * kWarp,
-                           .arguments = {&plan->product},
-                           .adds_in = "fp64"});
+      plan, &(vsum_launch){
+                .kernel = {&tiles_family,
+                           {job->dtype, is_split ? VSUM_F64 : job->out_dtype, form->warps[0],
+                            form->warps[1], form->warp_lines[0], form->warp_lines[1],
+                            form->blocks_per_sm, getenv("VARIANT") ? atoi(getenv("VARIANT")) : 0}},
+                .blocks = best.blocks,
+                .slices = best.tiles.splits,
+                .threads = form->warps[0] * form->warps[1] * kWarp,
+                .arguments = {&plan->product},
+                .adds_in = "fp64"});
   if (is_split) add_join(setting, plan);
 }
 

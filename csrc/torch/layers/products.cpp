@@ -49,12 +49,9 @@ class Product {
 
   void run(const Tensor &x, const Tensor &y, const Tensor *bias, const Tensor &out) const {
     const auto array = [](const Tensor &tensor, int64_t offset, const Layout &layout, bool minus) {
-      return vsum_tensor{at_offset(tensor, offset),
-                         dtype_of(tensor.scalar_type()),
-                         tensor.is_neg() != minus,
-                         static_cast<int64_t>(layout.sizes.size()),
-                         layout.sizes.data(),
-                         layout.strides.data()};
+      return vsum_tensor{at_offset(tensor, offset), dtype_of(tensor.scalar_type()),
+                         tensor.is_neg() != minus,  static_cast<int64_t>(layout.sizes.size()),
+                         layout.sizes.data(),       layout.strides.data()};
     };
     const vsum_tensor added = bias ? array(*bias, start.bias, bias_, bias_negated) : vsum_tensor{};
     const vsum_product product = {sizeof product,
@@ -123,7 +120,8 @@ std::optional<at::DimVector> sizes_of(Form form, const Tensor &x, const Tensor &
 void multiply_into(const Tensor &out, Form form, const Tensor &x, const Tensor &y,
                    const Tensor *bias, Product product) {
   const auto bias_step = [&](int64_t from_end) {
-    return bias && bias->dim() >= -from_end && bias->size(from_end) > 1 ? bias->stride(from_end) : 0;
+    return bias && bias->dim() >= -from_end && bias->size(from_end) > 1 ? bias->stride(from_end)
+                                                                        : 0;
   };
   const int64_t rows = form == Form::kVector ? -1 : -2;
   if (form == Form::kBatch)
@@ -146,9 +144,12 @@ Tensor multiply(const TensorCall &call, Form form, const Tensor *self, const Ten
       (type != x.scalar_type() && !widens) || alpha.isComplex() || beta.isComplex()) {
     return refuse(call, x);
   }
-  if (self && ((!is_like(*self, x) && (self->scalar_type() != type || self->device() != x.device())) ||
-               !at::is_expandable_to(self->sizes(), *sizes) ||
-               (call.out && call.out->is_same(*self) && !self->sizes().equals(*sizes)))) {
+  // In place, only addbmm resizes `self`.
+  const bool must_fit = self && call.out && call.out->is_same(*self) && form != Form::kSumOfBatch;
+  if (self &&
+      ((!is_like(*self, x) && (self->scalar_type() != type || self->device() != x.device())) ||
+       !at::is_expandable_to(self->sizes(), *sizes) ||
+       (must_fit && !self->sizes().equals(*sizes)))) {
     return refuse(call, x);
   }
   const double a = alpha.toDouble(), b = self ? beta.toDouble() : 0;
@@ -161,7 +162,8 @@ Tensor multiply(const TensorCall &call, Form form, const Tensor *self, const Ten
     return deliver(call, (b == 0 ? result : result.add_(self->to(at::kDouble).mul(b))).to(type));
   }
   const Tensor result = On(x)->empty(*sizes, type);
-  const Tensor bias = b == 0 ? Tensor() : aligned(self->scalar_type() == type ? *self : self->to(type));
+  const Tensor bias =
+      b == 0 ? Tensor() : aligned(self->scalar_type() == type ? *self : self->to(type));
   Product product;
   product.negated = a < 0;
   product.bias_negated = b < 0;
@@ -221,9 +223,9 @@ class Convolution {
       : weight_(aligned(weight)), groups_(groups.expect_int()), transposed_(transposed) {
     const int64_t count = weight.dim() - 2;
     const auto at = [&](Sizes list, int64_t a) {  // or a number that `result_sizes` refuses
-      return list.size() == 1                              ? list[0].expect_int()
+      return list.size() == 1                            ? list[0].expect_int()
              : list.size() == static_cast<size_t>(count) ? list[a].expect_int()
-                                                           : -1;
+                                                         : -1;
     };
     for (int64_t a = 0; a < count; ++a) {
       axes_.push_back({a + 2, weight.size(a + 2), at(stride, a), at(padding, a), at(dilation, a),
@@ -256,8 +258,9 @@ class Convolution {
 
   Tensor empty(const Tensor &input, at::IntArrayRef sizes) const {
     const at::MemoryFormat of_input = input.suggest_memory_format();
-    return input.new_empty(sizes).resize_(
-        sizes, of_input == at::MemoryFormat::Contiguous ? weight_.suggest_memory_format() : of_input);
+    return input.new_empty(sizes).resize_(sizes, of_input == at::MemoryFormat::Contiguous
+                                                     ? weight_.suggest_memory_format()
+                                                     : of_input);
   }
 
   void write_features(const Tensor &features, const Tensor &unpadded, const Tensor *bias) const {
@@ -278,11 +281,13 @@ class Convolution {
     product.run(image, weight_, bias, features);
   }
 
-  // The places of an image that are a stride apart share their taps: each such *phase* is a product.
+  // The places of an image that are a stride apart share their taps: each such *phase* is a
+  // product.
   void write_image(const Tensor &image, const Tensor &unpadded, const Tensor *bias) const {
     const Tensor features = padded(unpadded, [&](const Axis &axis) {
       const int64_t last = (image.size(axis.dim) - 1 + axis.padding) / axis.stride;
-      return std::pair(axis.features_before(), std::max<int64_t>(last + 1 - unpadded.size(axis.dim), 0));
+      return std::pair(axis.features_before(),
+                       std::max<int64_t>(last + 1 - unpadded.size(axis.dim), 0));
     });
     const int64_t inputs = weight_.size(0) / groups_, outputs = weight_.size(1);
     const Product::Steps channel = {0, weight_.stride(1), image.stride(1), step_of(bias)};

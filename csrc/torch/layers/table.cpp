@@ -15,10 +15,13 @@ namespace {
 
 // The CPU's kernels for these have one formula for whole vectors, and another for what is left
 // over of a row or of a thread's share.
-constexpr const char *kUneven[] = {
-    "atan2", "atanh", "cosh", "elu", "elu_backward", "exp2", "gelu", "gelu_backward", "hypot",
-    "igamma", "igammac", "logaddexp", "logaddexp2", "logit", "mish", "mish_backward", "pow", "rsqrt",
-    "sigmoid", "silu", "silu_backward", "sinh", "softplus", "softplus_backward", "special_i0e"};
+constexpr const char *kUneven[] = {"atan2",         "atanh",  "cosh",     "elu",
+                                   "elu_backward",  "exp2",   "gelu",     "gelu_backward",
+                                   "hypot",         "igamma", "igammac",  "logaddexp",
+                                   "logaddexp2",    "logit",  "mish",     "mish_backward",
+                                   "pow",           "rsqrt",  "sigmoid",  "silu",
+                                   "silu_backward", "sinh",   "softplus", "softplus_backward",
+                                   "special_i0e"};
 
 constexpr std::pair<const char *, Reason> kRefused[] = {
     {"_scaled_mm", Reason::kTypes},
@@ -97,7 +100,10 @@ class Evenly {
   Evenly(const Boxed &functional, c10::ArrayRef<c10::IValue> arguments, const Tensor &form)
       : functional_(functional), arguments_(arguments.vec()), count_(form.numel()) {
     for (c10::IValue &each : arguments_) {
-      if (!is_array(each)) continue;
+      if (!each.isTensor() || each.toTensor().unsafeGetTensorImpl()->is_wrapped_number() ||
+          (form.dim() && !each.toTensor().dim())) {
+        continue;  // a scalar stays one, for the rules of promotion
+      }
       const Tensor x = each.toTensor().detach();
       const bool is_laid_out = x.sizes() == form.sizes() && x.strides() == form.strides();
       each = flat(is_laid_out ? x : x.new_empty_strided(form.sizes(), form.strides()).copy_(x));
@@ -108,10 +114,6 @@ class Evenly {
     is_inference_ = result_.is_inference();
     TORCH_CHECK(!torch_parallel_for(1, (count_ + kPiece - 1) / kPiece, 1, do_pieces, this),
                 "vsum: torch's thread pool failed");
-  }
-
-  static bool is_array(const c10::IValue &argument) {
-    return argument.isTensor() && argument.toTensor().dim();
   }
 
   const Tensor &result() const {
@@ -137,7 +139,7 @@ class Evenly {
     const int64_t count = std::min(kPiece, count_ - first), spare = -count & (kVectors - 1);
     c10::Stack stack = arguments_;
     for (c10::IValue &each : stack) {
-      if (!is_array(each)) continue;
+      if (!each.isTensor() || !each.toTensor().dim()) continue;
       const Tensor x = each.toTensor().narrow(0, first, count);
       each = spare ? x.new_ones(count + spare) : x;
       if (spare) each.toTensor().narrow(0, 0, count).copy_(x);
@@ -157,10 +159,11 @@ class Evenly {
 Tensor form_of(c10::ArrayRef<c10::IValue> arguments) {
   Tensor form;
   for (const c10::IValue &each : arguments) {
-    if (each.isTensor() && (!each.toTensor().is_cpu() || each.toTensor().is_complex())) return {};
-    if (!Evenly::is_array(each)) continue;
+    if (!each.isTensor()) continue;
     const Tensor &x = each.toTensor();
-    if (!form.defined()) form = x;
+    if (!x.is_cpu() || x.is_complex()) return {};
+    if (!form.defined() || !form.dim()) form = x;
+    if (!x.dim()) continue;
     if (form.sizes() != x.sizes()) form = form.new_empty(at::infer_size(form.sizes(), x.sizes()));
   }
   if (!form.defined() || !form.numel()) return {};
@@ -170,12 +173,14 @@ Tensor form_of(c10::ArrayRef<c10::IValue> arguments) {
 void run_evenly(const c10::OperatorHandle &op, c10::DispatchKeySet keys, c10::Stack *stack) {
   const Boxed &row = layer_table().boxed.at(op.operator_name());
   const c10::OperatorHandle &functional = row.functional ? *row.functional : op;
-  const size_t count = op.schema().arguments().size(), inputs = functional.schema().arguments().size();
+  const size_t count = op.schema().arguments().size(),
+               inputs = functional.schema().arguments().size();
   const auto arguments = torch::jit::last(*stack, count);
   const Tensor form = form_of(arguments.slice(0, inputs));
   if (!form.defined()) return row.call_torchs(keys, stack);
   Tensor result =
-      Evenly(layer_table().boxed.at(functional.operator_name()), arguments.slice(0, inputs), form).result();
+      Evenly(layer_table().boxed.at(functional.operator_name()), arguments.slice(0, inputs), form)
+          .result();
   if (row.functional) {
     const Tensor &out = (count > inputs ? arguments.back() : arguments.front()).toTensor();
     if (!is_like(out, result) || (count == inputs && out.sizes() != result.sizes()))
@@ -190,9 +195,13 @@ void run_evenly(const c10::OperatorHandle &op, c10::DispatchKeySet keys, c10::St
 template <c10::KernelFunction::BoxedKernelFunction_withDispatchKeys *kKernel>
 Boxed &add_boxed(Table &table, const c10::OperatorHandle &op, bool on_cpu, bool on_cuda) {
   auto &[name, boxed] = *table.boxed.try_emplace(op.operator_name()).first;
-  table.rows.push_back({name.name.c_str(), name.overload_name.c_str(), Kind::kComposed,
-                        boxed.displaced, c10::KernelFunction::makeFromBoxedFunction<kKernel>(),
-                        std::nullopt, {on_cpu, on_cuda}});
+  table.rows.push_back({name.name.c_str(),
+                        name.overload_name.c_str(),
+                        Kind::kComposed,
+                        boxed.displaced,
+                        c10::KernelFunction::makeFromBoxedFunction<kKernel>(),
+                        std::nullopt,
+                        {on_cpu, on_cuda}});
   return boxed;
 }
 

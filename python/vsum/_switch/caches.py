@@ -111,5 +111,7 @@ def tag_keys(has_layers: Callable[[], bool], undo: contextlib.ExitStack) -> None
     read = config.__getattr__
     read("cache_key_tag")  # raises if this torch has none
     tag = f"+vsum-{__version__}-{_digest()}"
-    type(config).cache_key_tag = property(lambda _: read("cache_key_tag") + tag + "-layers" * has_layers())
+    type(config).cache_key_tag = property(
+        lambda _: read("cache_key_tag") + tag + "-layers" * has_layers()
+    )
     undo.callback(delattr, type(config), "cache_key_tag")

@@ -74,7 +74,9 @@ def _twin_of(op: OpOverload) -> OpOverload:
     return twin
 
 
-def _call_twin(mode: FunctionalTensorMode, op: OpOverload, arguments: tracing.Arguments) -> list[Any]:
+def _call_twin(
+    mode: FunctionalTensorMode, op: OpOverload, arguments: tracing.Arguments
+) -> list[Any]:
     def fake(x: Tensor) -> Tensor:
         return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device)
 
@@ -170,6 +172,8 @@ def install(undo: contextlib.ExitStack) -> None:
             record = functools.partial(tracing.record_whole, functools.partial(_is_taken, devices))
             add_rule(op, proxy_tensor.ProxyTorchDispatchMode, record)
     # Without their fused paths, torch.nn's transformers call the layers one by one.
-    undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+    undo.callback(
+        torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
+    )
     torch.backends.mha.set_fastpath_enabled(False)
     dispatcher.register_layers(undo)

@@ -81,9 +81,7 @@ def _bypass_packages(setting: Setting) -> None:
 
 
 @functools.cache
-def watch(
-    setting: Setting, loudly: Callable[[], contextlib.AbstractContextManager[None]]
-) -> None:
+def watch(setting: Setting, loudly: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
     """With the switch off, what this puts in place changes nothing."""
 
     def start() -> None:

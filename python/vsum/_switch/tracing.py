@@ -166,7 +166,11 @@ def _functionalize(
 
 def record_whole(
     is_taken: Callable[[OpOverload, Arguments], bool],
-    mode: Any, op: OpOverload, types: Sequence[type], args: tuple[Any, ...], kwargs: dict[str, Any]
+    mode: Any,
+    op: OpOverload,
+    types: Sequence[type],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> Any:
     """The backward pass of `torch.cond` and its kin is recorded first, and functionalized later."""
     recording: Any = proxy_tensor._CURRENT_MAKE_FX_TRACER

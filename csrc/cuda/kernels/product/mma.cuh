@@ -24,6 +24,18 @@ __device__ __forceinline__ void multiply_add(double *upper_sums, double *lower_s
   }
 #endif
 }
+
+// The same in TF32, which is exact for zeros and ones.
+__device__ __forceinline__ void multiply_add(float *upper_sums, float *lower_sums,
+                                             const float (&upper)[2], const float (&lower)[2],
+                                             const float (&column)[2]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(upper_sums[0]), "+f"(upper_sums[1]), "+f"(lower_sums[0]), "+f"(lower_sums[1])
+      : "r"(__float_as_uint(upper[0])), "r"(__float_as_uint(lower[0])),
+        "r"(__float_as_uint(upper[1])), "r"(__float_as_uint(lower[1])),
+        "r"(__float_as_uint(column[0])), "r"(__float_as_uint(column[1])));
+}
 #endif
 
 }  // namespace vsum::product

@@ -11,8 +11,9 @@
 namespace vsum::product {
 
 // A block has kDown by kAcross warps, and each has so many rows and columns.
-template <int kDown, int kAcross, int kRowsOfWarp, int kColumnsOfWarp, int kBlocksOnSm>
+template <int kDown, int kAcross, int kRowsOfWarp, int kColumnsOfWarp, int kBlocksOnSm, int kV = 0>
 struct Shape {
+  static constexpr int kVariant = kV;
   static constexpr int kWarpsDown = kDown, kBlocksPerSm = kBlocksOnSm;
   static constexpr int kWarpRows = kRowsOfWarp, kWarpColumns = kColumnsOfWarp;
   static constexpr int kRows = kDown * kWarpRows, kColumns = kAcross * kWarpColumns;
@@ -30,7 +31,7 @@ struct Shared {
     vsum_line_measure measure;
   };
 
-  Pair pairs[2][2][Shape::kLines][kStepTerms / kQuad];  // two steps; each half of each quad
+  Pair pairs[2][2][Shape::kLines][kStepTerms / kQuad];    // two steps; each half of each quad
   alignas(16) int64_t terms[2][2][Shape::kBlockThreads];  // two turns; each factor's, in bytes
   const char *starts[Shape::kLines];
   Ending endings[Shape::kLines];
@@ -98,8 +99,9 @@ class Loader {
     }
   }
 
-  // The step's first `count` terms exist, and the rest become zeros. `mask` may clear the signs.
-  __device__ __forceinline__ void stash(unsigned step, int count, uint32_t mask) {
+  // The step's first `count` terms exist, and the rest become zeros. As flags, all others are ones.
+  template <bool kAsFlags>
+  __device__ __forceinline__ void stash(unsigned step, int count) {
     if (count < kStepTerms) {
 #pragma unroll
       for (int i = 0; i < kLoads * kQuad; ++i) {
@@ -113,11 +115,20 @@ class Loader {
 #pragma unroll
       for (int k = 0; k < kQuad; ++k) {
         const uint32_t word = packed ? quads_[i][k / 2] >> k % 2 * 16 : quads_[i][k];
-        x[k] = unpack_one<Type>(static_cast<typename Type::Element>(word & mask));
-        tallies_[i].add(x[k]);
+        x[k] = unpack_one<Type>(static_cast<typename Type::Element>(word));
+        if (kAsFlags) x[k] = x[k] != 0;
       }
       shared_.pairs[step % 2][0][line(i)][quad()] = {{x[0], x[1]}};
       shared_.pairs[step % 2][1][line(i)][quad()] = {{x[2], x[3]}};
+    }
+  }
+
+  __device__ __forceinline__ void tally(unsigned step) {
+#pragma unroll
+    for (int i = 0; i < 2 * kLoads; ++i) {
+      const auto pair = shared_.pairs[step % 2][i % 2][line(i / 2)][quad()];
+      tallies_[i / 2].add(pair.terms[0]);
+      tallies_[i / 2].add(pair.terms[1]);
     }
   }
 
@@ -147,7 +158,8 @@ class Loader {
     return i * kLinesAtOnce + static_cast<int>(threadIdx.x / (kStepTerms / kQuad));
   }
 
-  static __device__ __forceinline__ void fetch_vector(uint32_t (&words)[kQuad], const void *address) {
+  static __device__ __forceinline__ void fetch_vector(uint32_t (&words)[kQuad],
+                                                      const void *address) {
     if constexpr (kIs16Bit) {
       const uint2 vector = __ldg(static_cast<const uint2 *>(address));
       words[0] = vector.x, words[1] = vector.y;
@@ -164,12 +176,12 @@ class Loader {
 };
 
 // A thread's outputs, which lie as the tensor cores have them.
-template <class Shape>
+template <class Shape, class Sum = double>
 struct Sums {
   static constexpr int kRows = Shape::kWarpRows / 8, kColumns = Shape::kWarpColumns / 4;
   static_assert(kRows * kColumns <= 64, "a word has a bit for each");
 
-  double sums[kRows][kColumns] = {};
+  Sum sums[kRows][kColumns] = {};
   // Each column's greatest running sum. The high words of doubles compare as floats do, and those
   // that are NaN as floats belong to sums that are not finite.
   float peaks[kColumns] = {};
@@ -204,13 +216,13 @@ struct Sums {
       const auto &pairs = shared.pairs[step % 2][half];
 #if __CUDA_ARCH__ >= 800
       const unsigned lane = threadIdx.x % kWarp;
-      double columns[kColumns / 2][2];
+      Sum columns[kColumns / 2][2];
 #pragma unroll
       for (int c = 0; c < kColumns / 2; ++c)
         widen(pairs[first_column() + 8 * c + lane / 4][lane % 4], columns[c]);
 #pragma unroll
       for (int r = 0; r < kRows; r += 2) {
-        double upper[2], lower[2];
+        Sum upper[2], lower[2];
         widen(pairs[row(r)][lane % 4], upper);
         widen(pairs[row(r + 1)][lane % 4], lower);
 #pragma unroll
@@ -223,8 +235,8 @@ struct Sums {
 #pragma unroll
         for (int i = 0; i < kRows * kColumns; ++i) {
           const int r = i / kColumns, c = i % kColumns;
-          sums[r][c] = __fma_rn(pairs[row(r)][k / 2].terms[k % 2],
-                                pairs[column(c)][k / 2].terms[k % 2], sums[r][c]);
+          const Sum x = pairs[row(r)][k / 2].terms[k % 2];
+          sums[r][c] = fma(x, Sum{pairs[column(c)][k / 2].terms[k % 2]}, sums[r][c]);
         }
       }
 #endif
@@ -237,9 +249,12 @@ struct Sums {
            static_cast<int>(threadIdx.x / kWarp / Shape::kWarpsDown * Shape::kWarpColumns);
   }
 
-  static __device__ __forceinline__ void widen(typename Shared<Shape>::Pair pair,
-                                               double (&wide)[2]) {
-    wide[0] = pair.terms[0], wide[1] = pair.terms[1];
+  static __device__ __forceinline__ void widen(typename Shared<Shape>::Pair pair, Sum (&wide)[2]) {
+    if constexpr ((Shape::kVariant & 8) && sizeof(Sum) == 8) {
+      wide[0] = __hiloint2double(__float_as_uint(pair.terms[0]), __float_as_uint(pair.terms[1]));
+      wide[1] = __hiloint2double(__float_as_uint(pair.terms[1]), __float_as_uint(pair.terms[0]));
+    } else
+      wide[0] = pair.terms[0], wide[1] = pair.terms[1];
   }
 };
 
@@ -253,12 +268,13 @@ class Tile {
   __device__ __forceinline__ void run() {
     locate_lines();
     Outputs sums;
-    add_terms<false>(sums);
+    add_terms(sums);
     if constexpr (kIsSplit) {
       doubts_ = write_intervals(sums);
     } else {
       doubts_ = write_quickly(sums);
     }
+    if (Shape::kVariant & 4) return;
     const int zeros = doubts_ ? look_again(sums) : 0;
     if (__syncthreads_or(zeros > 1)) prove_zeros();
     if constexpr (!kIsSplit) {
@@ -309,28 +325,35 @@ class Tile {
     return static_cast<int>(min(job_.terms.size - first_term(), arguments_.tiles.split_terms));
   }
 
-  template <bool kOfMagnitudes>
-  __device__ __forceinline__ void add_terms(Outputs &sums) const {
+  // Sums of floats count the terms that are not zero.
+  template <class Sum>
+  __device__ __forceinline__ void add_terms(Sums<Shape, Sum> &sums) const {
     using Load = Loader<Type, Shape>;
+    constexpr bool kCounts = sizeof(Sum) == sizeof(float);
+    constexpr int V = Shape::kVariant;
     Load loader(arguments_, shared_);
-    const uint32_t sign = 1U << (8 * kBytes - 1);
     loader.list_terms(first_term(), 0);
     __syncthreads();
-    // A step is loaded while the one before it is multiplied.
+    if (terms()) loader.fetch(0);
+    // Each step is multiplied while the next one is loaded.
 #pragma unroll 1
-    for (int step = 0, left = terms(); left > -kStepTerms; ++step, left -= kStepTerms) {
-      if (left > 0) loader.fetch(step);
+    for (int step = 0, left = terms(); left > 0; ++step, left -= kStepTerms) {
+      loader.template stash<kCounts>(step, left);
+      if constexpr (!kCounts) {
+        if (!(V & 2) && (V & 64 ? step % 2 == 0 : true)) sums.note_peaks();
+        if (!(V & 1) && (V & 32)) loader.tally(step);
+      }
       if (step % Load::kStepsPerTurn == 1) {
         const int turn = step / Load::kStepsPerTurn + 1;
         loader.list_terms(first_term() + turn * Shape::kBlockThreads, turn);
       }
-      if (step) sums.add_step(shared_, step - 1);
-      if (left <= 0) break;
-      loader.stash(step, left, kOfMagnitudes ? ~sign : ~0U);
-      sums.note_peaks();  // if this were beside add_step, the sums would take twice the registers
+      if (!(V & 16) && !(V & 128) && left > kStepTerms) loader.fetch(step + 1);
       __syncthreads();
+      if ((V & 128) && left > kStepTerms) loader.fetch(step + 1);
+      sums.add_step(shared_, step);
+      if (!kCounts && !(V & 1) && !(V & 32)) loader.tally(step);
     }
-    if (kOfMagnitudes) return;
+    if (kCounts) return;
     loader.measure_lines(terms());
     __syncthreads();
   }
@@ -363,10 +386,11 @@ class Tile {
       for (int r = 0; r < Outputs::kRows; ++r) {
         const auto &row = shared_.endings[Outputs::row(r)];
         const double sum = __fma_rn(sums.sums[r][c], sign, biases[r]);
-        const double slack = __fma_rn(fabs(sum), VSUM_PRODUCT_ENDS,
-                                      __fma_rn(row.measure.norm, per_norm, of_peak));
+        const double slack =
+            __fma_rn(fabs(sum), VSUM_PRODUCT_ENDS, __fma_rn(row.measure.norm, per_norm, of_peak));
         const uint32_t bits = vsum_narrow(sum + slack, format);
-        const bool certain = (bits == vsum_narrow(sum - slack, format)) & vsum_is_finite_double(slack);
+        const bool certain =
+            (bits == vsum_narrow(sum - slack, format)) & vsum_is_finite_double(slack);
         if (exists(r, c)) write<OutType>(job_, row.out + column.out, bits);
         if (!certain) doubts |= bit_of(r, c);
       }
@@ -414,14 +438,14 @@ class Tile {
   }
 
   // No bound can prove a zero whose terms are all zeros, as sparse factors make them. So if a tile
-  // seems to have several, a second pass adds the terms' magnitudes.
+  // seems to have several, a second pass counts the terms that are not.
   __device__ __forceinline__ void prove_zeros() {
-    Outputs magnitudes;
-    add_terms<true>(magnitudes);
+    Sums<Shape, float> counts;
+    add_terms(counts);
     uint64_t zeros = 0;
 #pragma unroll
     for (int i = 0; i < Outputs::kRows * Outputs::kColumns; ++i)
-      zeros |= uint64_t{is_zero(magnitudes.sums[i / Outputs::kColumns][i % Outputs::kColumns])} << i;
+      zeros |= uint64_t{counts.sums[i / Outputs::kColumns][i % Outputs::kColumns] == 0} << i;
     zeros &= doubts_;
     doubts_ ^= zeros;
 #pragma unroll 1
@@ -483,9 +507,10 @@ class Tile {
       const int bit = 63 - vsum_leading_zeros(__shfl_sync(kAllLanes, doubts, lane));
       const int row = Outputs::row(bit / Outputs::kColumns, thread);
       const int column = Outputs::column(bit % Outputs::kColumns, thread);
-      const vsum_position output = {{(shared.starts[row] - job.factors[0]) / kBytes, (shared.starts[column] - job.factors[1]) / kBytes},
-                                   shared.endings[row].out + shared.endings[column].out,
-                                   shared.endings[row].bias + shared.endings[column].bias};
+      const vsum_position output = {{(shared.starts[row] - job.factors[0]) / kBytes,
+                                     (shared.starts[column] - job.factors[1]) / kBytes},
+                                    shared.endings[row].out + shared.endings[column].out,
+                                    shared.endings[row].bias + shared.endings[column].bias};
       conclude<Type, OutType>(job, output, bound_terms<Type>(job, output, 0, job.terms.size));
       if (threadIdx.x != thread) continue;
       doubts ^= uint64_t{1} << bit;
