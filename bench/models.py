@@ -14,13 +14,11 @@ import torch
 import vsum
 from vsum._timing import Stopwatch, best_device, device_name
 
-from . import explain
 from .networks import NETWORKS, Training
 from .overhead import Calls, time_on_the_host
 
 STEPS = 3  # that must repeat, and that are timed in each round
 ROUNDS = 4
-TOP_KERNELS = 10
 
 
 @contextlib.contextmanager
@@ -72,16 +70,17 @@ def _time_tiny_calls(device: torch.device) -> None:
         print(f"{name:22}{off:7.1f}{on:7.1f}{on - off:+7.1f}")
 
 
-def _repeats(training: Training, device: torch.device) -> bool:
+def _repeats(training: Training) -> bool:
     """Whether three runs of a few steps end with the same weights and gradients."""
-    ends = set()
+    ends = []
     for _ in range(3):
         training.restart()
         for _ in range(STEPS):
             training.step()
         gradients = [each.grad for each in training.parameters if each.grad is not None]
-        ends.add(explain.fingerprint(training.parameters + gradients, device).item())
-    return len(ends) == 1
+        tensors = training.parameters + gradients
+        ends.append(torch.cat([each.detach().flatten().view(torch.uint8) for each in tensors]))
+    return all(end.equal(ends[0]) for end in ends)
 
 
 def _time_steps(name: str, training: Training, device: torch.device, failures: list[str]) -> None:
@@ -89,7 +88,7 @@ def _time_steps(name: str, training: Training, device: torch.device, failures: l
     for setting, enter in SETTINGS.items():  # this also warms each setting up
         with _reported(f"{name}, {setting}", failures), enter():
             try:
-                repeats[setting] = _repeats(training, device)
+                repeats[setting] = _repeats(training)
             except RuntimeError as error:
                 if setting != "deterministic" or "deterministic implementation" not in str(error):
                     raise
@@ -111,23 +110,11 @@ def _time_steps(name: str, training: Training, device: torch.device, failures: l
     print(f"{name:17}{''.join(cells)}")
 
 
-def _explain(name: str, training: Training, device: torch.device) -> None:
-    for setting in ("off", "on"):
-        with SETTINGS[setting]():
-            culprits = explain.unrepeatable(training, device)
-            rows = explain.kernels(training, device)
-        print(f"\n{name}, {setting}: {sum(ms for *_, ms in rows):.2f} ms in kernels", end="; ")
-        print(f"not repeating: {', '.join(culprits) or 'none'}")
-        for kernel, calls, ms in rows[:TOP_KERNELS]:
-            print(f"{ms:8.2f} {calls:4}× {kernel}")
-
-
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", help=f"any of {', '.join(NETWORKS)} (default: all)")
     add("--small", action="store_true", help="tiny models, for a try on the CPU")
-    add("--explain", action="store_true", help="list top kernels, and operators that do not repeat")
     options = parser.parse_args(arguments)
     if unknown := set(options.models) - NETWORKS.keys():
         parser.error(f"no model is named {min(unknown)}; use {', '.join(NETWORKS)}")
@@ -139,17 +126,12 @@ def main(arguments: list[str] | None = None) -> None:
         _time_tiny_calls(device)
     print(f"\n{'':17}{''.join(f'{each:>24}' for each in SETTINGS)}")
     print(f"{'a step':17}{'       ms  ratio repeats' * len(SETTINGS)}")
-    trainings = {}
     for name in options.models or NETWORKS:
         with _reported(name, failures):
             torch.manual_seed(0)
             with device:
-                trainings[name] = NETWORKS[name](options.small)
-            _time_steps(name, trainings[name], device, failures)
-    if options.explain:  # last, because launches stay slower once the profiler has run
-        for name, training in trainings.items():
-            with _reported(name, failures):
-                _explain(name, training, device)
+                training = NETWORKS[name](options.small)
+            _time_steps(name, training, device, failures)
     if failures:
         sys.exit(f"vsum: these failed: {'; '.join(failures)}")
 

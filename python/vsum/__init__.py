@@ -5,8 +5,9 @@ Importing this registers `torch.ops.vsum.sum`.
 
 import ctypes as _ctypes
 
-from . import _loader, _vmap  # noqa: F401 (they register the operators)
+from . import _launch, _loader, _vmap  # noqa: F401 (they register the operators)
 from ._accumulator import Accumulator
+from ._audit import audit
 from ._clipping import clip_grad_norm_
 from ._cumsum import cumsum
 from ._paths import get_include, get_library_dir
@@ -20,6 +21,7 @@ __all__ = [
     "Accumulator",
     "Statistics",
     "are_exact_reductions_enabled",
+    "audit",
     "clip_grad_norm_",
     "cumsum",
     "dot",
@@ -44,3 +46,5 @@ __all__ = [
 
 _loader.library.vsum_version.restype = _ctypes.c_char_p
 __version__: str = _loader.library.vsum_version().decode()
+
+_launch.follow_environment()  # which does nothing except under `vsum run` or `vsum audit`

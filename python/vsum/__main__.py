@@ -1,114 +1,11 @@
-"""Show vsum beside torch: a sum, rows in batches, gradient clipping, and the switch."""
+"""Exactly rounded reductions for PyTorch. Without a command, this shows vsum beside torch."""
 
 import argparse
 import sys
-from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 
-import torch
-from torch import Tensor
-
-import vsum
-
+from . import _demo, _launch
 from ._kernel_cache import capability_of, common_kernels, compile_kernels
-from ._oracle import expected
-from ._timing import (
-    RANKED_SIZE,
-    Stopwatch,
-    best_device,
-    device_name,
-    gpt2_gradients,
-    parameters_with,
-)
-
-_RUNS, _SECONDS = 31, 1
-
-
-def _print_table(values: dict[str, float], truth: float, times: dict[str, float]) -> None:
-    print(f"  {'':<32}{'value':>16}{'error':>12}{'time (µs)':>12}")
-    for name, value in values.items():
-        print(f"  {name:<32}{value:>16.4f}{abs(value - truth):>12.3g}{times[name]:>12,.0f}")
-
-
-def _noise(device: torch.device, *shape: int) -> Tensor:
-    return torch.randn(shape, generator=torch.Generator(device).manual_seed(0), device=device)
-
-
-def _a_sum(device: torch.device) -> None:
-    print(f"\n1. The sum of {RANKED_SIZE:,} fp32 values: normal noise between 2^60 and -2^60")
-    x = _noise(device, RANKED_SIZE)
-    x[0], x[-1] = 2.0**60, -(2.0**60)
-    calls: dict[str, Callable[[], Tensor]] = {
-        "vsum.sum(x)": lambda: vsum.sum(x),
-        "torch.sum(x)": lambda: torch.sum(x),
-        "x.double().sum()": lambda: x.double().sum(),
-    }
-    values = {name: call().item() for name, call in calls.items()}
-    truth = expected("sum", x, dtype=torch.float64).item()
-    _print_table(values, truth, Stopwatch(device).medians(calls, _RUNS, _SECONDS))
-
-
-def _rows_in_batches(device: torch.device) -> None:
-    rows, length, batches = 256, 65_536, (1, 4, 32, 256)
-    print(f"\n2. The sums of {rows} rows of {length:,}, taken in batches of several sizes")
-    x = _noise(device, rows, length)
-    functions: dict[str, Callable[[Tensor, int], Tensor]] = {"vsum": vsum.sum, "torch": torch.sum}
-    sums = {
-        name: torch.stack([torch.cat([f(part, 1) for part in x.split(n)]) for n in batches])
-        for name, f in functions.items()
-    }
-    changed = {name: (each != each[0]).any(0) for name, each in sums.items()}
-    shown = int(changed["torch"].int().argmax())  # the first that changed, if any did
-    sizes = "".join(f"{n:>14}" for n in batches)
-    print(f"  {f'row {shown}, in a batch of':<24}{sizes}  rows that changed")
-    for name, each in sums.items():
-        values = "".join(f"{value:>#14.9g}" for value in each[:, shown].tolist())
-        print(f"  {f'{name}.sum(x, 1)':<24}{values}  {int(changed[name].sum())} of {rows}")
-    if not changed["torch"].any():
-        print("  Here torch kept its bits too, though it does not promise to.")
-
-
-def _clipping(device: torch.device) -> None:
-    gradients = gpt2_gradients(0, device, scale=1 if device.type == "cuda" else 0.25)
-    count = sum(each.numel() for each in gradients)
-    what = f"{len(gradients)} gradients, {count:,} values"
-    print(f"\n3. Clipping {what}, within the limit: norm, wall time")
-    functions: dict[str, Callable[[list[Tensor], float], Tensor]] = {
-        "vsum.clip_grad_norm_": vsum.clip_grad_norm_,
-        "torch.nn.utils.clip_grad_norm_": torch.nn.utils.clip_grad_norm_,
-    }
-    parameters = parameters_with(gradients)
-    whole = torch.cat([each.flatten() for each in gradients])
-    truth = expected("vector_norm", whole, dtype=torch.float64).item()
-    # The norm is within the limit, as on most steps, which leaves both with the same gradients.
-    calls = {name: partial(f, parameters, 2 * truth) for name, f in functions.items()}
-    values = {name: call().item() for name, call in calls.items()}
-    _print_table(values, truth, Stopwatch(device, "wall").medians(calls, _RUNS, _SECONDS))
-
-
-def _the_switch(device: torch.device) -> None:
-    edges, width = 1_000_000 if device.type == "cuda" else 100_000, 128
-    nodes = edges // 10
-    print(f"\n4. torch's own index_add of {edges:,} messages of {width}, in two orders")
-    generator = torch.Generator(device).manual_seed(0)
-    targets = torch.randint(nodes, (edges,), generator=generator, device=device)
-    order = torch.randperm(edges, generator=generator, device=device)
-    messages, zeros = _noise(device, edges, width), torch.zeros(nodes, width, device=device)
-    gather = partial(zeros.index_add, 0, targets, messages)
-    print(f"  {'':<32}{'outputs that changed':>28}{'time (µs)':>12}")
-    for name, mode in ("vsum.use_exact_reductions()", True), ("without it", False):
-        with vsum.use_exact_reductions(mode):
-            changed = gather() != zeros.index_add(0, targets[order], messages[order])
-            time = Stopwatch(device).medians({name: gather}, _RUNS, _SECONDS)[name]
-        print(f"  {name:<32}{int(changed.sum()):>28,}{time:>12,.0f}")
-
-
-def _demo() -> None:
-    device = best_device()
-    print(f"vsum {vsum.__version__} on {device_name(device)}.")
-    print("Error is the distance from the true value, which is found in Python's integers.")
-    for show in _a_sum, _rows_in_batches, _clipping, _the_switch:
-        show(device)
 
 
 def _compile_for(card: str) -> None:
@@ -121,18 +18,67 @@ def _compile_for(card: str) -> None:
         sys.exit(str(error))
 
 
-def _main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m vsum", description=__doc__)
-    commands = parser.add_subparsers(dest="command", help="without one, the demo runs")
-    about = "compile the common GPU kernels now, on all cores; it needs no GPU"
-    compiling = commands.add_parser("compile", help=about, description=about)
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count; use 1 or more")
+    return int(text)
+
+
+def _add_launch_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--layers",
+        action="store_true",
+        help="also make products, convolutions, attention, softmax and norm layers exact",
+    )
+    add(
+        "--deterministic",
+        action="store_true",
+        help="also set torch's deterministic mode, cuBLAS's workspace and cuDNN's algorithms",
+    )
+    add("program", nargs=argparse.REMAINDER, metavar="COMMAND...", help="as in: python train.py")
+
+
+def _launch_program(parser: argparse.ArgumentParser, given: argparse.Namespace) -> None:
+    program = given.program[1:] if given.program[:1] == ["--"] else given.program
+    if not (program and program[0]):
+        parser.error(f"name the command, as in `{parser.prog} python train.py`")
+    options = _launch.Options(given.layers, given.deterministic)
+    if given.command == "audit":
+        options.audit, options.steps = True, given.steps
+        if given.json:
+            options.json = str(given.json.absolute())
+            try:
+                given.json.write_text("")
+            except OSError as error:
+                parser.error(f"cannot write {given.json} ({error.strerror}); give --json another")
+    _launch.become(program, options)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="vsum", description=__doc__)
+    commands = parser.add_subparsers(dest="command")
+
+    def command(name: str, about: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=about, description=about)
+
+    _add_launch_options(command("run", "run a command with the switch on in every Python under it"))
+    auditing = command("audit", "the same, and report what varies and what is still inexact")
+    _add_launch_options(auditing)
+    add = auditing.add_argument
+    add("--steps", type=_count, metavar="N", help="report after N optimizer steps, and then run on")
+    add("--json", type=Path, metavar="FILE", help="also write each report there, as a line of JSON")
+    compiling = command("compile", "compile the common GPU kernels now; it needs no GPU")
     compiling.add_argument("card", help="a name such as H100, or a compute capability such as 9.0")
-    options = parser.parse_args()
-    if options.command == "compile":
-        _compile_for(options.card)
+
+    given = parser.parse_args()
+    if given.command is None:
+        _demo.show()
+    elif given.command == "compile":
+        _compile_for(given.card)
     else:
-        _demo()
+        _launch_program(commands.choices[given.command], given)
 
 
 if __name__ == "__main__":
-    _main()
+    main()

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import vsum
-from bench import explain, models
+from bench import models
 from bench.networks import NETWORKS, Training
 from tests.support.commands import ROOT
 from tests.support.functions import assert_same_bits
@@ -67,9 +67,3 @@ def test_the_benchmark_goes_on_after_a_failure(monkeypatch, capsys):
     assert "pip install" in printed
     assert re.search(r"^table( +[\d.]+ +[\d.]+× +yes){4}$", printed, re.M)
     assert not vsum.are_exact_reductions_enabled()
-
-
-def test_the_benchmark_names_what_does_not_repeat():
-    model, generator = torch.nn.Linear(2, 2), torch.Generator()
-    training = Training(model, lambda: model(torch.randn(2, generator=generator)).sum())
-    assert explain.unrepeatable(training, torch.device("cpu")) == ["aten.randn.generator"]

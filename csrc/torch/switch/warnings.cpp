@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "call.h"
+#include "refusals.h"
 
 namespace vsum::aten {
 namespace {
@@ -36,6 +37,7 @@ const char *words_for(Refusal refusal) {
 }  // namespace
 
 void warn_once(const char *op, Refusal refusal) {
+  note_refusal(words_for(refusal));
   static std::atomic<unsigned> warned = 0;
   const unsigned bit = 1U << static_cast<int>(refusal);
   if (warned.fetch_or(bit) & bit && !c10::WarningUtils::get_warnAlways()) return;
