@@ -4,9 +4,12 @@
 """The sum of an fp32 vector, exactly rounded, in one launch.
 
 Made from vsum's sources by `python -m vsum.submission --gpu H100`. Edit those, not this file.
+Run it as a script, and it checks and times itself.
 """
 
 import ctypes
+from collections.abc import Callable
+from fractions import Fraction
 
 import torch
 from torch.utils.cpp_extension import load_inline
@@ -1411,3 +1414,51 @@ def custom_kernel(data: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
     if error:
         raise RuntimeError(f"vsum: CUDA error: {error.decode()}")
     return out.squeeze()
+
+
+def _true_sum(x: torch.Tensor) -> float:
+    """Found in integers, and rounded once to 24 bits."""
+    fractions, exponents = torch.frexp(x)
+    by_exponent = torch.zeros(300, dtype=torch.int64, device=x.device)
+    by_exponent.index_add_(0, exponents + 150, (fractions * 2**24).long())
+    total = sum(each << exponent for exponent, each in enumerate(by_exponent.tolist()))
+    unit = 1 << max(total.bit_length() - 24, 0)
+    return float(Fraction(round(Fraction(total, unit)) * unit, 2**174))
+
+
+def _microseconds(call: Callable[[], object]) -> float:
+    """The mean of 100 calls, each behind a fill of 256 MiB, as the leaderboard takes it."""
+    filler = torch.empty(2**25, dtype=torch.int64, device="cuda")
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    times: list[float] = []
+    for _ in range(110):
+        torch.cuda.synchronize()
+        filler.fill_(42)
+        start.record()
+        call()
+        end.record()
+        torch.cuda.synchronize()
+        times.append(1000 * start.elapsed_time(end))
+    return sum(times[10:]) / 100
+
+
+def _check_and_time() -> None:
+    torch.manual_seed(0)
+    out = torch.empty(1, device="cuda")
+    for size in 1023, 1024, 1025, 4096, 1_638_400, 52_428_800:
+        x = torch.randn(size, device="cuda") * 5 + 50
+        cancelling = torch.cat([x[: size // 2] * 2.0**60, x[-3:], x[: size // 2] * -(2.0**60)])
+        for values in x, cancelling:
+            result, right = custom_kernel((values, out)).item(), _true_sum(values)
+            if result != right:
+                raise SystemExit(f"vsum: {len(values):,} values gave {result!r}, not {right!r}")
+    print(f"vsum: on {torch.cuda.get_device_name()}, each sum was the true one, rounded once")
+    ours, torchs = _microseconds(lambda: custom_kernel((x, out))), _microseconds(x.sum)
+    print(f"vsum: {len(x):,} values take {ours:.1f} microseconds; torch.sum takes {torchs:.1f}")
+
+
+if __name__ == "__main__":
+    if torch.cuda.is_available():
+        _check_and_time()
+    else:
+        print("vsum: there is no GPU here, so nothing was built, checked or timed")

@@ -4,11 +4,14 @@ import ast
 import json
 import re
 import shutil
+from fractions import Fraction
 
 import pytest
 import torch
 
 from tests.support.commands import ROOT, need, python, run
+from tests.support.tensors import hidden_under_giants, noise
+from vsum._oracle import expected
 from vsum._paths import CSRC
 from vsum.submission._generate import GPUS, RuleError, generate
 
@@ -38,7 +41,7 @@ def test_the_rules(gpu):
     assert "><<<blocks, kThreads>>>(source" in text
     statements = [ast.unparse(node).partition("\n")[0] for node in ast.parse(text).body]
     imported = {s.split()[1].split(".")[0] for s in statements if s.startswith(("import", "from"))}
-    assert imported == {"ctypes", "torch"}
+    assert imported == {"collections", "ctypes", "fractions", "torch"}
     assert any(s.startswith("def custom_kernel(data") for s in statements)
 
     verdict = json.loads(run(need("kernelguard"), "--api-mode", input=text).stdout)
@@ -93,12 +96,22 @@ def test_the_command(tmp_path):
 
 def test_without_a_gpu_it_imports_and_has_no_fallback():
     program = """
-import pytest, torch, submission
+import pytest, runpy, torch, submission
 with pytest.raises(ValueError, match="vsum: x must be .* on a CUDA device"):
     submission.custom_kernel((torch.ones(3), torch.empty(1)))
-print("refused")
+runpy.run_module("submission", run_name="__main__")
 """
-    assert python("-c", program, env={"CUDA_VISIBLE_DEVICES": ""}).stdout == "refused\n"
+    assert "there is no GPU" in python("-c", program, env={"CUDA_VISIBLE_DEVICES": ""}).stdout
+
+
+def test_its_own_check_rounds_the_true_sum_once():
+    tree = ast.parse(generate("H100"))
+    (check,) = (each for each in tree.body if getattr(each, "name", "") == "_true_sum")
+    names = {"torch": torch, "Fraction": Fraction}
+    exec(ast.unparse(check), names)
+    ties = [[1, 2**-24], [1, 2**-24, 2**-60], [-1, -(2**-23), -(2**-24)], [3e38, 2**-149, -3e38]]
+    for x in *map(torch.tensor, ties), hidden_under_giants(noise(1000)):
+        assert names["_true_sum"](x) == expected("sum", x).item()
 
 
 @pytest.mark.packaging
@@ -141,6 +154,9 @@ assert "vsum" not in sys.modules
 """
     cache = {"TORCH_EXTENSIONS_DIR": str(tmp_path / "cache")}
     print(python("-c", program, cwd=tmp_path, env=cache | {"PYTHONPATH": ""}).stdout)
+    checked, timed = python("submission.py", cwd=tmp_path, env=cache).stdout.splitlines()[-2:]
+    assert "each sum was the true one" in checked
+    assert re.fullmatch(r"vsum: 52,428,800 values take [\d.]+ .* takes [\d.]+", timed)
     beside = """
 import torch, vsum, submission
 x = torch.randn(10**7, device="cuda")
