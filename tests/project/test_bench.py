@@ -291,14 +291,21 @@ def test_hard_data_cancels_in_every_output(values, function, dim):
 
 
 def test_the_demo():
-    _, a_sum, rows, clipping, switch = python("-m", "vsum").stdout.split("\n\n")
+    _, a_sum, model, rows, clipping = python("-m", "vsum").stdout.split("\n\n")
 
     def table(text):
         cells = [line.split() for line in text.splitlines()[2:]]
         return {name: (float(value), float(error)) for name, value, error, _ in cells}
 
-    errors = {name: error for name, (_, error) in table(a_sum).items()}
-    assert errors["vsum.sum(x)"] < 1e-3 < min(errors["torch.sum(x)"], errors["x.double().sum()"])
+    ordinary, _, cancelling = a_sum.rpartition("\n")
+    (total, error), (_, torchs_error) = table(ordinary).values()
+    assert error <= min(torchs_error, abs(total) * 2**-24)
+    ours, *torchs = map(float, re.findall(r"-?\d+\.\d+", cancelling))
+    assert ours == total not in torchs
+
+    on, off = (line.split()[-3:-1] for line in model.splitlines()[2:])
+    assert on == ["0", "0"]
+    assert off[1] != "0"
 
     ours, torchs = re.findall(r"sum\(x, 1\)(.*)  (\d+) of 256", rows)
     assert (len(set(ours[0].split())), ours[1]) == (1, "0")
@@ -308,6 +315,3 @@ def test_the_demo():
     count = int(re.search(r"148 gradients, (\S+) values", clipping)[1].replace(",", ""))
     assert norm == pytest.approx(count**0.5, rel=1e-2)
     assert error <= min(torchs_error, norm * 2**-24)
-
-    on, off = (line.split()[-2] for line in switch.splitlines()[2:])
-    assert on == "0" != off
