@@ -23,11 +23,11 @@ def _say(text: str) -> None:
 
 
 def _identity() -> dict[str, int | None]:
-    rank, worker = os.environ.get("RANK", ""), get_worker_info()
-    identity = {"rank": int(rank) if rank.isdecimal() else None, "worker": worker and worker.id}
+    named, worker = os.environ.get("RANK", ""), get_worker_info()
+    rank = int(named) if named.isdecimal() else None
     if torch.distributed.is_available() and torch.distributed.is_initialized():
-        identity["rank"] = torch.distributed.get_rank()
-    return identity | {"process": os.getpid()}
+        rank = torch.distributed.get_rank()
+    return {"rank": rank, "worker": worker.id if worker else None, "process": os.getpid()}
 
 
 class ProcessAudit(Auditor):

@@ -122,8 +122,8 @@ class Report:
         layers = [kind for kind in summing.LAYERS if kind in kinds]
         if layers and "layers off" in self._settings:
             yield (
-                f"For exact {_listed(layers)}, which then do not depend on the batch, add --layers, "
-                "or call vsum.use_exact_reductions(layers=True)."
+                f"For exact {_listed(layers)}, which then do not depend on the batch, add "
+                "--layers, or call vsum.use_exact_reductions(layers=True)."
             )
         elif left and "switch off" not in self._settings:
             yield f"vsum has no exact form of {_listed(left)}, whose bits may depend on the batch."

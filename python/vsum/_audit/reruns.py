@@ -104,7 +104,7 @@ def _bits(x: Tensor) -> list[Tensor]:
     return [x.view(_INTEGERS[x.itemsize])]
 
 
-def _differ(first: Tensor, second: Tensor) -> bool:
+def differ(first: Tensor, second: Tensor) -> bool:
     return not all(map(torch.equal, _bits(first), _bits(second)))
 
 
@@ -118,6 +118,6 @@ def varies(op: OpOverload, arguments: Arguments) -> bool | None:
     with torch._C._DisableTorchDispatch(), _keeping_pythons_draws(op):
         try:
             first, second = _run_on_copies(op, arguments), _run_on_copies(op, arguments)
-            return any(map(_differ, first, second))
+            return any(map(differ, first, second))
         except Exception:  # if the call is at fault, the program's own raises the error next
             return None

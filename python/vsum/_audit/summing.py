@@ -12,9 +12,9 @@ LAYERS = (PRODUCTS, CONVOLUTIONS, ATTENTION, SOFTMAX, NORM_LAYERS)
 
 # Patterns for operators' names, less any underscores at the ends. The first kind that fits counts.
 KINDS = {
-    "reductions": r"""(nan)?(sum|mean) (var|std)(_mean)? v?dot (native_|foreach_|linalg_vector_)?norm
-        (foreach_|linalg__)powsum trace prod logsumexp dist renorm embedding_renorm mvlgamma cov
-        corrcoef nested_sum_backward""",
+    "reductions": r"""(nan)?(sum|mean) (var|std)(_mean)? v?dot trace prod logsumexp dist
+        (native_|foreach_|linalg_vector_)?norm (foreach_|linalg__)powsum (embedding_)?renorm
+        mvlgamma cov corrcoef nested_sum_backward""",
     "running sums": r"cum(sum|prod) logcumsumexp",
     "scatter sums": r"""index_(add|reduce) scatter(_add|_reduce)? (unsafe_)?index_put(_impl)? put
         unsafe_masked_index_put_accumulate embedding_dense_backward embedding_bag.* bincount
