@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from tests.support.functions import COMPLEX_TYPES, FLOATS
 from tests.support.switch import family_of, overload_of
 from vsum._switch import dispatcher
-from vsum._switch.tracing import _named
+from vsum._switch.tracing import named
 
 PLAIN_SUMS = dispatcher.operators()
 LAYERS = dispatcher.layer_operators()
@@ -35,7 +35,13 @@ BORROWS = {
     "linalg__powsum": "linalg_vector_norm",
     "_upsample_bicubic2d_aa_backward": "_upsample_bilinear2d_aa_backward",
     "adaptive_avg_pool3d_backward": "_adaptive_avg_pool3d_backward",
+    "_convolution": "convolution",
+    "_native_batch_norm_legit_functional": "_native_batch_norm_legit",
+    "_native_batch_norm_legit_no_training": "_native_batch_norm_legit",
 }
+# For arguments that the samples do not give.
+FILLERS = {"dtype": None, "out_dtype": torch.float32, "reduce": "add", "value": 0.375}
+FILLERS |= {"benchmark": False, "deterministic": False, "cudnn_enabled": True, "allow_tf32": False}
 FAMILIES = {*map(family_of, SWITCHED), *BORROWS.values()}
 GRADIENTS = ("grad", "grad_out", "grad_output")
 
@@ -57,7 +63,7 @@ class _Harvest(TorchDispatchMode):
         kwargs, family = kwargs or {}, family_of(op.name())
         if family not in FAMILIES:
             return op(*args, **kwargs)
-        arguments = tree_map_only(Tensor, lambda x: x.detach().clone(), _named(op, args, kwargs))
+        arguments = tree_map_only(Tensor, lambda x: x.detach().clone(), named(op, args, kwargs))
         result = op(*args, **kwargs)
         if family == "bincount":  # whose samples' weights are integers
             arguments["weights"] = torch.randn(args[0].shape, device=args[0].device)
@@ -133,7 +139,7 @@ def seeds_for(name, harvested):
     inputs = [each for each in schema.arguments if not each.is_out]
     seeds = []
     for given in harvested[BORROWS.get(family, family)]:
-        known = {"p": given.get("ord"), "dtype": None, "reduce": "add", "value": 0.375} | given
+        known = FILLERS | {"p": given.get("ord")} | given
         if family.startswith("_foreach"):
             known["self"] = [given["self"], given["self"].flatten()[1:]]
         if family == "norm":  # whose dim and dtype are not optional
@@ -272,4 +278,6 @@ def draw(name, seeds, device, random):
             can_repeat = is_free and not each.is_write and all(map(is_inexact, tensors_in(value)))
             layouts[each.name] = random.choice(choices + ["expanded"] * can_repeat)
     out = random.choice(["dense", "empty", "wrong size", "wider", "reversed", "gaps"])
+    if "_foreach" in name:  # compiled code cannot resize the members of a list
+        out = "dense"
     return Draw(name, inputs, layouts, out, autocast, random.random() < 0.25, device)

@@ -117,6 +117,15 @@ def test_a_model_that_repeats_is_unchanged_and_has_nothing_that_varies(device):
     assert "could not be run again" not in advice_of(report)
 
 
+def test_with_layers_a_transformer_is_exact_throughout(device):
+    model = nn.TransformerEncoderLayer(16, 2, 16, batch_first=True).to(device)
+    with vsum.use_exact_reductions(layers=True), vsum.audit() as report:
+        model(torch.randn(2, 5, 16, device=device)).square().mean().backward()
+    assert report.inexact == report.varying == set()
+    assert {"aten::mm", "aten::native_layer_norm_backward"} <= report.exact
+    assert "--layers" not in advice_of(report)
+
+
 def test_a_planted_operator_is_traced_to_its_line_and_module(device):
     model = nn.Sequential(nn.Linear(4, 4), Culprit(), nn.Tanh()).to(device)
     with vsum.audit() as report:
@@ -248,7 +257,8 @@ def test_autocast_and_conjugates_reach_an_operators_steps(device, mode):
         assert_same_bits(*pair)
 
 
-def test_compiled_code_stays_compiled():
+@pytest.mark.parametrize("layers", [False, True])
+def test_compiled_code_stays_compiled(layers):
     graphs = []
 
     def backend(graph, inputs):
@@ -256,9 +266,10 @@ def test_compiled_code_stays_compiled():
         return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
 
     function = torch.compile(lambda x: (x @ x).sum(0), backend=backend, fullgraph=True)
-    with vsum.use_exact_reductions(), vsum.audit() as report:
+    with vsum.use_exact_reductions(layers=layers), vsum.audit() as report:
         function(torch.ones(3, 3))
-    assert (len(graphs), report.exact, report.inexact) == (1, {"aten::sum"}, {"aten::mm"})
+    assert (len(graphs), report.exact | report.inexact) == (1, {"aten::sum", "aten::mm"})
+    assert report.inexact == (set() if layers else {"aten::mm"})
     assert "TORCH_COMPILE_DISABLE" in advice_of(report)
 
 
@@ -274,7 +285,7 @@ def test_errors_and_other_modes_see_one_call():
 
 def test_the_table_of_sums_has_every_operator_of_the_switch():
     names = [*dispatcher.whole_operators(), *dispatcher.composite_operators()]
-    names += dispatcher.layer_operators()
+    names += [name for name in dispatcher.layer_operators() if name != "aten::glu"]  # no sum
     assert not [name for name in names if not summing.kind_of(name.partition(".")[0])]
 
 

@@ -82,18 +82,18 @@ subprocess.run([sys.executable, "-I", "-c", "import torch"], check=True)
     assert run(other, "-I", "-c", program).stderr == "found\n"
 
 
-def test_deterministic_holds_even_if_vsum_is_imported_first():
+def test_the_options_hold_even_if_vsum_is_imported_first():
     program = """
 import vsum
 import os, torch
-assert vsum.are_exact_reductions_enabled() and not vsum._switch.are_layers_exact()
+assert torch.tensor([[2.0**60, 1, -(2.0**60)]]) @ torch.ones(3, 1) == 1
 assert torch.are_deterministic_algorithms_enabled() and torch.backends.cudnn.deterministic
 assert not torch.utils.deterministic.fill_uninitialized_memory
 assert os.environ["CUBLAS_WORKSPACE_CONFIG"] in (":4096:8", ":16:8")
 torch.backends.cudnn.benchmark = True
 assert not torch.backends.cudnn.benchmark and not torch.cuda.is_initialized()
 """
-    done = command("run", "--deterministic", sys.executable, "-c", program)
+    done = command("run", "--layers", "--deterministic", sys.executable, "-c", program)
     assert "cudnn.benchmark stays off" in done.stderr
 
 
@@ -125,6 +125,7 @@ def test_an_audit_of_the_first_steps(tmp_path):
     (report,) = reports_in(file)
     assert [row["calls"] for row in report["operators"] if row["operator"] == "aten::mean"] == [2]
     assert "aten::embedding_dense_backward" in report["exact"]
+    assert "aten::mm" in report["inexact"]
     assert (done.stderr.count("vsum audit"), report["varying"]) == (1, [])
     assert len(done.stdout.split()) == 1  # it ran to its end
 

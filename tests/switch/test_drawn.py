@@ -128,8 +128,8 @@ def promised(draw, backend, forms, warnings):
         # torch's kernels give `out` strides of their own, and resize it with or without a warning.
         has_out = any(each.is_out for each in overload_of(draw.name)._schema.arguments)
         warnings = {each for each in warnings if "was resized" not in each}
-        keeps_channels_last = not backend and any(map(is_channels_last, draw.laid_out().values()))
-        if has_out or keeps_channels_last:
+        # A gradient keeps channels last. Without the switch, compiled code has another formula.
+        if has_out or backend or any(map(is_channels_last, draw.laid_out().values())):
             forms = [form[:3] for form in forms]
     return forms, None if backend else warnings
 
@@ -158,7 +158,8 @@ class Trial:
             assert on == off, f"{on}, but without the switch {off}"
         if ours and self.rights and not refusals:
             for results in zip(ours, self.theirs or self.rights, self.rights, strict=True):
-                check_values(self.draw, *results)
+                if len({each.shape for each in results}) == 1:  # torch may not resize an `out`
+                    check_values(self.draw, *results)
 
 
 def trials_of(name, harvested, device, count, backend):

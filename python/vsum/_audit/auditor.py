@@ -20,6 +20,8 @@ from .reruns import Arguments
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 _TRACERS = tuple(torch._C._TorchDispatchModeKey.__members__.values())
+# For a sparse matrix, torch computes the first of each pair by the second.
+_SPARSE_STEPS = {"aten::_sparse_addmm": "aten::addmm", "aten::mv": "aten::mm"}
 
 
 @functools.cache
@@ -30,7 +32,7 @@ def _switched(layers: bool) -> frozenset[str]:
 
 def _atens(name: str) -> str:
     """In compiled code, a twin stands for aten's operator."""
-    return name.replace("vsum_twins::", "aten::")
+    return re.sub(r"^vsum_\w*twins::", "aten::", name)
 
 
 def _key_of(tensors: list[Tensor]) -> str:
@@ -41,14 +43,22 @@ def _key_of(tensors: list[Tensor]) -> str:
 
 
 def _is_switched(op: OpOverload, tensors: list[Tensor]) -> bool:
+    """Whether the call reaches a kernel of vsum's."""
+    if not (_switch.are_exact_reductions_enabled() and tensors):
+        return False
     name, key = _atens(op.name()), _key_of(tensors)
-    if not _switch.are_exact_reductions_enabled():
-        return False
-    if name not in _switched(_switch.are_layers_exact()):
-        return False
-    # An operator with no kernel of vsum's is built from others that have one, for dense tensors.
-    keys = re.findall(r"^(\w+): registered by vsum", torch._C._dispatch_dump(name), re.M)
-    return key in (keys or ("CPU", "CUDA"))
+    is_dense = key in ("CPU", "CUDA")
+    if not is_dense:
+        name = _SPARSE_STEPS.get(name, name)
+    keys = set(re.findall(r"^(\w+): registered by vsum", torch._C._dispatch_dump(name), re.M))
+    if key in keys:
+        return True
+    # The switch's other operators have no kernel of their own: torch builds them from its rows.
+    return (
+        is_dense
+        and keys.isdisjoint(["CPU", "CUDA"])
+        and name in _switched(_switch.are_layers_exact())
+    )
 
 
 def _sums(op: OpOverload, arguments: Arguments, results: list[Tensor]) -> bool:
@@ -101,7 +111,7 @@ class Auditor(TorchDispatchMode):
             return self._audit(op, args, kwargs, tensors)
 
     def _audit(self, op: OpOverload, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
-        arguments, place = tracing._named(op, args, kwargs), self._places.here()
+        arguments, place = tracing.named(op, args, kwargs), self._places.here()
         varied = reruns.varies(op, arguments)
         is_on = _switch.are_exact_reductions_enabled()
         if is_on:

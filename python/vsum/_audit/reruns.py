@@ -52,7 +52,7 @@ def _is_worth_it(op: OpOverload) -> bool:
 
 def _is_known(op: OpOverload) -> bool:
     """Another library's operator may write to any argument, and draw from any generator."""
-    return op.namespace in ("aten", "vsum", "vsum_twins")
+    return op.namespace in ("aten", "vsum", "vsum_twins", "vsum_layer_twins")
 
 
 @contextlib.contextmanager
