@@ -23,6 +23,7 @@ from vsum._switch.tracing import named
 PLAIN_SUMS = dispatcher.operators()
 LAYERS = dispatcher.layer_operators()
 SWITCHED = [*dispatcher.whole_operators(), *dispatcher.composite_operators(), *LAYERS]
+SWITCHED.remove("aten::binary_cross_entropy.out")  # torch's own gives wrong means, or raises
 
 # No sample reaches the first of each pair, so it borrows the second's arguments.
 BORROWS = {
@@ -142,6 +143,8 @@ def seeds_for(name, harvested):
         known = FILLERS | {"p": given.get("ord")} | given
         if family.startswith("_foreach"):
             known["self"] = [given["self"], given["self"].flatten()[1:]]
+        if name.endswith(".no_stats"):  # or torch reads statistics that are not there
+            known["training"] = True
         if family == "norm":  # whose dim and dtype are not optional
             known |= {"dim": known["dim"] or [], "dtype": torch.float32}
         if all(each.name in known or each.has_default_value() for each in inputs):

@@ -115,8 +115,9 @@ def check_values(draw, ours, theirs, right):
 
 
 def is_only_torchs_limit(draw, message):
-    """vsum's kernels repeat. Those of weighted sums also take any layout, and each real type."""
-    is_of_form = re.search("memory format|contiguous|not implemented for '(Half|BFloat16)", message)
+    """vsum's kernels repeat. All but the plain sums also take any layout, and each real type."""
+    limits = "memory format|contiguous|not implemented for '(Half|BFloat16)|autocast::prioritize"
+    is_of_form = re.search(limits, message)
     return "deterministic implementation" in message or (is_of_form and draw.name not in PLAIN_SUMS)
 
 
@@ -129,8 +130,12 @@ def promised(draw, backend, forms, warnings):
         has_out = any(each.is_out for each in overload_of(draw.name)._schema.arguments)
         warnings = {each for each in warnings if "was resized" not in each}
         # A gradient keeps channels last. Without the switch, compiled code has another formula.
-        if has_out or backend or any(map(is_channels_last, draw.laid_out().values())):
+        # For odd strides, a layer's depend on which of its kernels torch falls back to.
+        is_odd = draw.name in LAYERS and {"reversed", "gaps"} & set(draw.layouts.values())
+        if has_out or backend or is_odd or any(map(is_channels_last, draw.laid_out().values())):
             forms = [form[:3] for form in forms]
+        else:  # a dimension of one element may have any stride
+            forms = [(*f[:3], [s for n, s in zip(*f[2:4], strict=True) if n > 1]) for f in forms]
     return forms, None if backend else warnings
 
 
@@ -158,8 +163,7 @@ class Trial:
             assert on == off, f"{on}, but without the switch {off}"
         if ours and self.rights and not refusals:
             for results in zip(ours, self.theirs or self.rights, self.rights, strict=True):
-                if len({each.shape for each in results}) == 1:  # torch may not resize an `out`
-                    check_values(self.draw, *results)
+                check_values(self.draw, *results)
 
 
 def trials_of(name, harvested, device, count, backend):
