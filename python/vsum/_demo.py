@@ -1,4 +1,4 @@
-"""Shows vsum beside torch: a sum, a model that repeats, rows in batches, and gradient clipping."""
+"""Shows vsum beside torch: a sum, a model that repeats, clipping, and a sample in a batch."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,6 @@ from ._timing import (
 )
 
 _RUNS, _SECONDS = 31, 1
-_SETTINGS = {"vsum.use_exact_reductions()": True, "torch alone": False}
 
 
 def _print_table(values: dict[str, float], truth: float, times: dict[str, float]) -> None:
@@ -83,7 +82,7 @@ def _a_model(device: torch.device) -> None:
     x, edges = _noise(device, count // 10, width), torch.randint(count // 10, (2, count)).to(device)
     reruns = edges, edges[:, torch.randperm(count)]
     print(f"  {'':<32}{'run again':>12}{'edges shuffled':>16}{'step (µs)':>12}")
-    for name, mode in _SETTINGS.items():
+    for name, mode in ("vsum.use_exact_reductions()", True), ("torch alone", False):
         with vsum.use_exact_reductions(mode):
             weights, step = _trained(x, edges, steps)
             again, shuffled = (int((_trained(x, e, steps)[0] != weights).sum()) for e in reruns)
@@ -91,31 +90,11 @@ def _a_model(device: torch.device) -> None:
         print(f"  {name:<32}{again:>12,}{shuffled:>16,}{time:>12,.0f}")
 
 
-def _rows_in_batches(device: torch.device) -> None:
-    rows, length, batches = 256, 65_536, (1, 4, 32, 256)
-    print(f"\n3. The sums of {rows} rows of {length:,}, taken in batches of several sizes")
-    x = _noise(device, rows, length)
-    functions: dict[str, Callable[[Tensor, int], Tensor]] = {"vsum": vsum.sum, "torch": torch.sum}
-    sums = {
-        name: torch.stack([torch.cat([f(part, 1) for part in x.split(n)]) for n in batches])
-        for name, f in functions.items()
-    }
-    changed = {name: (each != each[0]).any(0) for name, each in sums.items()}
-    shown = int(changed["torch"].int().argmax())  # the first that changed, if any did
-    sizes = "".join(f"{n:>14}" for n in batches)
-    print(f"  {f'row {shown}, in a batch of':<24}{sizes}  rows that changed")
-    for name, each in sums.items():
-        values = "".join(f"{value:>#14.9g}" for value in each[:, shown].tolist())
-        print(f"  {f'{name}.sum(x, 1)':<24}{values}  {int(changed[name].sum())} of {rows}")
-    if not changed["torch"].any():
-        print("  Here torch kept its bits too, though it does not promise to.")
-
-
 def _clipping(device: torch.device) -> None:
     gradients = gpt2_gradients(0, device, scale=1 if device.type == "cuda" else 0.25)
     count = sum(each.numel() for each in gradients)
     what = f"{len(gradients)} gradients, {count:,} values"
-    print(f"\n4. Clipping {what}, within the limit: norm, wall time")
+    print(f"\n3. Clipping {what}, within the limit: norm, wall time")
     functions: dict[str, Callable[[list[Tensor], float], Tensor]] = {
         "vsum.clip_grad_norm_": vsum.clip_grad_norm_,
         "torch.nn.utils.clip_grad_norm_": torch.nn.utils.clip_grad_norm_,
@@ -129,9 +108,27 @@ def _clipping(device: torch.device) -> None:
     _print_table(values, truth, Stopwatch(device, "wall").medians(calls, _RUNS, _SECONDS))
 
 
+def _a_sample(device: torch.device) -> None:
+    batch, length, width = (32, 128, 512) if device.type == "cuda" else (16, 5, 512)
+    print(f"\n4. One sample through a transformer layer, alone and in a batch of {batch}")
+    torch.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(width, 8, 4 * width, 0, batch_first=True, device=device)
+    x, changed = _noise(device, batch, length, width), {}
+    heading = f"of {length * width:,} outputs, changed"
+    print(f"  {'':<32}{heading:>28}{'batch (µs)':>12}", flush=True)
+    for name, mode in ("the switch, with layers=True", True), ("torch alone", False):
+        with vsum.use_exact_reductions(mode, layers=mode), torch.no_grad():
+            changed[name] = int((layer(x[:1]) != layer(x)[:1]).sum())
+            calls = {name: partial(layer, x)}
+            time = Stopwatch(device, "wall").medians(calls, _RUNS, _SECONDS / 2)[name]
+        print(f"  {name:<32}{changed[name]:>28,}{time:>12,.0f}")
+    if not changed["torch alone"]:
+        print("  Here torch kept its bits too, though it does not promise to.")
+
+
 def show() -> None:
     device = best_device()
     print(f"vsum {vsum.__version__} on {device_name(device)}.")
     print("Error is the distance from the true value, which is found in Python's integers.")
-    for part in _a_sum, _a_model, _rows_in_batches, _clipping:
+    for part in _a_sum, _a_model, _clipping, _a_sample:
         part(device)

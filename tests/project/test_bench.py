@@ -291,7 +291,7 @@ def test_hard_data_cancels_in_every_output(values, function, dim):
 
 
 def test_the_demo():
-    _, a_sum, model, rows, clipping = python("-m", "vsum").stdout.split("\n\n")
+    _, a_sum, model, clipping, sample = python("-m", "vsum").stdout.split("\n\n")
 
     def table(text):
         cells = [line.split() for line in text.splitlines()[2:]]
@@ -307,11 +307,11 @@ def test_the_demo():
     assert on == ["0", "0"]
     assert off[1] != "0"
 
-    ours, torchs = re.findall(r"sum\(x, 1\)(.*)  (\d+) of 256", rows)
-    assert (len(set(ours[0].split())), ours[1]) == (1, "0")
-    assert (len(set(torchs[0].split())) > 1) == (torchs[1] != "0") == ("kept its bits" not in rows)
-
     (norm, error), (_, torchs_error) = table(clipping).values()
     count = int(re.search(r"148 gradients, (\S+) values", clipping)[1].replace(",", ""))
     assert norm == pytest.approx(count**0.5, rel=1e-2)
     assert error <= min(torchs_error, norm * 2**-24)
+
+    on, off = (line.split()[-2] for line in sample.splitlines()[2:4])
+    assert on == "0"
+    assert (off == "0") == ("kept its bits" in sample)
