@@ -24,7 +24,7 @@ KINDS = {
     "pooling and padding": r".*avg_pool.* .*max_pool.*_backward re(flect|plicat)ion_pad.*_backward",
     "losses": r"""nll_loss(2d)?_forward (mse|huber|smooth_l1|soft_margin)_loss
         binary_cross_entropy(_with_logits)? multi(label)?_margin_loss.* .*ctc_loss.*""",
-    "distances": r"[cp]dist_.* euclidean_dist",
+    "distances": r"[cp]dist.* euclidean_dist",
     "sparse sums": r"coalesce sparse_(csr_)?sum sparse_csr_prod",
     PRODUCTS: r"""(add|badd|sparse_add|sspadd|hsp)?b?mm (add)?mv addmm_activation .*matmul.*
         .*_(add)?mm(_.*)? (mkldnn_|tri|.*_dtypes_|.*_structured_)?linear(_backward.*)?""",
