@@ -36,6 +36,8 @@ BORROWS = {
     "linalg__powsum": "linalg_vector_norm",
     "_upsample_bicubic2d_aa_backward": "_upsample_bilinear2d_aa_backward",
     "adaptive_avg_pool3d_backward": "_adaptive_avg_pool3d_backward",
+    "_embedding_bag_forward_only": "_embedding_bag",
+    "_embedding_bag_dense_backward": "_embedding_bag_backward",
     "_convolution": "convolution",
     "_native_batch_norm_legit_functional": "_native_batch_norm_legit",
     "_native_batch_norm_legit_no_training": "_native_batch_norm_legit",
@@ -143,6 +145,10 @@ def seeds_for(name, harvested):
         known = FILLERS | {"p": given.get("ord")} | given
         if family.startswith("_foreach"):
             known["self"] = [given["self"], given["self"].flatten()[1:]]
+        if family == "_embedding_bag_dense_backward":  # whose caller may fill this in
+            places = torch.arange(len(given["indices"])).to(given["offsets"])
+            bags = torch.searchsorted(given["offsets"], places, right=True) - 1
+            known["offset2bag"] = bags.clamp(max=len(given["grad"]) - 1).to(places)
         if name.endswith(".no_stats"):  # or torch reads statistics that are not there
             known["training"] = True
         if family == "norm":  # whose dim and dtype are not optional

@@ -20,7 +20,8 @@ from .reruns import Arguments
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 _TRACERS = tuple(torch._C._TorchDispatchModeKey.__members__.values())
-# For a sparse matrix, torch computes the first of each pair by the second.
+# torch computes the first of each pair by the second: always, and for a sparse matrix.
+_STEPS = {"aten::_embedding_bag_backward": "aten::_embedding_bag_dense_backward"}
 _SPARSE_STEPS = {"aten::_sparse_addmm": "aten::addmm", "aten::mv": "aten::mm"}
 
 
@@ -48,8 +49,7 @@ def _is_switched(op: OpOverload, tensors: list[Tensor]) -> bool:
         return False
     name, key = _atens(op.name()), _key_of(tensors)
     is_dense = key in ("CPU", "CUDA")
-    if not is_dense:
-        name = _SPARSE_STEPS.get(name, name)
+    name = (_STEPS if is_dense else _SPARSE_STEPS).get(name, name)
     keys = set(re.findall(r"^(\w+): registered by vsum", torch._C._dispatch_dump(name), re.M))
     if key in keys:
         return True
