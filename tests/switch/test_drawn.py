@@ -125,6 +125,7 @@ def promised(draw, backend, forms, warnings):
     """What must be torch's."""
     if isinstance(forms, tuple):  # an error
         return forms
+    warnings = {each for each in warnings if "is in beta" not in each}
     if draw.name not in PLAIN_SUMS:
         # torch's kernels give `out` strides of their own, and resize it with or without a warning.
         has_out = any(each.is_out for each in overload_of(draw.name)._schema.arguments)
