@@ -174,6 +174,8 @@ def trials_of(name, harvested, device, count, backend):
     for i in range(30 + 4 * count):
         draw = drawn_calls.draw(name, seeds, device, random.Random(f"{SEED} {name} {backend} {i}"))
         with contextlib.suppress(RuntimeError, IndexError):  # no result to model an `out` on
+            if backend and Trial(draw).error:  # which would take long to find by compiling
+                continue
             trials.append(Trial(draw, backend))
         if sum(not each.error for each in trials) == count:
             break
