@@ -71,7 +71,13 @@ def _be_deterministic() -> None:
 def follow_environment() -> None:
     if _VARIABLE not in os.environ:
         return
-    options = Options(**json.loads(os.environ[_VARIABLE]))
+    try:
+        options = Options(**json.loads(os.environ[_VARIABLE]))
+    except (TypeError, ValueError):
+        raise RuntimeError(
+            f"vsum: {_VARIABLE} is {os.environ[_VARIABLE]!r}, which this vsum did not set; unset "
+            "it, and start the program with this vsum's `vsum run`"
+        ) from None
     use_exact_reductions(layers=options.layers)
     if options.deterministic:
         _be_deterministic()

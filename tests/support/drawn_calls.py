@@ -260,6 +260,8 @@ def draw(name, seeds, device, random):
     autocast = random.choice([None] * 4 + [torch.bfloat16, torch.float16])
     if "dtype" in inputs:
         inputs["dtype"] = random.choice([inputs["dtype"] and dtype] * 6 + FLOATS)
+    if "input_dtype" in inputs:
+        inputs["input_dtype"] = dtype
     scale, offset = random.choice([(1, 0), (1, 0), (1e-3, 0), (30, 0), (1, 100)])
     generator = torch.Generator(device).manual_seed(random.getrandbits(32))
 

@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 
 from tests.support.commands import ROOT, environment, python, run
+from vsum import _launch
 from vsum.__main__ import main
 
 AUDITED = ROOT / "tests/programs/audited.py"
@@ -118,6 +119,12 @@ def test_a_bad_command(arguments, status, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_a_variable_that_the_command_did_not_set(monkeypatch):
+    monkeypatch.setenv("VSUM_RUN", "1")
+    with pytest.raises(RuntimeError, match="vsum: VSUM_RUN is '1'"):
+        _launch.follow_environment()
+
+
 def test_an_audit_of_the_first_steps(tmp_path):
     file = tmp_path / "report.json"
     file.write_text("from an earlier audit\n")
@@ -131,10 +138,17 @@ def test_an_audit_of_the_first_steps(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["spawn", pytest.param("fork", marks=pytest.mark.stress)])
-def test_each_rank_reports_apart_and_trains_as_it_would(tmp_path, method):
+def test_a_forked_worker_reports_only_its_own_calls(tmp_path):
+    command("audit", "--json", tmp_path / "report.json", sys.executable, AUDITED, "fork")
+    worker, parent = reports_in(tmp_path / "report.json")
+    assert (worker["varying"], worker["inexact"]) == (["planted::in_worker"], [])
+    assert (worker["worker"], parent["worker"], parent["varying"]) == (0, None, [])
+
+
+@pytest.mark.slow
+def test_each_rank_reports_apart_and_trains_as_it_would(tmp_path):
     launcher = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
-    job = sys.executable, *launcher, "--nproc-per-node=2", AUDITED, method
+    job = sys.executable, *launcher, "--nproc-per-node=2", AUDITED, "spawn"
     options = {"env": {"GLOO_SOCKET_IFNAME": "lo"}, "cwd": tmp_path}
     done = command("audit", "--json", tmp_path / "report.json", *job, **options)
     reports = {
@@ -147,5 +161,4 @@ def test_each_rank_reports_apart_and_trains_as_it_would(tmp_path, method):
     }
     assert "c10d::allreduce_" in reports[0, None]["inexact"]
     assert done.stderr.count("rounded by") == 3
-    if method == "spawn":
-        assert done.stdout == command("run", *job, **options).stdout != ""
+    assert done.stdout == command("run", *job, **options).stdout != ""
