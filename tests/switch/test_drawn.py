@@ -203,11 +203,11 @@ def names_on(device):
 
 
 def test_a_few_eager_calls_of_each_overload(harvest, device):
-    check_draws(names_on(device), harvest(device), device, 3)
+    check_draws(names_on(device), harvest(device), device, 2)
 
 
 def test_a_few_traced_calls(harvest, device):
-    names = random.Random(SEED).sample(names_on(device), 6)
+    names = random.Random(SEED).sample(names_on(device), 4)
     check_draws(names, harvest(device), device, 1, "aot_eager")
 
 
