@@ -149,6 +149,7 @@ std::vector<Row> weighted_rows() {
   rows.push_back(replace<ops::grid_sampler_2d_backward, sample_backward<2>>(Kind::kWeighted));
   rows.push_back(replace<ops::grid_sampler_3d_backward, sample_backward<3>>(Kind::kWeighted));
   rows.push_back(replace<ops::cudnn_grid_sampler_backward, cudnn_sample_backward>(Kind::kWeighted));
+  rows.back().on_device[0] = false;
   for (const Row &row : sparse_rows()) rows.push_back(row);
   return rows;
 }
