@@ -23,6 +23,12 @@ find_package(vsum {version} REQUIRED)
 add_executable(program program.c)
 target_link_libraries(program PRIVATE vsum::vsum)
 """
+# For a build whose code is not tested, this takes a fifth of the time.
+QUICK = {
+    "CMAKE_BUILD_TYPE": "None",
+    "SKBUILD_CMAKE_BUILD_TYPE": "None",
+    "CFLAGS": "-Dalways_inline=",
+}
 
 
 def cmake(*arguments, **options):
@@ -48,10 +54,11 @@ def test_a_common_variable_in_the_environment_does_not_move_the_build(tmp_path):
 
 
 def test_make_rebuilds_only_when_a_setting_changes(tmp_path):
-    assert "Building" in make(tmp_path).stdout
-    assert "Building" not in make(tmp_path).stdout
-    assert "-Werror" in make(tmp_path, "CFLAGS=-Wpadded", check=False).stderr
-    assert "warning:" in make(tmp_path, "CFLAGS=-Wpadded", "WERROR=").stderr
+    padded = "CFLAGS=-Dalways_inline= -Wpadded"
+    assert "Building" in make(tmp_path, env=QUICK).stdout
+    assert "Building" not in make(tmp_path, env=QUICK).stdout
+    assert "-Werror" in make(tmp_path, padded, env=QUICK, check=False).stderr
+    assert "warning:" in make(tmp_path, padded, "WERROR=", env=QUICK).stderr
 
 
 def test_fast_math_in_cflags_is_undone(tmp_path):
@@ -82,7 +89,7 @@ def test_a_c_program_builds_from_the_folders_that_python_names(tmp_path):
 
 def test_find_package_after_an_install_that_was_moved(tmp_path):
     tree, user = tmp_path / "tree", tmp_path / "user"
-    cmake("-S", ROOT, "-B", tree)
+    cmake("-S", ROOT, "-B", tree, env=QUICK)
     cmake("--build", tree)
     cmake("--install", tree, "--prefix", tmp_path / "staged")
     cmake("--build", tree, "--target", "clean")
@@ -101,7 +108,8 @@ def test_a_wheel_made_without_a_cxx_compiler(tmp_path):
     done = python(
         *("-c", f"from scikit_build_core import build; build.build_wheel('{tmp_path}')"),
         cwd=ROOT,
-        env={"CXX": "false", "CFLAGS": "-Wpadded"},  # a warning does not stop it
+        env=QUICK
+        | {"CXX": "false", "CFLAGS": "-Dalways_inline= -Wpadded"},  # a warning must not stop it
         start_new_session=True,  # or it would write its notices to the terminal
     )
     assert "the first import will try again" in done.stderr

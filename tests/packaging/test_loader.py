@@ -32,11 +32,15 @@ def installed(tmp_path):
     (package / "_lib").mkdir()
     shutil.copy(LIBRARY, package / "_lib")
     (package / "_lib/binding-torch2.10.0-0123456789abcdef.so").write_text("must not be loaded")
+    unoptimized = tmp_path / "c++"  # which is twice as quick
+    unoptimized.write_text('#!/bin/sh\nexec c++ "$@" -O0\n')
+    unoptimized.chmod(0o755)
     cache = tmp_path / "a cache"
     return {
         "PYTHONPATH": str(package.parent),
         "TORCH_EXTENSIONS_DIR": str(cache),
         "TMPDIR": str(tmp_path),
+        "CXX": str(unoptimized),
     }
 
 

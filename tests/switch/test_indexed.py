@@ -14,7 +14,7 @@ from tests.support.switch import every_warning
 from tests.support.tensors import noise
 from tests.support.weighted import Checked
 from vsum._oracle import expected
-from vsum._switch.dispatcher import weighted_operators
+from vsum._switch.dispatcher import sparse_operators, weighted_operators
 
 CANCELLING = [1e30, 1, -1e30]
 
@@ -148,7 +148,8 @@ def test_the_docs_list_them():
     section = (ROOT / "docs/switch.md").read_text().split("\n## Weighted sums")[1].split("\n## ")[0]
     patterns = re.findall(r"`([\w*]+)`", " ".join(re.findall(r"^\|.*?\| (`.*?) \|", section, re.M)))
     names = {
-        name.removeprefix("aten::").partition(".")[0].strip("_") for name in weighted_operators()
+        name.removeprefix("aten::").partition(".")[0].strip("_")
+        for name in (*weighted_operators(), *sparse_operators())
     }
     matches = [
         {name for name in names if re.fullmatch(each.replace("*", ".*"), name)} for each in patterns

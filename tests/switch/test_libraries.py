@@ -1,4 +1,4 @@
-"""The manual's recipes and the benchmark of models, where their libraries are installed."""
+"""Training with other libraries and the benchmark of models, where their libraries are installed."""
 
 import os
 import re
@@ -17,11 +17,12 @@ from vsum._switch import clipping
 # The libraries take a GPU wherever there is one.
 pytestmark = [pytest.mark.gpu] if torch.cuda.is_available() else []
 
+# The first is the manual's, and the others are in tests/programs/libraries.
 RECIPES = {
-    "transformers' Trainer": ["transformers", "accelerate"],
-    "Accelerate": ["accelerate"],
-    "Lightning": ["pytorch_lightning"],
-    "PyTorch Geometric": ["torch_geometric"],
+    "transformers": ["transformers", "accelerate"],
+    "accelerate": ["accelerate"],
+    "lightning": ["pytorch_lightning"],
+    "geometric": ["torch_geometric"],
 }
 
 
@@ -33,16 +34,19 @@ def _isolated(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("_isolated")
-@pytest.mark.parametrize("heading", RECIPES)
-def test_a_recipe_clips_exactly_and_repeats(heading, request):
-    for name in RECIPES[heading]:
+@pytest.mark.parametrize("kind", RECIPES)
+def test_a_recipe_clips_exactly_and_repeats(kind, request):
+    for name in RECIPES[kind]:
         library = pytest.importorskip(name)
         if name == "accelerate":  # which keeps its settings for the process
             request.addfinalizer(
                 lambda state=library.state: state.AcceleratorState._reset_state(True)
             )
-    page = (ROOT / "docs/switch.md").read_text()
-    recipe = re.search(rf"^### {heading}\n.*?^```python\n(.*?)^```", page, re.M | re.S)[1]
+    if kind == "transformers":
+        page = (ROOT / "docs/switch.md").read_text().split("## Recipes")[1]
+        recipe = re.search(r"^```python\n(.*?)^```", page, re.M | re.S)[1]
+    else:
+        recipe = (ROOT / f"tests/programs/libraries/with_{kind}.py").read_text()
     runs = [{"__name__": "recipe"} for _ in range(2)]
     with mock.patch.object(clipping, "local_norm", wraps=clipping.local_norm) as norm:
         for names in runs:

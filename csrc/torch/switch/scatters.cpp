@@ -99,7 +99,7 @@ at::Tensor or_refuse(const TensorCall &call, const at::Tensor &result) {
 at::Tensor index_add(const TensorCall &call, const at::Tensor &x, int64_t dim,
                      const at::Tensor &index, const at::Tensor &source, const at::Scalar &alpha) {
   if (adds_no_floats(x, index)) return call.torchs();
-  if (alpha.isComplex() && alpha.toComplexDouble().imag()) return call.refuse(Refusal::kAlpha);
+  if (alpha.isComplex() && alpha.toComplexDouble().imag() != 0) return call.refuse(Refusal::kAlpha);
   return or_refuse(call, add_terms(call, Names::kSlices, x, dim, index, source,
                                    {true, false, alpha.toDouble()}));
 }

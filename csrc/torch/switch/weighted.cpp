@@ -75,7 +75,8 @@ Pair sample_backward(const Call<Pair> &call, const at::Tensor &gradient, const a
   // A tap needs some 8 bytes of scratch, so images of few channels go a few at a time.
   const int64_t taps = grid.numel() / kAxes
                        << kAxes * (mode == VSUM_SAMPLE_CUBIC ? 2 : mode == VSUM_SAMPLE_LINEAR);
-  const int64_t budget = x.nbytes() + gradient.nbytes() + 2 * grid.nbytes() + (1 << 20);
+  const int64_t budget =
+      (x.numel() + gradient.numel() + 2 * grid.numel()) * x.element_size() + (1 << 20);
   const int64_t step =
       x.is_cuda() && wanted[0]
           ? std::max<int64_t>(
