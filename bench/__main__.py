@@ -1,4 +1,10 @@
-"""Race vsum against other sums under the vectorsum_v2 leaderboard's protocol."""
+"""Race vsum against other sums under the vectorsum_v2 leaderboard's protocol.
+
+Only the fill of L2 hides the host's time, so it needs a quiet host. Each contender has five turns,
+each of which starts with a run that is not timed, for 100 runs in all. A file is given the modules
+`task` and `utils`; one that fails or is wrong is reported, and the rest go on. Without a GPU, the
+CPU back end races torch.
+"""
 
 import argparse
 import math

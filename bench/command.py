@@ -39,12 +39,21 @@ def _build(text: str) -> abi.Build:
 
 
 def parser(program: str, description: str | None) -> argparse.ArgumentParser:
-    made = argparse.ArgumentParser(prog=f"python -m {program}", description=description)
+    made = argparse.ArgumentParser(
+        prog=f"python -m {program}",
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     add = made.add_argument
     add(
         "--match", nargs="+", default=[""], metavar="TEXT", help="only cases that hold one of these"
     )
-    add("--against", type=_build, metavar="LIBRARY", help="also race this earlier libvsum.so.1")
+    add(
+        "--against",
+        type=_build,
+        metavar="LIBRARY",
+        help="also race this earlier libvsum.so.1, through the C ABI; it must give the same bits",
+    )
     add("--slow-fp64", action="store_true", help="also race vsum as it runs where fp64 is slow")
     add("--skip", nargs="+", default=[], choices=BUILT_RIVALS, help="rivals not to compile or race")
     add("--seed", type=int, default=0, help="of the values and the random cases")

@@ -1,4 +1,9 @@
-"""Count each call's instructions with ncu, and estimate from them how fast other cards would be."""
+"""Count each call's instructions with ncu, and estimate from them how fast other cards would be.
+
+A warp's instruction counts as 32, and a conversion as fp64. Where fp64 is slow, the budget for a
+byte of fp32 or 16 bits is 5 instructions, of which 0.25 may be in fp64. An estimate takes a
+card's published rates and its busiest pipe never to stall, so it is an upper limit.
+"""
 
 import argparse
 import csv

@@ -1,4 +1,23 @@
-"""Race vsum's reductions, statistics, scatter sums and gradient clipping against torch's."""
+"""Race vsum's reductions, statistics, scatter sums and gradient clipping against torch's.
+
+Each line gives both medians in µs, torch's over vsum's, and the case. torch's side is the call that
+gives vsum's result type, such as (x * y).sum(dim). Up to four outputs of each case are compared
+with the integer oracle; if any is wrong, the exit status is 1. bench/values.py defines the values.
+
+  layouts     whole sums of dense, cached and awkward views
+  dims        sums and means along dimensions
+  redo        rows and columns in which every output needs the exact redo
+  fp64        whole, rows and columns, on each kind of values
+  norms       norms, dots and a masked loss
+  bandwidth   work that spends the most instructions on a byte
+  ordinary    what real programs hold: NaNs, probabilities, short columns, integers
+  gradients   the norm and clipping of GPT-2's gradients, on the wall clock
+  scatter     index_add_ and scatter_add_, with torch's deterministic mode too
+  statistics  variances, masks, NaN-skipping sums and Statistics.add
+  random      200 drawn reductions, from 1,000 elements to 200 MiB
+  random-all  200 more, with statistics and scatter sums; half hold zeros, ties or the like
+  *cpu        the same on the CPU, with all threads
+"""
 
 import argparse
 import json

@@ -177,8 +177,8 @@ static void test_refusals(void) {
 
 bool takes_next_part(void) {
   static int64_t part;
-  const int64_t only = setting("VSUM_TEST_PART", -1);
-  return part++ % PARTS == only || only < 0;
+  const char *only = getenv("VSUM_TEST_PART");
+  return !only || part++ % PARTS == strtol(only, NULL, 10);
 }
 
 void run_suite(int64_t scale) {

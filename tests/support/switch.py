@@ -9,8 +9,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import vsum
 from tests.support.functions import assert_same_bits
+from tests.support.maps import rounded
 from tests.support.scatters import expected_scatter
-from vsum._oracle import expected
+from tests.support.weighted import right_value
+from vsum._oracle import expected, expected_cumsum
 from vsum._switch.dispatcher import operators
 
 OPERATORS = operators()
@@ -43,8 +45,17 @@ def _norm(x, a, dtype):
     return _reduced("vector_norm", x, a, dtype, ord=int(order))
 
 
+def _weighted(name, a):
+    """That oracle takes only finite real numbers."""
+    right = right_value(name, a)
+    like = a.get("self", a.get("grad_output"))
+    return TORCHS if right is None else rounded(right, like.dtype)
+
+
 def _scattered(x, a):
     dim, index = a["dim"], a["index"]
+    if a.get("reduce") == "mean":
+        return _weighted("scatter_reduce", a)
     if a.get("reduce", "sum") not in ("sum", "add"):
         return TORCHS
     source = a["src"] if "src" in a else torch.full(index.shape, a["value"], dtype=x.dtype)
@@ -66,7 +77,7 @@ def _put(x, a):
 
 def _embedding_gradient(a):
     if a["scale_grad_by_freq"]:
-        return TORCHS
+        return _weighted("embedding_dense_backward", a)
     index, gradient = a["indices"].flatten(), a["grad_output"]
     used, width = index != a["padding_idx"], gradient.shape[-1]
     start, terms = gradient.new_zeros(a["num_weights"], width), gradient.reshape(len(index), width)
@@ -86,6 +97,8 @@ def right_values(family, a, dtypes):
             return [TORCHS] * len(dtypes)
         spread = _reduced(family[:3], x, a, dtype, correction=int(correction))
         return [spread, *(_reduced("mean", x, a, each) for each in dtypes[1:])]
+    if family == "cumsum":  # whose input is converted first, as a sum's is
+        return [expected_cumsum((x if dtype.is_complex else x.real).to(dtype), a["dim"], dtype)]
     if family in ("dot", "vdot"):
         y = a.get("tensor", a.get("other"))
         return [TORCHS if x.is_complex() else expected("dot", x, y, dtype=dtype)]
@@ -95,7 +108,9 @@ def right_values(family, a, dtypes):
         return [_norm(each, a, dtype) for each, dtype in zip(x, dtypes, strict=True)]
     if family == "index_add":
         arguments = (x, a["dim"], a["index"], -a["source"] if a["alpha"] == -1 else a["source"])
-        return [expected_scatter(family, *arguments) if a["alpha"] in (1, -1) else TORCHS]
+        return [
+            expected_scatter(family, *arguments) if a["alpha"] in (1, -1) else _weighted(family, a)
+        ]
     if family.startswith("scatter"):
         return [_scattered(x, a)]
     return [_put(x, a) if "index_put" in family else _embedding_gradient(a)]

@@ -305,7 +305,7 @@ _ORACLES = {
 }
 
 
-def _right_value(name, a):
+def right_value(name, a):
     tensors = [each for each in a.values() if isinstance(each, torch.Tensor)]
     floats = [each.to_dense() for each in tensors if each.is_floating_point()]
     if not floats or not all(each.numel() and each.isfinite().all() for each in floats):
@@ -337,7 +337,7 @@ class Checked(TorchDispatchMode):
             k: v for k, v in (kwargs or {}).items() if k in named
         }
         right = (
-            _right_value(op._opname, named)
+            right_value(op._opname, named)
             if re.search("backward|forward|bag|reduce|add|put|m[mv]|bincount|powsum", op._opname)
             else None
         )

@@ -137,11 +137,8 @@ REFUSED = {
     "x.cfloat().norm(1)": "square roots",
     "x[0].cfloat().vdot(x[1].cfloat())": "real dots",
     "torch.var_mean(x, correction=0.5)": "correction",
-    "x.index_add(0, rows, x, alpha=2)": "alpha",
-    "x.scatter_reduce(0, rows[:, None], x, 'mean')": "a product or a mean",
-    "torch.embedding(w := x.clone().requires_grad_(), rows, -1, True).backward(x) or w.grad": (
-        "scale_grad_by_freq"
-    ),
+    "x.cfloat().index_add(0, rows, x.cfloat(), alpha=2j)": "alpha",
+    "x.scatter_reduce(0, rows[:, None], x, 'prod')": "a product",
 }
 
 

@@ -1,4 +1,4 @@
-"""Training with other libraries and the benchmark of models, where their libraries are installed."""
+"""Training with other libraries, and the benchmark of models, where those are installed."""
 
 import os
 import re

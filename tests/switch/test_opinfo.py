@@ -46,13 +46,9 @@ def refusal_for(info, x, args, kwargs):
         return "correction"
     if "dot" in info.name:
         return "real dots" if x.is_complex() else None
-    if kwargs.get("scale_grad_by_freq"):
-        return "scale_grad_by_freq" if args[0].numel() else None
-    if info.name in ("index_add", "scatter", "scatter_reduce") and x.numel() and args[1].numel():
-        if kwargs.get("alpha", 1) not in (1, -1):
-            return "alpha"
-        if kwargs.get("reduce", info.variant_test_name) in ("prod", "mean", "multiply"):
-            return "a product or a mean"
+    if info.name in ("scatter", "scatter_reduce") and x.numel() and args[1].numel():
+        is_product = kwargs.get("reduce", info.variant_test_name) in ("prod", "multiply")
+        return "a product" if is_product else None
     return None
 
 

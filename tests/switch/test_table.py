@@ -42,7 +42,7 @@ def call_of(name, x):
             "self": x.flatten() if "dot" in family else [x, x.T] if "foreach" in family else x,
             "tensor": torch.ones(x.numel()).to(x),
             "other": torch.ones(x.numel()).to(x),
-            "dim": 0 if scatters else [0],
+            "dim": 0 if scatters or family == "cumsum" else [0],
             "keepdim": False,
             "p": 2,
             "index": index if family == "index_add" else index[:, None].expand_as(x),

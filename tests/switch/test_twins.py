@@ -56,7 +56,7 @@ def draw_arguments(name, device, draw):
         return x.T.contiguous().T if x.ndim == 2 and draw.random() < 0.5 else x
 
     index = torch.randint(shape[0], shape[:1], device=device)
-    is_one_dim = "scatter" in family or family in ("index_add", "renorm")
+    is_one_dim = "scatter" in family or family in ("index_add", "renorm", "cumsum")
     known = {
         "self": [values(), values()] if "foreach" in family else values(),
         "dim": 0 if is_one_dim else draw.choice([[0], [-1], [0, 1], []]),

@@ -116,7 +116,8 @@ Pair cudnn_sample_backward(const Call<Pair> &call, const at::Tensor &x, const at
 at::Tensor target_of_each(int64_t terms, const at::Tensor &starts) {
   // Each is the quicker on its device. On CUDA this one would give a long target to one warp.
   if (starts.is_cpu())
-    return at::repeat_interleave(starts.diff(1, 0, std::nullopt, starts.new_full(1, terms)), terms);
+    return at::repeat_interleave(starts.diff(1, 0, std::nullopt, starts.new_full(1, terms)),
+                                 std::optional(terms));
   return at::searchsorted(starts.slice(0, 1).contiguous(), at::arange(terms, starts.options()),
                           starts.scalar_type() == at::kInt, /*right=*/true);
 }
