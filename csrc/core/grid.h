@@ -33,6 +33,11 @@ VSUM_CONSTEXPR int vsum_tap_bits(int mode) {
   return mode == VSUM_SAMPLE_NEAREST ? 0 : mode == VSUM_SAMPLE_LINEAR ? 1 : 2;
 }
 
+VSUM_INLINE int vsum_taps_of(vsum_grid_kind kind) {
+  const int along = 1 << vsum_tap_bits(kind.mode);
+  return along * along * (kind.axes == 3 ? along : 1);
+}
+
 /* A place along an axis, in pixels, and its derivative by the grid's coordinate. */
 typedef struct vsum_spot {
   double place, slope;
@@ -181,11 +186,11 @@ typedef struct vsum_grid_gradient {
  * the derivatives of its weight. */
 VSUM_INLINE void vsum_write_grid_gradient(const vsum_grid_gradient *job, vsum_grid_kind kind,
                                           int64_t member, int64_t sample) {
-  const int taps = kind.mode == VSUM_SAMPLE_NEAREST ? 0 : 1 << kind.axes * vsum_tap_bits(kind.mode);
+  const int taps = kind.mode == VSUM_SAMPLE_NEAREST ? 0 : vsum_taps_of(kind);
   const vsum_result rounding = {VSUM_ENDING_NONE, kind.dtype, 0};
   const vsum_test test = vsum_test_for(rounding, 1);
   const int size = test.format.size;
-  vsum_spot spots[VSUM_GRID_AXES];
+  vsum_spot spots[VSUM_GRID_AXES] = {{0, 0}};
   vsum_find_spots(&job->grid, kind, member, sample, spots);
   int64_t offsets[VSUM_MOST_TAPS];
   double dots[VSUM_MOST_TAPS];

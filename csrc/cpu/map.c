@@ -153,6 +153,7 @@ static __attribute__((noinline)) void add_chosen(const tile *t, int64_t row, ran
       }
     }
     for (int64_t i = 0; i < matches; ++i) {
+      /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it loses the count */
       const int64_t source = (int64_t)((uint64_t)found[i] / ADJACENT_LANES),
                     lane = found[i] & (ADJACENT_LANES - 1), at = source * step + lane * stride;
       const int64_t k = (int64_t)((uint64_t)chosen[at] - first);

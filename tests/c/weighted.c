@@ -191,12 +191,12 @@ enum { IMAGE, GRID, GRADIENT, OF_IMAGE, OF_GRID, SAMPLING_ARRAYS };
 
 static void write_image(const array *all, const vsum_grid *grid, vsum_grid_kind kind,
                         int64_t member, int64_t channel) {
-  exact *totals = memset(allocate((size_t)grid->pixels * sizeof *totals), 0,
-                         (size_t)grid->pixels * sizeof *totals);
+  exact *totals = calloc((size_t)grid->pixels, sizeof *totals);
+  CHECK(totals != NULL);
   for (int64_t sample = 0; sample < grid->samples; ++sample) {
-    vsum_spot spots[VSUM_GRID_AXES];
+    vsum_spot spots[VSUM_GRID_AXES] = {{0, 0}};
     vsum_find_spots(grid, kind, member, sample, spots);
-    for (int tap = 0; tap < 1 << kind.axes * vsum_tap_bits(kind.mode); ++tap) {
+    for (int tap = 0; tap < vsum_taps_of(kind); ++tap) {
       const int64_t pixel = vsum_pixel_of_tap(grid, kind, spots, tap);
       const double weight = vsum_weight_of_tap(kind, spots, tap);
       if (pixel >= 0)
@@ -241,7 +241,8 @@ static void run_sampling(int number_of_case) {
                     {1, 1, 1},
                     between(0, 2),
                     one_in(2)};
-  for (int a = 0; a < kind.axes; ++a) grid.sizes[a] = (int32_t)sizes[1 + kind.axes - a];
+  for (int a = 0; a < 3; ++a)
+    grid.sizes[a] = a < kind.axes ? (int32_t)sizes[(kind.axes == 3 ? 4 : 3) - a] : 1;
   const vsum_sampling sampling = {sizeof sampling,
                                   kind.mode,
                                   grid.outside,

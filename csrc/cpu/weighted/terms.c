@@ -47,10 +47,10 @@ static inline __attribute__((always_inline)) void visit_taps(const vsum_member *
                                                              vsum_grid_kind kind, bool placing) {
   const vsum_grid grid = member->job->sampling.grid;
   for (int64_t sample = 0; sample < grid.samples; ++sample) {
-    vsum_spot spots[VSUM_GRID_AXES];
+    vsum_spot spots[VSUM_GRID_AXES] = {{0, 0}};
     vsum_find_spots(&grid, kind, member->number, sample, spots);
 #pragma GCC unroll 4
-    for (int tap = 0; tap < 1 << kind.axes * vsum_tap_bits(kind.mode); ++tap) {
+    for (int tap = 0; tap < vsum_taps_of(kind); ++tap) {
       const int64_t pixel = vsum_pixel_of_tap(&grid, kind, spots, tap);
       if (pixel < 0) continue;
       const int64_t place = member->bounds[pixel + 2 - placing]++;

@@ -76,7 +76,7 @@ Pair sample_backward(const Call<Pair> &call, const at::Tensor &gradient, const a
   const int64_t taps = grid.numel() / kAxes
                        << kAxes * (mode == VSUM_SAMPLE_CUBIC ? 2 : mode == VSUM_SAMPLE_LINEAR);
   const int64_t budget =
-      (x.numel() + gradient.numel() + 2 * grid.numel()) * x.element_size() + (1 << 20);
+      (2 * x.numel() + gradient.numel() + 2 * grid.numel()) * x.element_size() + (1 << 20);
   const int64_t step =
       x.is_cuda() && wanted[0]
           ? std::max<int64_t>(
