@@ -13,7 +13,7 @@ static void fill_in_strides(const vsum_tensor *x, const int64_t *given, int64_t 
 vsum_status vsum_check_cumsum(const vsum_cumsum *cumsum, vsum_cumsum_job *job) {
   if (vsum_check_pointer(cumsum, _Alignof(vsum_cumsum))) return VSUM_ERROR_POINTER;
   if (cumsum->size != sizeof *cumsum) return VSUM_ERROR_CUMSUM;
-  vsum_tensor x = cumsum->x;
+  const vsum_tensor x = cumsum->x;
   if (cumsum->dim < 0 || cumsum->dim >= x.ndim || x.ndim > kMostDims || x.negated ||
       vsum_is_total(x.dtype) || vsum_is_total(cumsum->out_dtype)) {
     return VSUM_ERROR_CUMSUM;
@@ -40,20 +40,29 @@ vsum_status vsum_check_cumsum(const vsum_cumsum *cumsum, vsum_cumsum_job *job) {
       (cumsum->out_dtype != x.dtype || memcmp(strides, out_strides, bytes) != 0)) {
     return VSUM_ERROR_CUMSUM;
   }
-  /* The lines are the outputs of that sum, for the first slice along `dim`. */
   const int dim = cumsum->dim;
   job->along = (vsum_dim){x.sizes[dim], {strides[dim], 0, out_strides[dim]}};
   if (job->along.size == 1) job->along = (vsum_dim){1, {1, 0, 1}};
-  x.sizes = memcpy(sizes, x.sizes, bytes);
+  /* The lines are the outputs of that sum, for the first slice along `dim`. A layout is sorted by
+   * its input's strides, so the two arrays change places for it. */
+  memcpy(sizes, x.sizes, bytes);
   sizes[dim] = 1;
-  x.strides = strides;
-  sum.out_strides = out_strides;
+  sum.inputs = &(vsum_tensor){cumsum->out, cumsum->out_dtype, 0, x.ndim, sizes, out_strides};
+  sum.out = (void *)x.data;
+  sum.out_dtype = x.dtype;
+  sum.out_strides = strides;
   vsum_layout layout;
   vsum_make_layout(&sum, VSUM_TERM_VALUE, 0, &layout);
-  job->x = layout.data[VSUM_X];
-  job->out = layout.out;
+  job->x = layout.out;
+  job->out = (char *)layout.data[VSUM_X];
   job->dtype = x.dtype;
   job->out_dtype = cumsum->out_dtype;
-  job->lines = layout.kept;
+  job->lines.count = layout.kept.count;
+  job->lines.ndim = layout.kept.ndim;
+  for (int d = 0; d < layout.kept.ndim; ++d) {
+    const vsum_dim *kept = &layout.kept.dims[d];
+    job->lines.dims[d] =
+        (vsum_dim){kept->size, {kept->strides[VSUM_OUT], 0, kept->strides[VSUM_X]}};
+  }
   return VSUM_OK;
 }

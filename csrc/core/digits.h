@@ -1,6 +1,6 @@
 /* A superaccumulator that can be rounded after each addition, for host and device.
  *
- * It has a total's words, but each limb is kept as a signed digit in [-2^31, 2^31). So a change of
+ * It has a total's limbs, but keeps each as a signed digit in [-2^31, 2^31). So a change of
  * sign moves no more digits than any other addition does. The highest digit that is not zero
  * outweighs all those below it, and a mask finds that digit without a search. */
 #pragma once
@@ -8,11 +8,11 @@
 #include "core/bounds.h"
 
 typedef struct vsum_digits {
-  int32_t *words; /* `stride` apart: the digits, and then the flags as 0 or 1 */
+  int32_t *words; /* the digits, `stride` apart */
   int stride;
-  int first, limbs;  /* as in vsum_format */
-  /* A bit for each word, from 0 on and from 64 on. NVRTC 13.0 would clear the wrong bits of one
-   * 128-bit mask. */
+  int first, limbs; /* as in vsum_format */
+  /* A bit for each digit and then for each flag, from 0 on and from 64 on. NVRTC 13.0 would clear
+   * the wrong bits of one 128-bit mask. */
   uint64_t nonzero, nonzero_above;
 } vsum_digits;
 
@@ -35,25 +35,41 @@ VSUM_INLINE bool vsum_digits_are_few(const vsum_digits *sum) {
   return sum->limbs + VSUM_FLAGS <= 32;
 }
 
-VSUM_INLINE int32_t vsum_digits_word(const vsum_digits *sum, int i) {
+/* A bit for each flag. */
+VSUM_INLINE unsigned vsum_digits_flags(const vsum_digits *sum) {
+  if (vsum_digits_are_few(sum)) return (uint32_t)sum->nonzero >> (unsigned)sum->limbs % 32;
+  return (unsigned)(sum->nonzero_above >> (unsigned)sum->limbs % 64);
+}
+
+VSUM_INLINE int32_t vsum_digits_at_limb(const vsum_digits *sum, int i) {
   return i < 0 ? 0 : sum->words[i * sum->stride];
 }
 
-VSUM_INLINE void vsum_digits_set(vsum_digits *sum, int i, int32_t word) {
-  sum->words[i * sum->stride] = word;
+/* Word i of an equal total. */
+VSUM_INLINE int32_t vsum_digits_word(const vsum_digits *sum, int i) {
+  if (i < sum->limbs) return vsum_digits_at_limb(sum, i);
+  return (int32_t)(vsum_digits_flags(sum) >> (i - sum->limbs) & 1);
+}
+
+VSUM_INLINE void vsum_digits_mark(vsum_digits *sum, int i, bool is_set) {
   if (vsum_digits_are_few(sum)) {
     const uint32_t bit = UINT32_C(1) << (unsigned)i % 32, mask = (uint32_t)sum->nonzero;
-    sum->nonzero = word ? mask | bit : mask & ~bit;
+    sum->nonzero = is_set ? mask | bit : mask & ~bit;
   } else {
     const uint64_t bit = UINT64_C(1) << (unsigned)i % 64;
     const uint64_t low = i < 64 ? bit : 0, high = bit - low;
-    sum->nonzero = word ? sum->nonzero | low : sum->nonzero & ~low;
-    sum->nonzero_above = word ? sum->nonzero_above | high : sum->nonzero_above & ~high;
+    sum->nonzero = is_set ? sum->nonzero | low : sum->nonzero & ~low;
+    sum->nonzero_above = is_set ? sum->nonzero_above | high : sum->nonzero_above & ~high;
   }
 }
 
+VSUM_INLINE void vsum_digits_set(vsum_digits *sum, int i, int32_t digit) {
+  sum->words[i * sum->stride] = digit;
+  vsum_digits_mark(sum, i, digit);
+}
+
 VSUM_INLINE void vsum_digits_clear(vsum_digits *sum) {
-  for (int i = 0; i < sum->limbs + VSUM_FLAGS; ++i) sum->words[i * sum->stride] = 0;
+  for (int i = 0; i < sum->limbs; ++i) sum->words[i * sum->stride] = 0;
   sum->nonzero = sum->nonzero_above = 0;
 }
 
@@ -81,7 +97,7 @@ VSUM_INLINE void vsum_digits_add_word(vsum_digits *sum, int i, int64_t word) {
   if (i < sum->limbs) {
     vsum_digits_add_units(sum, i, word);
   } else if (word) {
-    vsum_digits_set(sum, i, 1);
+    vsum_digits_mark(sum, i, true);
   }
 }
 
@@ -90,7 +106,7 @@ VSUM_INLINE void vsum_digits_add(vsum_digits *sum, vsum_value x) {
   enum { kPieceBits = 31 };
   const int flag = vsum_value_flag(x);
   if (flag != VSUM_NO_FLAG) {
-    vsum_digits_set(sum, sum->limbs + flag, 1);
+    vsum_digits_mark(sum, sum->limbs + flag, true);
     return;
   }
   int shift = x.exponent - vsum_limb_exponent(sum->first);
@@ -107,13 +123,9 @@ VSUM_INLINE void vsum_digits_add(vsum_digits *sum, vsum_value x) {
   }
 }
 
-/* The same in a third of the instructions, for digits of VSUM_TOTAL_F32. The top three bits of x's
- * exponent name a limb, of whose units it is fewer than 2^55. */
+/* The same in a third of the instructions, for a finite x and VSUM_TOTAL_F32. The top three bits of
+ * x's exponent name a limb, of whose units it is fewer than 2^55. */
 VSUM_INLINE void vsum_digits_add_float(vsum_digits *sum, float x) {
-  if (!(fabsf(x) < INFINITY)) {
-    vsum_digits_set(sum, sum->limbs + vsum_joint_flag(isnan(x), x > 0, x < 0), 1);
-    return;
-  }
   uint32_t bits = 0;
   memcpy(&bits, &x, sizeof bits);
   const int i = (int)(bits >> 28 & 7);
@@ -149,39 +161,34 @@ VSUM_INLINE double vsum_worth_of_flag(int flag) {
   return vsum_double_of(vsum_round(vsum_leading_of_special(flag), 11, 52));
 }
 
-VSUM_INLINE bool vsum_digits_are_finite(const vsum_digits *sum) {
-  if (vsum_digits_are_few(sum)) return !((uint32_t)sum->nonzero >> (unsigned)sum->limbs % 32);
-  return !(sum->nonzero_above >> (unsigned)sum->limbs % 64);
-}
-
-VSUM_INLINE int vsum_digits_flag(const vsum_digits *sum) {
-  return vsum_joint_flag(vsum_digits_word(sum, sum->limbs + VSUM_NAN_FLAG),
-                         vsum_digits_word(sum, sum->limbs + VSUM_PLUS_INF_FLAG),
-                         vsum_digits_word(sum, sum->limbs + VSUM_MINUS_INF_FLAG));
-}
-
 /* A double that rounds to fp32 or 16 bits as a finite sum of few digits does. Two digits give 31
  * bits, so of the rest only the sign matters. What their addition loses makes the last bit odd. */
 VSUM_INLINE double vsum_digits_to_odd(const vsum_digits *sum) {
   const uint32_t mask = (uint32_t)sum->nonzero;
-  const int second = vsum_highest_bit(mask >> 1 | 1);
+  const int second = mask >> 1 ? vsum_highest_bit(mask >> 1) : 0;
   const int32_t *words = sum->words + second * sum->stride;
   const uint32_t others = mask & ((UINT32_C(1) << second) - 1);
-  const int32_t next = sum->words[vsum_highest_bit(others | 1) * sum->stride];
-  const double rest = others ? next < 0 ? -0.25 : 0.25 : 0;
+  const int32_t next = vsum_digits_at_limb(sum, vsum_highest_bit(others));
+  const double rest = next < 0 ? -0.25 : next ? 0.25 : 0;
   const double high = words[sum->stride] * 0x1p32, low = words[0] + rest;
+  const double unit = vsum_power_of_two(vsum_limb_exponent(sum->first + second));
+#ifdef __CUDA_ARCH__
+  return vsum_add_to_odd(high, low) * unit; /* a zero comes out as +0.0 */
+#else                                       /* where that would change the rounding mode twice */
   const double near = high + low, lost = low - (near - high);
-  uint64_t bits = vsum_bits_of(near);
-  if (lost != 0) bits = (bits - ((bits ^ vsum_bits_of(lost)) >> 63)) | 1;
-  return vsum_double_of(bits) * vsum_power_of_two(vsum_limb_exponent(sum->first + second));
+  const uint64_t bits = vsum_bits_of(near), is_beyond = (bits ^ vsum_bits_of(lost)) >> 63;
+  return (lost != 0 ? vsum_double_of((bits - is_beyond) | 1) : near) * unit;
+#endif
 }
 
 /* The bits of the sum, rounded once. */
 VSUM_INLINE uint64_t vsum_digits_round(const vsum_digits *sum, vsum_dtype dtype) {
   const vsum_format format = vsum_format_of(dtype);
-  if (!vsum_digits_are_finite(sum)) {
-    return vsum_round(vsum_leading_of_special(vsum_digits_flag(sum)), format.exponent_bits,
-                      format.fraction_bits);
+  const unsigned flags = vsum_digits_flags(sum);
+  if (flags) {
+    const int flag = vsum_joint_flag(flags >> VSUM_NAN_FLAG & 1, flags >> VSUM_PLUS_INF_FLAG & 1,
+                                     flags >> VSUM_MINUS_INF_FLAG & 1);
+    return vsum_round(vsum_leading_of_special(flag), format.exponent_bits, format.fraction_bits);
   }
   if (vsum_digits_are_few(sum) && format.size < 8)
     return vsum_narrow(vsum_digits_to_odd(sum), format);
@@ -189,9 +196,9 @@ VSUM_INLINE uint64_t vsum_digits_round(const vsum_digits *sum, vsum_dtype dtype)
   if (top < 0) return 0;
   int64_t leading[VSUM_PREFIX_DIGITS];
   VSUM_UNROLL
-  for (int i = 0; i < VSUM_PREFIX_DIGITS; ++i) leading[i] = vsum_digits_word(sum, top - i);
+  for (int i = 0; i < VSUM_PREFIX_DIGITS; ++i) leading[i] = vsum_digits_at_limb(sum, top - i);
   const int32_t rest =
-      vsum_digits_word(sum, vsum_digits_highest(sum, top + 1 - VSUM_PREFIX_DIGITS));
+      vsum_digits_at_limb(sum, vsum_digits_highest(sum, top + 1 - VSUM_PREFIX_DIGITS));
   const vsum_result result = {VSUM_ENDING_NONE, dtype, 0};
   uint64_t bits = 0;
   vsum_round_prefix(vsum_prefix_of_digits(leading, sum->first + top, rest), VSUM_NO_FLAG, false,

@@ -203,7 +203,7 @@ static void redo(block *b, line *l) {
   const vsum_format format = vsum_format_of(b->job->dtype);
   keep_digits(l);
   for (int64_t i = 0; i < b->count; ++i) {
-    if (vsum_is_f32_or_half(b->job->dtype)) {
+    if (vsum_is_f32_or_half(b->job->dtype) && isfinite(b->values[i])) {
       vsum_digits_add_float(&l->digits, (float)b->values[i]);
     } else {
       const uint64_t bits = vsum_load_bits(b->elements + i * format.size, format.size);
@@ -211,7 +211,7 @@ static void redo(block *b, line *l) {
     }
     round_digits(b, l, i);
   }
-  l->sum = (estimate){0, 0, vsum_digits_are_finite(&l->digits) ? 0 : INFINITY};
+  l->sum = (estimate){0, 0, vsum_digits_flags(&l->digits) ? INFINITY : 0};
   for (int i = l->digits.limbs; (i = vsum_digits_highest(&l->digits, i)) >= 0;)
     add_to_estimate(&l->sum, vsum_worth_of_digit(l->words[i], l->digits.first + i));
 }

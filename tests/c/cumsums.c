@@ -6,27 +6,22 @@
 
 /* A line is a few rows of the recipes, so that what is hard about each row's sum comes halfway
  * along. The same row may come again and again, which makes many outputs hard. */
-static void fill_line(const vsum_cumsum *c, int64_t line, recipe how) {
+static void fill_line(const vsum_cumsum *c, int64_t line, recipe how, row *r) {
   const uint64_t others = ~(UINT64_C(1) << c->dim);
   const int64_t length = c->x.sizes[c->dim], longest = one_in(2) ? length : any_size(length);
-  row r = {.function = VSUM_SUM,
-           .dtypes = {c->x.dtype, c->x.dtype},
-           .out_dtype = c->out_dtype == VSUM_I64 ? VSUM_F64 : c->out_dtype,
-           .terms = allocate((size_t)longest * sizeof *r.terms)};
   const bool repeats = one_in(3);
-  for (int64_t i = 0, used = 0; i < length; ++i) {
-    if (used >= r.count) {
-      used = 0;
-      if (!i || !repeats) {
-        r.count = one_in(2) ? longest : any_size(longest);
-        CHECK(r.count >= 1 && r.count <= longest);
-        fill_row(&r, one_in(4) ? (recipe)below(SPECIALS) : how);
-      }
+  for (int64_t first = 0; first < length; first += r->count) {
+    if (!first || !repeats) {
+      r->count = one_in(2) ? longest : any_size(longest);
+      if (r->count < 1) abort();
+      fill_row(r, one_in(4) ? (recipe)below(SPECIALS) : how);
     }
-    const uint64_t bits = encode(r.terms[used++][0], c->x.dtype);
-    memcpy((char *)element_of(&c->x, others, line, i), &bits, (size_t)facts[c->x.dtype].size);
+    for (int64_t i = 0; i < r->count && first + i < length; ++i) {
+      const uint64_t bits = encode(r->terms[i][0], c->x.dtype);
+      memcpy((char *)element_of(&c->x, others, line, first + i), &bits,
+             (size_t)facts[c->x.dtype].size);
+    }
   }
-  free(r.terms);
 }
 
 static void write_line(const vsum_cumsum *c, const vsum_tensor *out, int64_t line) {
@@ -74,7 +69,12 @@ static void run_case(uint64_t seed, int64_t scale) {
   const recipe kind = (recipe)below(RECIPES);
   const int64_t lines = x.sizes[c.dim] ? count_of(&c.x, ~(UINT64_C(1) << c.dim)) : 0;
   const int64_t among = one_in(2) ? 1 : any_size(lines);
-  for (int64_t i = 0; i < lines; ++i) fill_line(&c, i, one_in(among) ? kind : NOISE);
+  row r = {.function = VSUM_SUM,
+           .dtypes = {c.x.dtype, c.x.dtype},
+           .out_dtype = c.out_dtype == VSUM_I64 ? VSUM_F64 : c.out_dtype,
+           .terms = allocate((size_t)x.sizes[c.dim] * sizeof *r.terms)};
+  for (int64_t i = 0; i < lines; ++i) fill_line(&c, i, one_in(among) ? kind : NOISE, &r);
+  free(r.terms);
   x.memory = upload(x.host, x.bytes);
   out.memory = upload(out.host, out.bytes);
   for (int64_t i = 0; i < lines; ++i) write_line(&c, &outputs, i);

@@ -44,6 +44,16 @@ def test_known_values(tensor, terms, right):
     assert_same_bits(columns[:, 4], tensor(right))
 
 
+def test_doubles_in_doubt_keep_all_their_digits(device):
+    """A redo that starts from earlier elements' sum, with digits at both ends of fp64's range."""
+    x = torch.zeros(2, 5000, dtype=torch.float64)
+    terms = [2.0**900, 2.0**847, 2.0**-1074, 2.0**1023, -(2.0**1023), 2.0**-2]
+    x[:, : len(terms)] = torch.tensor(terms, dtype=torch.float64)
+    x[:, 4500] = -(2.0**-2)
+    check_cumsum(x.to(device), 1)
+    check_cumsum(x.T.repeat(1, 2).to(device), 0)
+
+
 def test_the_oracle_is_that_of_each_prefix():
     x = Data(random.Random(0), "sum", torch.float64, torch.float16).rows("mixed", (4, 9))
     for dtype in FLOATS:

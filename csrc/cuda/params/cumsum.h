@@ -35,13 +35,12 @@ enum { kInRow = VSUM_Y };
 typedef struct vsum_cumsum_rows {
   vsum_cumsum_arrays arrays;
   int64_t length, count; /* the elements of a row, and of all */
-  int64_t straight; /* the size of the walk's first dimension */
+  int64_t straight;      /* the size of the walk's first dimension */
   int span;              /* those of a tile */
   uint32_t starts;       /* bit i is set if i is a multiple of the length */
   bool dense; /* both arrays are contiguous, and each tile starts with an aligned vector */
-  /* These are null if each tile has whole rows, and otherwise start as zero. */
-  unsigned *tickets;
-  unsigned long long *records; /* [word][tile] */
+  int ahead;  /* the elements from a tile to the one that it prefetches */
+  unsigned long long *records; /* [word][tile], zero at first; null if tiles have whole rows */
   unsigned long long *redone;
 } vsum_cumsum_rows;
 

@@ -11,7 +11,8 @@ static const vsum_family rows_family = {"cumsum_rows", "cumsum/rows.cuh",
 
 /* None of these can change a result. */
 enum {
-  kLeastColumns = 4,         /* side by side; fewer are read as strided rows */
+  kAheadsInL2 = 7,   /* tiles that are prefetched further ahead are evicted before their turn */
+  kLeastColumns = 4, /* side by side; fewer are read as strided rows */
   kEnoughColumnsPerSm = 160, /* with fewer, reading twice in segments is quicker */
   kSegmentsPerSm = 640,
   kShortestSegment = 64,
@@ -78,11 +79,10 @@ static vsum_launch rows_launch(const vsum_setting *setting, const vsum_cumsum_jo
   const bool chained = whole * 4 < tile * 3;
   rows->span = chained ? tile : (int)whole;
   const int64_t tiles = divide_up(count, rows->span);
-  rows->tickets = NULL;
+  rows->ahead = (int)(((int64_t)setting->card.l2_mib << 20) / kAheadsInL2 / size_of(job->dtype));
   rows->records = NULL;
   if (chained) {
     const int64_t words = vsum_cumsum_words(job->dtype, job->out_dtype);
-    vsum_reserve(plan, (void *)&rows->tickets, sizeof *rows->tickets);
     vsum_reserve(plan, (void *)&rows->records, words * tiles * (int64_t)sizeof *rows->records);
     plan->outline.cleared = plan->outline.scratch;
   }

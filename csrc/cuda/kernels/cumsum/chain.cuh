@@ -2,7 +2,8 @@
 //
 // Each word of a total is a running sum of integers on its own, with a record for each tile: at
 // first the tile's own part, and then the sum of all up to its end. A record has its state in its
-// low bits, so no fence is needed. A warp takes a few words, and its lanes 32 earlier tiles.
+// low bits, so no fence is needed. A warp takes a few words, and its lanes 32 earlier tiles; 64 or
+// 128 at once were slower.
 #pragma once
 
 #include "cuda/kernels/ptx.cuh"
@@ -15,12 +16,14 @@ constexpr int kStateBits = 2;
 static_assert(40 - 12 + 33 + kStateBits < 64,
               "2^40 elements, in tiles of at least 2^12 whose words are below 2^33, fit a record");
 
-// Tiles are numbered in the order in which they start, so those that one waits for are running.
-__device__ __forceinline__ unsigned draw_tile(unsigned *tickets) {
-  __shared__ unsigned ticket;
-  if (!threadIdx.x) ticket = atomicAdd(tickets, 1U);
-  __syncthreads();
-  return ticket;
+// The block's place in the order in which blocks start, so that those before it are never waiting
+// for its room. A ticket from a counter would cost a twentieth of the time.
+__device__ __forceinline__ unsigned place_in_order() {
+#ifdef __CUDA_ARCH__
+  return blockIdx.x;
+#else
+  return gridDim.x - 1 - blockIdx.x;  // the emulated card starts with the last
+#endif
 }
 
 __device__ __noinline__ inline void fail_on_waiting() {
@@ -84,28 +87,32 @@ class Chain {
         const bool wanted = open >> t & 1 && distance <= back;
         found[t] = wanted ? load_relaxed(record(t, tile_ - distance)) : uint64_t{kRunningSum};
       }
-      // A word needs the lanes up to its nearest running sum.
-      unsigned needed[kTurns], ended = 0, missing = 0;
-#pragma unroll
-      for (int t = 0; t < kTurns; ++t) {
-        const unsigned ends = __ballot_sync(kAllLanes, found[t] & kRunningSum);
-        needed[t] = ends ^ (ends - 1);
-        ended |= unsigned{ends != 0} << t;
-        missing |= __ballot_sync(kAllLanes, !found[t]) & needed[t];
-      }
-      if (missing) {
-        if (++polls == kMostPolls) return fail_on_waiting();
-        continue;
-      }
-#pragma unroll
-      for (int t = 0; t < kTurns; ++t) {
-        const int64_t word =
-            needed[t] >> lane & 1 ? static_cast<int64_t>(found[t]) >> kStateBits : 0;
-        sums[t] += static_cast<int64_t>(warp_sum(static_cast<uint64_t>(word)));
-      }
-      open &= ~ended;
-      distance += kWarp;
+      if (take(found, open, sums)) distance += kWarp;
+      if (++polls == kMostPolls) return fail_on_waiting();
     }
+#pragma unroll
+    for (auto &sum : sums) sum = static_cast<int64_t>(warp_sum(static_cast<uint64_t>(sum)));
+  }
+
+  // Adds the lanes' records up to each word's nearest running sum, unless one of those is empty.
+  static __device__ __forceinline__ bool take(const uint64_t (&found)[kTurns], unsigned &open,
+                                              int64_t (&sums)[kTurns]) {
+    unsigned needed = 0, ended = 0;  // a bit for each word
+    bool missing = false;
+#pragma unroll
+    for (int t = 0; t < kTurns; ++t) {
+      const unsigned ends = __ballot_sync(kAllLanes, found[t] & kRunningSum);
+      const bool needs = open >> t & 1 && !(ends & ((1U << threadIdx.x % kWarp) - 1));
+      needed |= unsigned{needs} << t;
+      ended |= unsigned{ends != 0} << t;
+      missing |= needs && found[t] == kEmpty;
+    }
+    if (__any_sync(kAllLanes, missing)) return false;
+#pragma unroll
+    for (int t = 0; t < kTurns; ++t)
+      sums[t] += needed >> t & 1 ? static_cast<int64_t>(found[t]) >> kStateBits : 0;
+    open &= ~ended;
+    return true;
   }
 
   unsigned long long *records_;

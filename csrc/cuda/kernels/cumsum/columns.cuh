@@ -50,7 +50,7 @@ class Segment {
     for (; count > 0; count -= kBatch) {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) batch[i] = next[i];
-      load(next, count - kBatch);
+      if (count > kBatch) load(next, count - kBatch);
       add_batch(batch, count < kBatch ? static_cast<int>(count) : kBatch);
     }
   }
@@ -69,6 +69,7 @@ class Segment {
     auto *out = out_;
 #pragma unroll
     for (int i = 0; i < kBatch; ++i, out += columns_.out_step) {
+      if (i % 4 == 0 && i >= size) break;
       add(&sum_, Types::term(batch[i]));
       if (!kWrites) continue;
       Word bits = 0;

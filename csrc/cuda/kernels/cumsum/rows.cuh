@@ -43,6 +43,7 @@ class Rows {
 
   __device__ __forceinline__ void run() {
     tile_.load();
+    if (rows_.records) tile_.prefetch_ahead();
     const int64_t position = rows_.records ? tile_.first() % rows_.length : 0;
     find_starts(position);
     // Most warps of long rows can leave out the tests for a start, and then those for NaN.
@@ -54,12 +55,12 @@ class Rows {
       link(tile_tail, position);
       if (has_carry()) add(&before, Types::sum_of([&](int i) { return shared_.carry[i]; }));
     }
-    const bool certain = Types::kIsNarrow && is_unbroken &&
-                                 __all_sync(kAllLanes, is_finite(before) && is_finite(tail_))
-                             ? write_outputs<Types::kIsNarrow>(before)
-                             : write_outputs<false>(before);
+    const bool is_plain = Types::kIsNarrow && is_unbroken &&
+                          __all_sync(kAllLanes, is_finite(before) && is_finite(tail_));
+    const bool certain =
+        is_plain ? write_outputs<Types::kIsNarrow>(before) : write_outputs<false>(before);
     if constexpr (!Types::kWraps) {
-      if (__syncthreads_or(!certain)) redo(certain);
+      if (__syncthreads_or(!certain)) redo(certain, is_plain);
     }
     tile_.store();
   }
@@ -227,43 +228,52 @@ class Rows {
 
   // Turns each thread's digits from its tail into all that its first row has before its run.
   __device__ __forceinline__ void scan_exactly() {
-    const bool carries = rows_.records && has_carry();
-    int64_t carry = 0;
+    const bool carries = rows_.records && !below(warps_with_starts_, warp());
+    int64_t carry = 0, entering = 0;  // each lane has one word of what enters the warp
 #pragma unroll 1
     for (int i = 0; i < kWords; ++i) {
-      const int64_t tail = vsum_digits_word(&digits_, i);
+      if (const int own = i + static_cast<int>(lane()); i % kWarp == 0 && own < kWords)
+        entering = exact_before(warp(), own) + (carries ? shared_.carry[own] : 0);
+      const int64_t tail = vsum_digits_word(&digits_, i),
+                    enters = __shfl_sync(kAllLanes, entering, i);
       int64_t word = 0;
       if (__any_sync(kAllLanes, tail))
         word = static_cast<int64_t>(from_lane_below(scan_warp(static_cast<Wrapping>(tail)), 1));
       if (!lane()) word = 0;
-      if (is_in_warps_first_row()) word += exact_before(warp(), i);
-      if (carries) word += shared_.carry[i];
+      if (is_in_warps_first_row()) word += enters;
       if (i < Types::kLimbs) {
-        word += carry;
-        carry = vsum_digit(0, word);
+        vsum_digits_set(&digits_, i, static_cast<int32_t>(word + carry));
+        carry = vsum_digit(0, word + carry);
+      } else {
+        vsum_digits_mark(&digits_, i, word);
       }
-      vsum_digits_set(&digits_, i, i < Types::kLimbs ? static_cast<int32_t>(word) : word != 0);
     }
   }
 
-  // A warp without doubts keeps its outputs, unless it needs its elements for an exact tail.
-  __device__ __forceinline__ void redo(bool certain) {
-    const bool redoes = __any_sync(kAllLanes, !certain || (!has_exact_tails_ && !is_exact(tail_)));
-    if (redoes) tile_.load();
-    if (!has_exact_tails_) add_tails_exactly();
-    if (!redoes) return;
-    scan_exactly();
+  template <bool kPlain>
+  __device__ __forceinline__ void write_exactly() {
+    if (kPlain && starts_) vsum_digits_clear(&digits_);
 #pragma unroll 1
     for (int v = 0; v < kRunVectors; ++v) {
       auto vector = Runs::vector(v);
 #pragma unroll
       for (int i = 0; i < Runs::kPerVector; ++i) {
-        if (starts_at<false>(v * Runs::kPerVector + i)) vsum_digits_clear(&digits_);
-        Types::add_exactly(&digits_, vector.of[i]);
-        vector.of[i] = Types::round(digits_);
+        if (!kPlain && starts_at<false>(v * Runs::kPerVector + i)) vsum_digits_clear(&digits_);
+        Types::template add_exactly<kPlain>(&digits_, vector.of[i]);
+        vector.of[i] = Types::template round<kPlain>(digits_);
       }
       Runs::vector(v) = vector;
     }
+  }
+
+  // A warp without doubts keeps its outputs, unless it needs its elements for an exact tail.
+  __device__ __forceinline__ void redo(bool certain, bool is_plain) {
+    const bool redoes = __any_sync(kAllLanes, !certain || (!has_exact_tails_ && !is_exact(tail_)));
+    if (redoes) tile_.load();
+    if (!has_exact_tails_) add_tails_exactly();
+    if (!redoes) return;
+    scan_exactly();
+    is_plain ? write_exactly<Types::kIsNarrow>() : write_exactly<false>();
     if (rows_.redone && !lane()) atomicAdd(rows_.redone, kWarp * kRun);
   }
 
@@ -278,13 +288,13 @@ class Rows {
   bool has_exact_tails_ = false;
 };
 
+// Five blocks just fit the shared memory of an H100's SM, and hide more of the waiting than four.
 template <class Types>
-__global__ void __launch_bounds__(kThreads, kMostBlocksPerSm)
+__global__ void __launch_bounds__(kThreads, Types::kIsNarrow ? 5 : 4)
     rows_kernel(const __grid_constant__ vsum_cumsum_rows rows) {
   __shared__ typename Rows<Types>::Shared shared;
   typename Types::template Digits<kThreads> digits;
-  const unsigned number = rows.tickets ? draw_tile(rows.tickets) : blockIdx.x;
-  Rows<Types>(rows, shared, digits.mine(), number).run();
+  Rows<Types>(rows, shared, digits.mine(), place_in_order()).run();
 }
 
 }  // namespace vsum::cumsum

@@ -74,6 +74,15 @@ class Tile {
     __syncwarp();
   }
 
+  // So that memory is busy while blocks wait for their carries.
+  __device__ __forceinline__ void prefetch_ahead() const {
+    constexpr int kPerCacheLine = 128 / sizeof(In);
+    const int within = static_cast<int>(threadIdx.x) * kPerCacheLine;
+    const int64_t at = first_ + rows_.ahead + within;
+    if (dense_ && within < size_ && at < rows_.count)
+      prefetch(static_cast<const In *>(rows_.arrays.x) + at);
+  }
+
   __device__ __forceinline__ void store() const {
     __syncwarp();
     auto *out = static_cast<Out *>(rows_.arrays.out);

@@ -86,9 +86,12 @@ struct Types {
     return vsum_decode(static_cast<In>(word), vsum_format_of(kInType));
   }
 
+  template <bool kIsFinite = false>
   static __device__ __forceinline__ void add_exactly(vsum_digits *digits, Word word) {
     if constexpr (kInType <= VSUM_F16 && kInType != VSUM_F64) {
-      vsum_digits_add_float(digits, unpack_one<TypeOf<kInType>>(static_cast<uint32_t>(word)));
+      const float x = unpack_one<TypeOf<kInType>>(static_cast<uint32_t>(word));
+      if (kIsFinite || fabsf(x) < INFINITY) return vsum_digits_add_float(digits, x);
+      vsum_digits_mark(digits, kLimbs + vsum_joint_flag(isnan(x), x > 0, x < 0), true);
     } else {
       vsum_digits_add(digits, value(word));
     }
@@ -116,7 +119,8 @@ struct Types {
       *out = sum;
       return 0;
     } else if constexpr (kIsNarrow) {
-      // As vsum_certify_interval_quickly, which tests each output for what a run can have just once.
+      // As vsum_certify_interval_quickly, which tests each output for what a run can have just
+      // once.
       const uint32_t low = vsum_narrow(sum.low + 0.0, test.format),
                      high = vsum_narrow(sum.high, test.format);
       const bool nan = !kIsFinite && isnan(sum.high);
@@ -131,7 +135,10 @@ struct Types {
     }
   }
 
+  // Only narrow types may be known to be finite.
+  template <bool kIsFinite = false>
   static __device__ __forceinline__ Word round(const vsum_digits &digits) {
+    if (kIsFinite) return vsum_narrow(vsum_digits_to_odd(&digits), vsum_format_of(kOutType));
     return static_cast<Word>(vsum_digits_round(&digits, kOutType));
   }
 
@@ -141,7 +148,7 @@ struct Types {
    public:
     __device__ __forceinline__ vsum_digits mine() {
       if constexpr (kIsShared) {
-        __shared__ int32_t words[kWords][kBlock];
+        __shared__ int32_t words[kLimbs][kBlock];
         return vsum_digits_at(&words[0][0] + threadIdx.x, kBlock, kTotal);
       } else {
         return vsum_digits_at(own_, 1, kTotal);
@@ -150,7 +157,7 @@ struct Types {
 
    private:
     static constexpr bool kIsShared = kInType != VSUM_F64;
-    int32_t own_[kIsShared ? 1 : kWords];
+    int32_t own_[kIsShared ? 1 : kLimbs];
   };
 
   // Word i of a total that equals an exact sum. It is below 2^33 in magnitude.
