@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import vsum
+from bench import cumsums
 from bench.cumsums import DATA
 from tests.support.cumsums import check_cumsum, hard_rows
 from tests.support.functions import (
@@ -167,3 +168,11 @@ def test_more_than_2_to_the_32_elements(columns):
     result = vsum.cumsum(x, 0, dtype=torch.bfloat16)
     assert result[:-9].amin() == result[:-9].amax() == x[0, 0]
     assert result[-9:].unique(dim=1).flatten().tolist() == [1] * 6 + [3] * 3
+
+
+def test_the_benchmark_fills_in_its_tables(capsys):
+    cumsums.main(["--mib", "0.02", "--device", "cpu", "--types", "fp32"])
+    rows = capsys.readouterr().out.splitlines()
+    for name in *cumsums.WORK, *DATA:
+        (row,) = (each for each in rows if each.startswith(f"{name}  "))
+        assert float(row.split()[-1]) >= 0
