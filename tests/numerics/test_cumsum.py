@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import vsum
+from bench import cumsums
 from bench.cumsums import DATA
 from tests.support.cumsums import check_cumsum, hard_rows
 from tests.support.functions import (
@@ -42,6 +43,16 @@ def test_known_values(tensor, terms, right):
     assert_same_bits(check_cumsum(tensor(terms), 0), tensor(right))
     columns = vsum.cumsum(tensor(terms)[:, None].repeat(1, 5), 0)
     assert_same_bits(columns[:, 4], tensor(right))
+
+
+def test_doubles_in_doubt_keep_all_their_digits(device):
+    """A redo that starts from earlier elements' sum, with digits at both ends of fp64's range."""
+    x = torch.zeros(2, 5000, dtype=torch.float64)
+    terms = [2.0**900, 2.0**847, 2.0**-1074, 2.0**1023, -(2.0**1023), 2.0**-2]
+    x[:, : len(terms)] = torch.tensor(terms, dtype=torch.float64)
+    x[:, 4500] = -(2.0**-2)
+    check_cumsum(x.to(device), 1)
+    check_cumsum(x.T.repeat(1, 2).to(device), 0)
 
 
 def test_the_oracle_is_that_of_each_prefix():
@@ -157,3 +168,11 @@ def test_more_than_2_to_the_32_elements(columns):
     result = vsum.cumsum(x, 0, dtype=torch.bfloat16)
     assert result[:-9].amin() == result[:-9].amax() == x[0, 0]
     assert result[-9:].unique(dim=1).flatten().tolist() == [1] * 6 + [3] * 3
+
+
+def test_the_benchmark_fills_in_its_tables(capsys):
+    cumsums.main(["--mib", "0.02", "--device", "cpu", "--types", "fp32"])
+    rows = capsys.readouterr().out.splitlines()
+    for name in *cumsums.WORK, *DATA:
+        (row,) = (each for each in rows if each.startswith(f"{name}  "))
+        assert float(row.split()[-1]) >= 0

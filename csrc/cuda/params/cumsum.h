@@ -39,9 +39,8 @@ typedef struct vsum_cumsum_rows {
   int span;              /* those of a tile */
   uint32_t starts;       /* bit i is set if i is a multiple of the length */
   bool dense; /* both arrays are contiguous, and each tile starts with an aligned vector */
-  /* These are null if each tile has whole rows, and otherwise start as zero. */
-  unsigned *tickets;
-  unsigned long long *records; /* [word][tile] */
+  int ahead;  /* the elements from a tile to the one that it prefetches */
+  unsigned long long *records; /* [word][tile], zero at first; null if tiles have whole rows */
   unsigned long long *redone;
 } vsum_cumsum_rows;
 
