@@ -74,29 +74,32 @@ VSUM_INLINE vsum_position vsum_locate_output(const vsum_product_job *job, int64_
  * overflows, a sum that is not finite is the true result, and an addition errs by at most u = 2^-53
  * times its result. Let S be the sum of the terms' magnitudes.
  *
- * 1. A line's norm is at most sqrt(the sum of its magnitudes * the greatest). By Cauchy and
- *    Schwarz, S is at most the product of the two lines' norms, the output's `size`.
+ * 1. A line's `norm` is its 2-norm, or more: sqrt(the sum of its magnitudes * the greatest) will do.
+ *    By Cauchy and Schwarz, S is at most the product of two lines' norms, the output's `size`.
  *
- * 2. The terms come in *stretches* of at most L, which are added in any order. Between stretches
- *    the running sum is at most `peak` in magnitude. The result of any addition is made of some
- *    terms of one stretch, and perhaps the running sum before it. Say that R additions in all take
- *    in a running sum. A stretch has at most L additions, or L + 1 if it is summed apart from zero,
- *    and the first of those is exact. So the errors come to at most u (R peak + L S), times
- *    (1 + u)^(L + 1) for the errors within those results.
+ * 2. The terms come in *stretches* of at most L, which are added in any order. The result of any
+ *    addition is made of some terms of one stretch, and perhaps the running sum before it. Say that
+ *    R additions in all take in a running sum, and that those sums' magnitudes come to `peaks`. A
+ *    stretch has at most L additions, or L + 1 if it is summed apart from zero, and the first of
+ *    those is exact. So the errors come to at most u (peaks + L S), times (1 + u)^(L + 1) for the
+ *    errors within those results.
  *
- * 3. No running sum is above S (1 + u)^(2^41), so `size` may stand for `peak`.
+ * 3. No running sum is above S (1 + u)^(2^41), so R times `size` may stand for `peaks`.
  *
  * 4. Say that a line's elements are all multiples of a power of two, its `unit`, and call its norm
  *    over that its `width`. Every partial sum is a multiple of the two units' product, and at most
  *    the two widths' product times that. If this is within 2^53, nothing rounds at all. That proves
  *    the ties and zeros of whole numbers, and of one-hot rows.
  *
- * The margin below covers those powers of 1 + u, the roundings in working out the bound, and a sum
- * of magnitudes that is low by a part in 2^12. */
+ * The margin below covers those powers of 1 + u, the roundings in working out the bound, and
+ * sums of magnitudes that are low by a part in 2^12. */
 #define VSUM_PRODUCT_MARGIN (1 + 0x1p-9)
 /* An engine that rounds to nearest as it adds the bias, and then the error, widens that error by
  * this part of the output. */
 #define VSUM_PRODUCT_ENDS 0x1p-51
+
+/* A width that proves nothing. */
+#define VSUM_WIDEST_LINE 0x1p60F
 
 typedef struct vsum_line_measure {
   double norm;
@@ -107,15 +110,15 @@ typedef struct vsum_line_measure {
 VSUM_INLINE vsum_line_measure vsum_measure_line(double magnitudes, double greatest, double unit) {
   const double norm = sqrt(magnitudes * greatest) * VSUM_PRODUCT_MARGIN;
   const double width = norm * vsum_power_of_two(1023 - (int)(vsum_bits_of(unit) >> 52 & 0x7ff));
-  const vsum_line_measure measure = {norm, width < 0x1p60 ? (float)width : 0x1p60F};
+  const vsum_line_measure measure = {norm, width < VSUM_WIDEST_LINE ? (float)width : VSUM_WIDEST_LINE};
   return measure;
 }
 
 /* The most by which a finite sum is wrong. `running` is R, and `stretch` is L. */
-VSUM_INLINE double vsum_product_error(vsum_line_measure row, vsum_line_measure column, double peak,
+VSUM_INLINE double vsum_product_error(vsum_line_measure row, vsum_line_measure column, double peaks,
                                       double running, double stretch) {
   const double size = row.norm * column.norm;
-  const double error = running * 0x1p-53 * (peak < size ? peak : size) + stretch * 0x1p-53 * size;
+  const double error = 0x1p-53 * ((peaks < running * size ? peaks : running * size) + stretch * size);
   return row.width * column.width <= 0x1p53F ? 0 : error;
 }
 

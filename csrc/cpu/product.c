@@ -144,14 +144,14 @@ static __attribute__((flatten)) int64_t write_outputs(tile *t) {
   const side *rows = &t->sides[0], *columns = &t->sides[1];
   _Alignas(64) double biases[MOST_LINES] = {0}, lows[MOST_LINES], highs[MOST_LINES];
   /* The error is in proportion to the size, since no peaks are known. */
-  const vsum_line_measure one = {1, INFINITY};
+  const vsum_line_measure one = {1, VSUM_WIDEST_LINE};
   vsum_column column = {.rows = rows->stretch.lines,
                         .biases = biases,
                         .norms = rows->norms,
                         .widths = rows->widths,
                         .sign = job->negated ? -1 : 1,
                         .error_per_size = vsum_product_error(
-                            one, one, 1, (double)count_of(job->terms.size, VSUM_STRETCH),
+                            one, one, INFINITY, (double)count_of(job->terms.size, VSUM_STRETCH),
                             (double)lesser_of(job->terms.size, VSUM_STRETCH))};
   int64_t zeros = 0;
   for (int64_t c = 0; c < columns->count; ++c) {

@@ -1,4 +1,4 @@
-"""Loads the C library, the binding, the switch and the layers, and compiles what this torch lacks."""
+"""Loads the C library and the C++ ones above it, and compiles what this torch lacks."""
 
 import ctypes
 import functools

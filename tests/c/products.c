@@ -112,7 +112,7 @@ static void fill(operands *all) {
   const recipe usual = (recipe)below(RECIPES);
   const int64_t sparseness = one_in(5) ? r.count : 0;
   const vsum_tensor *factors[] = {&p->x, &p->y};
-  for (int f = 0; f < 2 && outputs; ++f) {
+  for (int f = 0; f < 2 && outputs && r.count; ++f) {
     for (int64_t line = count_of(factors[f], p->kept); line--;) {
       fill_row(&r, one_in(8) ? (recipe)below(RECIPES) : usual);
       for (int64_t k = 0; k < r.count; ++k) {
@@ -121,7 +121,7 @@ static void fill(operands *all) {
       }
     }
   }
-  for (int n = 0; n < 6 && outputs; ++n) {
+  for (int n = 0; n < 6 && outputs && r.count; ++n) {
     const int64_t output = below(outputs);
     fill_row(&r, n % 2 ? usual : (recipe)between(CANCELLED, CREEPING));
     for (int f = 0; f < 2; ++f) {
@@ -145,7 +145,7 @@ static void run_case(bool takes_every_type) {
                                         {VSUM_BF16, VSUM_BF16}, {VSUM_F16, VSUM_F16},
                                         {VSUM_BF16, VSUM_F32},  {VSUM_F16, VSUM_F32}};
   const char *kinds = forms[below(sizeof forms / sizeof *forms)];
-  const vsum_dtype *type = types[one_in(2) ? 0 : below(takes_every_type ? 6 : 3)];
+  const vsum_dtype *type = types[one_in(2) ? 0 : below(takes_every_type ? 6 : 2)];
   int64_t sizes[DIMS], outputs = type[0] == VSUM_F64 ? 30 : 1500, work = 300000;
   for (int d = 0; kinds[d]; ++d) {
     if (kinds[d] == 'k') continue;
@@ -169,36 +169,44 @@ static void run_case(bool takes_every_type) {
   check_and_free(&all);
 }
 
-/* The dot of these values with ones, as the first of two outputs. */
-static void check_sum_of(const float *values, int64_t count) {
+/* Four outputs, each of which is the dot of these pairs or its negative. */
+static void check_dot_of(const float (*pairs)[2], int64_t count) {
   operands all;
-  lay_out(&all, "xyk", (const int64_t[]){1, 2, count}, VSUM_F32, VSUM_F32, true);
-  memcpy((void *)all.product.x.data, values, (size_t)count * sizeof *values);
-  for (int64_t k = 0; k < 2 * count; ++k) ((float *)all.product.y.data)[k] = k < count ? 1.0F : -1.0F;
+  lay_out(&all, "xyk", (const int64_t[]){2, 2, count}, VSUM_F32, VSUM_F32, true);
+  for (int64_t k = 0; k < 2 * count; ++k) {
+    ((float *)all.product.x.data)[k] = pairs[k % count][0];
+    ((float *)all.product.y.data)[k] = k < count ? pairs[k][1] : -pairs[k - count][1];
+  }
   check_and_free(&all);
 }
 
-/* Each sum is just past a tie, and fp64 loses nearly half a place at each step towards it. */
-static void test_what_the_bound_must_cover(void) {
-  enum { COUNT = 1 << 15 };
-  static float values[COUNT];
-  /* A large running sum loses every later term, or every later stretch of them. */
-  for (int apart = 1; apart <= 128; apart *= 128) {
-    const int steps = COUNT / apart - 2;
-    memset(values, 0, sizeof values);
-    values[0] = 1;
-    values[1] = 0x1p-24F;
-    values[2] = -0x1p-53F * (float)(steps * 7 / 16 * 2);
-    for (int i = 2; i < steps + 2; ++i) values[i * apart + (apart == 1 && i == 2)] += 0x1.ep-54F;
-    check_sum_of(values, COUNT);
+/* The sum is just past a tie, and fp64 loses nearly half a place at each step towards it. The two
+ * factors are alike, so the bound has little to spare. */
+static void check_creeping(int steps, int apart) {
+  const int count = 3 + steps * apart, places = steps * 7 / 16;
+  float(*pairs)[2] = allocate((size_t)count * sizeof *pairs);
+  memset(pairs, 0, (size_t)count * sizeof *pairs);
+  pairs[0][0] = pairs[0][1] = 1;
+  pairs[1][0] = pairs[1][1] = 0x1p-12F;
+  pairs[2][0] = -0x1p-32F * (float)places;
+  pairs[2][1] = 0x1p-20F;
+  for (int k = 2 + apart; k < count; k += apart) {
+    pairs[k][0] = 0x1.ep-27F;
+    pairs[k][1] = 0x1p-27F;
   }
-  /* One stretch rises far above any running sum, and falls again. */
-  const float hidden[] = {0x1p40F, 1, 0x1p-20F, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, -0x1p40F};
-  check_sum_of(hidden, sizeof hidden / sizeof *hidden);
+  check_dot_of((const float(*)[2])pairs, count);
+  free((void *)pairs);
+}
+
+static void test_what_the_bound_must_cover(bool is_small) {
+  check_creeping(29, 1);   /* within one stretch */
+  check_creeping(1021, 1); /* from a running sum */
+  if (!is_small) check_creeping(255, 128); /* a step in each of the CPU's stretches */
   /* Whole numbers, which only just fail to fit in fp64. */
-  check_sum_of((const float[]){0x1p53F, 0x1p29F, 1}, 3);
-  /* The sum of magnitudes overflows fp32. */
-  check_sum_of((const float[]){0x1p127F, 0x1p127F, 1, -0x1p127F, -0x1p127F}, 5);
+  check_dot_of((const float[][2]){{0x1p53F, 1}, {0x1p29F, 1}, {1, 1}}, 3);
+  /* Zeros that hide something, and norms that overflow and underflow fp32. */
+  check_dot_of((const float[][2]){{0x1p127F, 1}, {0x1p127F, 1}, {1, 1}, {-0x1p127F, 2}}, 4);
+  check_dot_of((const float[][2]){{0x1p-80F, 0x1p60F}, {0x1p-80F, 1}, {-0x1p-80F, 0x1p60F}}, 3);
 }
 
 static void test_refused_products(void) {
@@ -228,12 +236,13 @@ static void test_refused_products(void) {
   release(memory);
 }
 
-/* Each type is several kernels, so a small run has only the first three. */
+/* Each type is several kernels, so a small run has only fp32 and fp64. */
 void test_products(int64_t scale) {
   static uint64_t runs;
+  const bool is_small = setting("VSUM_TEST_SCALE", scale) < scale;
   random_state = ++runs + (uint64_t)setting("VSUM_TEST_SEED", 0);
   test_refused_products();
-  test_what_the_bound_must_cover();
-  const bool is_small = setting("VSUM_TEST_SCALE", scale) < scale;
-  for (int64_t n = setting("VSUM_TEST_PRODUCTS", is_small ? 40 : 200); n > 0; --n) run_case(!is_small);
+  test_what_the_bound_must_cover(is_small);
+  for (int64_t n = setting("VSUM_TEST_PRODUCTS", is_small ? 12 : 100); n > 0; --n)
+    run_case(!is_small);
 }

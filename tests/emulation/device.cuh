@@ -94,6 +94,10 @@ inline double __hiloint2double(int high, int low) {
 inline long long __double2ll_rz(double x) {
   return std::fabs(x) < 0x1p63 ? static_cast<long long>(x) : 0;
 }
+inline float __double2float_ru(double x) {
+  const float nearest = static_cast<float>(x);
+  return nearest < x ? std::nextafter(nearest, INFINITY) : nearest;
+}
 inline double __dmul_rn(double x, double y) {
   return x * y;
 }

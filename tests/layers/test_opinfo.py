@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 from tests.support.layers import exact_layers, products_checked
 from tests.support.switch import outcome
@@ -38,7 +39,7 @@ def samples_of(info, device, dtype, most):
     samples = [each for each in samples if not each.kwargs.get("dropout_p")]
     if most is None:
         return samples
-    samples = [each for each in samples if each.input.numel() <= 500] or samples
+    samples = [each for each in samples if tree_leaves(each.input)[0].numel() <= 500] or samples
     return samples[:: -(-len(samples) // most)]
 
 
@@ -49,7 +50,7 @@ def with_gradients(info, sample):
     )
     results = info.op(sample.input, *sample.args, **sample.kwargs)
     first = results[0] if isinstance(results, tuple) else results
-    arguments = torch.utils._pytree.tree_leaves([sample.input, sample.args, sample.kwargs])
+    arguments = tree_leaves([sample.input, sample.args, sample.kwargs])
     tensors = [each for each in arguments if torch.is_tensor(each)]
     leaves = [each for each in tensors if each.requires_grad]
     if not first.requires_grad or info.name == "_softmax_backward_data":

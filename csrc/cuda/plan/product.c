@@ -19,11 +19,11 @@ typedef struct shape {
   double ns_per_term; /* of one tile, on a busy SM of an H100 */
 } shape;
 
-static const shape shapes[] = {{{2, 2}, {64, 32}, 2, 40},
-                               {{2, 2}, {32, 32}, 3, 23},
-                               {{2, 2}, {32, 64}, 2, 800},
+static const shape shapes[] = {{{2, 2}, {64, 32}, 2, 44},
+                               {{2, 2}, {32, 32}, 3, 22},
+                               {{4, 1}, {32, 32}, 3, 24},
                                {{2, 2}, {32, 32}, 4, 800},
-                               {{4, 2}, {32, 32}, 2, 800}};
+                               {{2, 2}, {32, 64}, 2, 800}};
 
 enum {
   kTermsPerEnding = 48, /* that take as long as a tile's start and end */

@@ -1,8 +1,8 @@
 """What `layers` adds to the switch. Its kernels are in csrc/torch/layers.
 
-As tracing.py does for sums, it keeps each layer whole in compiled graphs by way of a twin. A layer's
-results differ in shape, so its twin returns a list of those that exist, and is told the order of
-each one's dimensions in memory.
+As tracing.py does for sums, it keeps each layer whole in compiled graphs by way of a twin. A
+layer's results differ in shape, so its twin returns a list of those that exist, and is told the
+order of each one's dimensions in memory.
 """
 
 import contextlib
@@ -139,7 +139,7 @@ def _stand_in(op: OpOverload) -> OpOverload | None:
 @functools.cache
 def _traced_operators() -> list[tuple[OpOverload, OpOverload, tuple[str, ...]]]:
     """Each overload that compiled code may meet, its stand-in, and the devices that need one."""
-    found = []
+    found: list[tuple[OpOverload, OpOverload, tuple[str, ...]]] = []
     for names, devices in (
         (dispatcher.layer_operators(), ("cpu", "cuda")),
         (dispatcher.even_operators(), ("cpu",)),

@@ -53,11 +53,14 @@ __device__ __forceinline__ vsum_bounds join_lanes(vsum_bounds sum) {
   return sum;
 }
 
-template <class Type>
+// Quick bounds take a quarter of the fp64 instructions, which must wait for the tensor cores. They
+// settle all but a few in a hundred of a tile's doubts.
+template <class Type, bool kIsQuick>
 __device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job, vsum_position output,
                                                    int64_t first, int64_t end) {
   constexpr int kInFlight = 8;
   vsum_bounds sum = {};
+  vsum_interval quick = {};
 #pragma unroll 1
   for (int64_t k = first + threadIdx.x % kWarp; k < end; k += kInFlight * kWarp) {
     typename Type::Element xs[kInFlight] = {}, ys[kInFlight] = {};
@@ -71,27 +74,50 @@ __device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job, 
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       const double x = unpack_one<Type>(xs[i]), y = unpack_one<Type>(ys[i]);
-      if constexpr (Type::kDtype == VSUM_F64) {
+      if constexpr (kIsQuick) {
+        vsum_interval_add_product(&quick, x, y);
+      } else if constexpr (Type::kDtype == VSUM_F64) {
         vsum_bounds_add_product(&sum, x, y);
       } else {
         vsum_bounds_add(&sum, x * y);
       }
     }
   }
+  if (kIsQuick) sum = vsum_bounds_of(quick);
   if (job.negated) sum = {-sum.center, -sum.high, -sum.low};
   return join_lanes(sum);
 }
 
-template <class Type>
-__device__ __noinline__ void write_exactly(const vsum_product_job &job, vsum_position output) {
+// The first kAdders lanes each have the words of a total, and take turns at the terms.
+template <class Type, int kAdders>
+__device__ __forceinline__ void write_exactly(const vsum_product_job &job, vsum_position output,
+                                              int64_t *words) {
   constexpr vsum_dtype kTotal = vsum_product_total(Type::kDtype);
   const int lane = static_cast<int>(threadIdx.x % kWarp);
-  int64_t words[vsum_words_in(kTotal)] = {};
   const vsum_total total = vsum_total_at(words, kTotal);
-  vsum_add_terms_exactly(&job, Type::kDtype, output, lane, kWarp, total);
+  if (lane < kAdders) {
+    for (int i = 0; i < vsum_words_in(kTotal); ++i) words[i] = 0;
+    vsum_add_terms_exactly(&job, Type::kDtype, output, lane, kAdders, total);
+  }
 #pragma unroll 1
-  for (int64_t &word : words) word = static_cast<int64_t>(warp_sum(static_cast<uint64_t>(word)));
+  for (int i = 0; i < vsum_words_in(kTotal); ++i) {
+    const uint64_t sum = warp_sum(lane < kAdders ? static_cast<uint64_t>(words[i]) : 0);
+    if (!lane) words[i] = static_cast<int64_t>(sum);
+  }
   if (!lane) vsum_write_total(&job, output, total);
+}
+
+template <class Type>
+__device__ __noinline__ void redo_exactly(const vsum_product_job &job, vsum_position output) {
+  constexpr int kWords = vsum_words_in(vsum_product_total(Type::kDtype));
+  if constexpr (Type::kDtype == VSUM_F64) {  // whose total is larger than a thread's usual stack
+    constexpr int kAdders = 2;
+    __shared__ int64_t words[kWarps][kAdders][kWords];
+    write_exactly<Type, kAdders>(job, output, words[threadIdx.x / kWarp][threadIdx.x % kAdders]);
+  } else {
+    int64_t words[kWords];
+    write_exactly<Type, kWarp>(job, output, words);
+  }
 }
 
 // `sum` bounds all of the output's terms.
@@ -101,7 +127,7 @@ __device__ __forceinline__ void conclude(const vsum_product_job &job, vsum_posit
   vsum_bounds_add(&sum, bias_at<OutType>(job, output.bias));
   uint64_t bits = 0;
   if (!__all_sync(kAllLanes, vsum_certify_bounds(sum, test_of<OutType>(), &bits))) {
-    write_exactly<Type>(job, output);
+    redo_exactly<Type>(job, output);
   } else if (threadIdx.x % kWarp == 0) {
     write<OutType>(job, output.out, bits);
   }
@@ -129,7 +155,7 @@ __global__ void __launch_bounds__(kThreads)
     const vsum_position output =
         vsum_locate_output(&job, splits.doubts ? __ldcg(splits.doubts + doubt) : doubt);
     vsum_bounds sum =
-        bound_terms<Type>(job, output, terms * piece / pieces, terms * (piece + 1) / pieces);
+        bound_terms<Type, false>(job, output, terms * piece / pieces, terms * (piece + 1) / pieces);
     if (pieces > 1) {
       unsigned before = 0;
       if (!lane) {
