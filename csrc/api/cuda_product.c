@@ -36,7 +36,7 @@ int vsum_private_cuda_has_slow_fp64(void) {
 }
 
 void vsum_list_products(const vsum_setting *setting, vsum_dtype dtype, vsum_taker taker) {
-  static const int64_t matrices[][3] = {{8192, 4096, 1024}, {64, 64, 64}, {64, 64, 1 << 16}};
+  static const int64_t matrices[][3] = {{8192, 4096, 1024}, {64, 64, 1 << 16}, {1, 4096, 4096}};
   for (size_t i = 0; i < sizeof matrices / sizeof *matrices; ++i) {
     const int64_t *m = matrices[i], x_sizes[] = {m[0], 1, m[2]}, y_sizes[] = {1, m[1], m[2]};
     const vsum_product product = {.size = sizeof product,

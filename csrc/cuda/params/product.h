@@ -3,17 +3,24 @@
 
 #include "core/bounds.h"
 #include "core/product.h"
+#include "cuda/params/block.h"
 
 enum {
-  kQuad = 4,            /* neighbouring terms of a line, which one thread loads */
-  kStepTerms = 4 * kQuad /* that a block multiplies between two barriers */
+  kQuad = 4,              /* neighbouring terms of a line, which one thread loads */
+  kStepTerms = 4 * kQuad, /* that a block multiplies between two barriers */
+  /* A warp has this many rows, and as many columns. Twice as many outputs leave registers for only
+   * two blocks on an SM, which was 10% slower. */
+  kWarpLines = 32,
+  kTileWarps = 4,
+  kTileThreads = kTileWarps * kWarp,
+  kTilesPerSm = 3
 };
 
 /* A block takes one tile of outputs, and one split of their terms. */
 typedef struct vsum_product_tiles {
-  uint32_t counts[2]; /* of tiles, along each factor's lines */
-  int fastest;        /* the factor whose tiles neighbouring blocks step through */
-  bool vectors[2];    /* each quad of the factor is adjacent and aligned */
+  uint32_t counts[2];     /* of tiles, along each factor's lines */
+  int fastest;            /* the factor whose tiles neighbouring blocks step through */
+  bool vectors[2];        /* each quad of the factor is adjacent and aligned */
   bool has_column_biases; /* the bias differs from one line of the second factor to another */
   int splits;
   int64_t split_terms; /* a multiple of kStepTerms */

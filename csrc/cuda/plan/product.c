@@ -2,54 +2,45 @@
  * would leave the card idle, their terms are split, and two more launches join and redo. */
 #include "cuda/plan/product.h"
 
-#include <stdlib.h>
-
 #include "cuda/plan/planner.h"
 
 static const vsum_family
-    tiles_family =
-        {"tiles", "product/tiles.cuh",
-         "product::tiles_kernel<TypeOf<%d>, TypeOf<%d>, product::Shape<%d, %d, %d, %d, %d, %d>>"},
+    tiles_family = {"tiles", "product/tiles.cuh",
+                    "product::tiles_kernel<TypeOf<%d>, TypeOf<%d>, product::Shape<%d>>"},
     join_family = {"join", "product/join.cuh", "product::join_kernel<TypeOf<%d>, %d>"},
     redo_family = {"redo", "product/redo.cuh", "product::redo_kernel<TypeOf<%d>, TypeOf<%d>>"};
 
-/* None of these can change a result. */
-typedef struct shape {
-  int warps[2], warp_lines[2], blocks_per_sm;
-  double ns_per_term; /* of one tile, on a busy SM of an H100 */
-} shape;
-
-static const shape shapes[] = {{{2, 2}, {64, 32}, 2, 44},
-                               {{2, 2}, {32, 32}, 3, 22},
-                               {{4, 1}, {32, 32}, 3, 24},
-                               {{2, 2}, {32, 32}, 4, 800},
-                               {{2, 2}, {32, 64}, 2, 800}};
-
+/* None of these can change a result. The times are an H100's. */
 enum {
-  kTermsPerEnding = 48, /* that take as long as a tile's start and end */
+  kSquareTermNs = 22, /* for one term of one tile, on a busy SM */
+  kOblongTermNs = 25,
+  kTermsPerEnding = 64, /* that take as long as a tile's start and end */
+  kRedoTermNs = 4,      /* by which a tile's doubts outlast the other tiles */
+  kSplitNs = 8000,
+  kSplitSumsPerNs = 80,
   kLeastSplitTerms = 64,
   kMostSplitTerms = 1 << 30,
   kMostSplitSums = 1 << 23,
-  kSplitNs = 8000,
-  kSplitSumsPerNs = 80,
   kLeastSplitsOfTeam = 16,
   kJoinTeam = 8,
   kRedoBlocksPerSm = 2
 };
 
 typedef struct choice {
-  const shape *shape;
+  int warps_down;
   vsum_product_tiles tiles;
   int64_t blocks; /* for each split */
   double ns;
 } choice;
 
-static choice consider(const vsum_setting *setting, const vsum_product_job *job, const shape *form,
+static choice consider(const vsum_setting *setting, const vsum_product_job *job, int warps_down,
                        int64_t splits) {
-  choice it = {.shape = form, .blocks = job->batch.size};
+  /* Fewer tiles than fit on an SM cannot keep it busy. */
+  static const double time_of_last[kTilesPerSm] = {0, 1.7, 2.4};
+  choice it = {.warps_down = warps_down, .blocks = job->batch.size};
+  const int warps[] = {warps_down, kTileWarps / warps_down};
   for (int side = 0; side < 2; ++side) {
-    const int64_t count =
-        divide_up(job->lines[side].size, form->warps[side] * form->warp_lines[side]);
+    const int64_t count = divide_up(job->lines[side].size, warps[side] * kWarpLines);
     it.tiles.counts[side] = (uint32_t)count;
     it.blocks *= count;
   }
@@ -57,34 +48,35 @@ static choice consider(const vsum_setting *setting, const vsum_product_job *job,
   const int64_t terms = most_of(job->terms.size, 1);
   it.tiles.split_terms = divide_up(terms, splits * kStepTerms) * kStepTerms;
   it.tiles.splits = (int)divide_up(terms, it.tiles.split_terms);
-  /* A block that has an SM to itself cannot keep it busy. */
-  const int64_t rounds = divide_up(it.blocks * it.tiles.splits, setting->card.sms);
-  it.ns = ((double)rounds + (rounds % form->blocks_per_sm == 1 ? 0.5 : 0)) *
-          (double)(it.tiles.split_terms + kTermsPerEnding) * form->ns_per_term;
-  if (it.tiles.splits > 1)
-    it.ns += kSplitNs + (double)(it.tiles.splits * job->outputs) / kSplitSumsPerNs;
+  const int64_t each_sm = divide_up(it.blocks * it.tiles.splits, setting->card.sms),
+                last = each_sm % kTilesPerSm;
+  it.ns = ((double)(each_sm - last) + time_of_last[last]) *
+          (double)(it.tiles.split_terms + kTermsPerEnding) *
+          (warps[0] == warps[1] ? kSquareTermNs : kOblongTermNs);
+  it.ns += it.tiles.splits == 1
+               ? (double)terms * kRedoTermNs
+               : kSplitNs + (double)(it.tiles.splits * job->outputs) / kSplitSumsPerNs;
   return it;
 }
 
 static choice choose(const vsum_setting *setting, const vsum_product_job *job) {
+  const int sms = setting->card.sms;
   const int64_t most_splits =
       clamp(least_of(job->terms.size / kLeastSplitTerms, kMostSplitSums / job->outputs), 1,
-            4 * setting->card.sms);
-  const shape *only = getenv("SHAPE") && *getenv("SHAPE") ? shapes + atoi(getenv("SHAPE")) : NULL;
-  if (setting->forced_loads) only = shapes + (setting->forced_loads == 2);
-  if (setting->forced_blocks)
-    return consider(setting, job, only ? only : shapes,
+            kTilesPerSm * sms);
+  if (setting->forced_blocks) {
+    return consider(setting, job, setting->forced_loads == 4 ? 4 : 2,
                     least_of(setting->forced_blocks, most_splits));
-  choice best = {.ns = INFINITY};
-  for (const shape *form = shapes; form < shapes + sizeof shapes / sizeof *shapes; ++form) {
-    if (only && form != only) continue;
-    /* Each count of splits is the greatest that fits in so many rounds. */
-    choice each = consider(setting, job, form, 1);
+  }
+  choice best = consider(setting, job, 2, 1);
+  for (int warps_down = 1; warps_down <= kTileWarps; warps_down *= 2) {
+    choice each = consider(setting, job, warps_down, 1);
     const int64_t blocks = each.blocks;
-    for (int64_t rounds = 1, splits = 1; splits <= most_splits; ++rounds) {
-      if (splits > 1) each = consider(setting, job, form, splits);
+    /* Each count of splits is the greatest that gives an SM so many tiles. */
+    for (int64_t each_sm = 1, splits = 1; splits <= most_splits && each_sm <= 16; ++each_sm) {
+      if (splits > 1) each = consider(setting, job, warps_down, splits);
       if (each.ns < best.ns) best = each;
-      splits = most_of(splits + 1, least_of(rounds * setting->card.sms / blocks, most_splits));
+      splits = most_of(splits + 1, least_of(each_sm * sms / blocks, most_splits));
     }
   }
   return best;
@@ -136,23 +128,19 @@ static void add_join(const vsum_setting *setting, vsum_plan *plan) {
 
 static void add_tiles(const vsum_setting *setting, choice best, vsum_plan *plan) {
   const vsum_product_job *job = &plan->product.job;
-  const shape *form = best.shape;
   const bool is_split = best.tiles.splits > 1;
   for (int side = 0; side < 2; ++side) best.tiles.vectors[side] = has_vectors(job, side);
   for (int a = 0; a < job->lines[1].count; ++a)
     best.tiles.has_column_biases |= job->lines[1].strides[a].bias != 0;
   plan->product.tiles = best.tiles;
-  vsum_add_launch(
-      plan, &(vsum_launch){
-                .kernel = {&tiles_family,
-                           {job->dtype, is_split ? VSUM_F64 : job->out_dtype, form->warps[0],
-                            form->warps[1], form->warp_lines[0], form->warp_lines[1],
-                            form->blocks_per_sm, getenv("VARIANT") ? atoi(getenv("VARIANT")) : 0}},
-                .blocks = best.blocks,
-                .slices = best.tiles.splits,
-                .threads = form->warps[0] * form->warps[1] * kWarp,
-                .arguments = {&plan->product},
-                .adds_in = "fp64"});
+  vsum_add_launch(plan, &(vsum_launch){.kernel = {&tiles_family,
+                                                  {job->dtype, is_split ? VSUM_F64 : job->out_dtype,
+                                                   best.warps_down}},
+                                       .blocks = best.blocks,
+                                       .slices = best.tiles.splits,
+                                       .threads = kTileThreads,
+                                       .arguments = {&plan->product},
+                                       .adds_in = "fp64"});
   if (is_split) add_join(setting, plan);
 }
 

@@ -29,7 +29,8 @@ __global__ void __launch_bounds__(kThreads)
                       __shfl_xor_sync(kAllLanes, sum.high, gap));
   }
   if (!count || threadIdx.x % kTeam) return;
-  if (finish<OutType>(job, sum, bias_at<OutType>(job, output.bias), output.out)) return;
+  if (finish<OutType>(job, sum, bias_at<OutType>(job, output.bias), out_at<OutType>(job, output)))
+    return;
   const unsigned doubt = atomicAdd(splits.doubt_count, 1U);
   splits.doubts[doubt] = number;
   splits.arrivals[doubt] = 0;

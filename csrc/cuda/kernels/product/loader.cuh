@@ -8,14 +8,12 @@ namespace vsum::product {
 
 constexpr int kQuadsInStep = kStepTerms / kQuad;
 
-// A block has kDown by kAcross warps, and each has so many rows and columns.
-template <int kDown, int kAcross, int kRowsOfWarp, int kColumnsOfWarp, int kBlocksOnSm, int kV = 0>
+// A block has kDown warps along its rows, and the rest along its columns.
+template <int kDown>
 struct Shape {
-  static constexpr int kVariant = kV;
-  static constexpr int kWarpsDown = kDown, kBlocksPerSm = kBlocksOnSm;
-  static constexpr int kWarpRows = kRowsOfWarp, kWarpColumns = kColumnsOfWarp;
-  static constexpr int kRows = kDown * kWarpRows, kColumns = kAcross * kWarpColumns;
-  static constexpr int kLines = kRows + kColumns, kBlockThreads = kDown * kAcross * kWarp;
+  static constexpr int kWarpsDown = kDown;
+  static constexpr int kRows = kDown * kWarpLines, kColumns = kTileWarps / kDown * kWarpLines;
+  static constexpr int kLines = kRows + kColumns;
 };
 
 struct alignas(16) Quad {
@@ -26,12 +24,12 @@ struct alignas(16) Quad {
 template <class Shape>
 struct Shared {
   struct alignas(16) Ending {
-    int64_t out, bias;  // if the terms are split, `out` counts outputs
+    int64_t out, bias;  // `out` is in bytes, of the intervals if the terms are split
     vsum_line_measure measure;
   };
 
-  Quad quads[2][Shape::kLines][kQuadsInStep];             // of two steps
-  alignas(16) int64_t terms[2][2][Shape::kBlockThreads];  // two turns; each factor's, in bytes
+  Quad quads[2][Shape::kLines][kQuadsInStep];     // of two steps
+  alignas(16) int64_t terms[2][2][kTileThreads];  // two turns; each factor's, in bytes
   const char *starts[Shape::kLines];
   Ending endings[Shape::kLines];
 };
@@ -93,7 +91,7 @@ struct CarefulTally {
 template <class Type, class Shape, bool kIsCareful>
 class Loader {
  public:
-  static constexpr int kStepsPerTurn = Shape::kBlockThreads / kStepTerms;
+  static constexpr int kStepsPerTurn = kTileThreads / kStepTerms;
 
   // Every thread of the block makes one, once the lines' starts are written.
   __device__ __forceinline__ Loader(const vsum_product_arguments &arguments, Shared<Shape> &shared,
@@ -124,7 +122,8 @@ class Loader {
       } else {
 #pragma unroll
         for (int i = begin * kQuad; i < end * kQuad; ++i)
-          words_[i / kQuad][i % kQuad] = __ldg(elements<Type>(shared_.starts[line(i / kQuad)] + terms[i % kQuad]));
+          words_[i / kQuad][i % kQuad] =
+              __ldg(elements<Type>(shared_.starts[line(i / kQuad)] + terms[i % kQuad]));
       }
     }
   }
@@ -155,19 +154,25 @@ class Loader {
   // Returns whether any of the block's measures is loose.
   __device__ __forceinline__ bool measure_lines(double terms) {
     bool is_loose = false;
+    Tally mine;  // the lanes that share lines each measure another
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
 #pragma unroll
       for (int gap = 1; gap < kQuadsInStep; gap *= 2) tallies_[i].join_lane(gap);
-      is_loose |= tallies_[i].is_loose();
-      if (!quad()) shared_.endings[line(i)].measure = tallies_[i].measure(terms);
+      const int first = i - i % kQuadsInStep;
+      if (i == first + quad()) mine = tallies_[i];
+      if ((i + 1 == kLoads || i + 1 == first + kQuadsInStep) && first + quad() <= i) {
+        is_loose |= mine.is_loose();
+        shared_.endings[line(first + quad())].measure = mine.measure(terms);
+      }
     }
     return __syncthreads_or(is_loose);
   }
 
  private:
+  using Tally = std::conditional_t<kIsCareful, CarefulTally, QuickTally>;
   static constexpr int kBytes = sizeof(typename Type::Element);
-  static constexpr int kLinesAtOnce = Shape::kBlockThreads / kQuadsInStep;
+  static constexpr int kLinesAtOnce = kTileThreads / kQuadsInStep;
   static constexpr int kRowLoads = Shape::kRows / kLinesAtOnce;
   static constexpr int kLoads = Shape::kLines / kLinesAtOnce;
   static_assert(Shape::kRows % kLinesAtOnce == 0 && Shape::kColumns % kLinesAtOnce == 0);
@@ -194,7 +199,7 @@ class Loader {
   const vsum_product_arguments &arguments_;
   Shared<Shape> &shared_;
   uint32_t words_[kLoads][kQuad] = {};
-  std::conditional_t<kIsCareful, CarefulTally, QuickTally> tallies_[kLoads];
+  Tally tallies_[kLoads];
 };
 
 }  // namespace vsum::product

@@ -26,19 +26,24 @@ __device__ __forceinline__ vsum_test test_of() {
 }
 
 template <class OutType>
-__device__ __forceinline__ void write(const vsum_product_job &job, int64_t offset, uint64_t bits) {
+__device__ __forceinline__ void write(char *out, uint64_t bits) {
   using Element = typename OutType::Element;
-  reinterpret_cast<Element *>(job.out)[offset] = static_cast<Element>(bits);
+  *reinterpret_cast<Element *>(out) = static_cast<Element>(bits);
+}
+
+template <class OutType>
+__device__ __forceinline__ char *out_at(const vsum_product_job &job, vsum_position output) {
+  return job.out + output.out * int{sizeof(typename OutType::Element)};
 }
 
 // Writes an output from bounds on its terms' sum, and returns whether it is certain.
 template <class OutType>
 __device__ __forceinline__ bool finish(const vsum_product_job &job, vsum_interval sum, double bias,
-                                       int64_t offset) {
+                                       char *out) {
   if (job.bias) vsum_interval_add(&sum, bias, bias);
   uint64_t bits = 0;
   const bool certain = vsum_certify_interval_quickly(sum, test_of<OutType>(), &bits);
-  write<OutType>(job, offset, bits);
+  write<OutType>(out, bits);
   return certain;
 }
 
@@ -54,11 +59,12 @@ __device__ __forceinline__ vsum_bounds join_lanes(vsum_bounds sum) {
 }
 
 // Quick bounds take a quarter of the fp64 instructions, which must wait for the tensor cores. They
-// settle all but a few in a hundred of a tile's doubts.
+// settle most of a tile's doubts.
 template <class Type, bool kIsQuick>
-__device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job, vsum_position output,
-                                                   int64_t first, int64_t end) {
-  constexpr int kInFlight = 8;
+__device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job,
+                                                   vsum_position output, int64_t first,
+                                                   int64_t end) {
+  constexpr int kInFlight = kIsQuick ? 16 : 8;
   vsum_bounds sum = {};
   vsum_interval quick = {};
 #pragma unroll 1
@@ -120,17 +126,21 @@ __device__ __noinline__ void redo_exactly(const vsum_product_job &job, vsum_posi
   }
 }
 
-// `sum` bounds all of the output's terms.
+// For these two, `sum` bounds all of the output's terms.
+template <class OutType>
+__device__ __forceinline__ bool write_if_certain(const vsum_product_job &job, vsum_position output,
+                                                 vsum_bounds sum) {
+  vsum_bounds_add(&sum, bias_at<OutType>(job, output.bias));
+  uint64_t bits = 0;
+  const bool certain = __all_sync(kAllLanes, vsum_certify_bounds(sum, test_of<OutType>(), &bits));
+  if (certain && threadIdx.x % kWarp == 0) write<OutType>(out_at<OutType>(job, output), bits);
+  return certain;
+}
+
 template <class Type, class OutType>
 __device__ __forceinline__ void conclude(const vsum_product_job &job, vsum_position output,
                                          vsum_bounds sum) {
-  vsum_bounds_add(&sum, bias_at<OutType>(job, output.bias));
-  uint64_t bits = 0;
-  if (!__all_sync(kAllLanes, vsum_certify_bounds(sum, test_of<OutType>(), &bits))) {
-    redo_exactly<Type>(job, output);
-  } else if (threadIdx.x % kWarp == 0) {
-    write<OutType>(job, output.out, bits);
-  }
+  if (!write_if_certain<OutType>(job, output, sum)) redo_exactly<Type>(job, output);
 }
 
 // Redoes the listed outputs, or all. While there are warps to spare, several share an output in

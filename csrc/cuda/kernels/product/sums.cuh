@@ -8,16 +8,16 @@ namespace vsum::product {
 
 template <class Shape, class Sum = double>
 struct Sums {
-  static constexpr int kRows = Shape::kWarpRows / 8, kColumns = Shape::kWarpColumns / 4;
+  static constexpr int kRows = kWarpLines / 8, kColumns = kWarpLines / 4;
   static constexpr int kCount = kRows * kColumns;
-  static_assert(kCount <= 64, "a word has a bit for each");
+  static_assert(kCount == 32, "a word has a bit for each");
 
   Sum sums[kRows][kColumns] = {};
   float peaks[kColumns] = {};  // each column's greatest running sums, added up
 
   // These two give lines of the tile.
   static __device__ __forceinline__ int row(int r, unsigned thread = threadIdx.x) {
-    const unsigned first = thread / kWarp % Shape::kWarpsDown * Shape::kWarpRows;
+    const unsigned first = thread / kWarp % Shape::kWarpsDown * kWarpLines;
     return static_cast<int>(first + thread % kWarp / 4) + 8 * r;
   }
 
@@ -44,33 +44,22 @@ struct Sums {
   __device__ __forceinline__ void add_step(const Quad (&quads)[Shape::kLines][kQuadsInStep]) {
 #if __CUDA_ARCH__ >= 800
     const unsigned lane = threadIdx.x % kWarp;
-    if constexpr ((Shape::kVariant & 1) && sizeof(Sum) == 8) {
-      Quad cs[kColumns / 2], rs[kRows];
-#pragma unroll
-    for (int c = 0; c < kColumns / 2; ++c) cs[c] = quads[first_column() + 8 * c + lane / 4][lane % 4];
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) rs[r] = quads[row(r)][lane % 4];
-#pragma unroll
-      for (int k = 0; k < 4; k += 2)
-#pragma unroll
-    for (int r = 0; r < kRows; r += 2)
-#pragma unroll
-      for (int c = 0; c < kColumns; c += 2) {
-        const double u[] = {rs[r].terms[k], rs[r].terms[k+1]}, l[] = {rs[r+1].terms[k], rs[r+1].terms[k+1]}, b[] = {cs[c/2].terms[k], cs[c/2].terms[k+1]};
-        multiply_add8(&sums[r][c], &sums[r + 1][c], u, l, b); }
-      return; }
-    Sum columns[kColumns / 2][kQuad];
+    Quad columns[kColumns / 2], rows[kRows];
 #pragma unroll
     for (int c = 0; c < kColumns / 2; ++c)
-      widen(quads[first_column() + 8 * c + lane / 4][lane % 4], columns[c]);
+      columns[c] = quads[first_column() + 8 * c + lane / 4][lane % 4];
 #pragma unroll
-    for (int r = 0; r < kRows; r += 2) {
-      Sum upper[kQuad], lower[kQuad];
-      widen(quads[row(r)][lane % 4], upper);
-      widen(quads[row(r + 1)][lane % 4], lower);
+    for (int r = 0; r < kRows; ++r) rows[r] = quads[row(r)][lane % 4];
 #pragma unroll
-      for (int c = 0; c < kColumns; c += 2)
-        multiply_add(&sums[r][c], &sums[r + 1][c], upper, lower, columns[c / 2]);
+    for (int k = 0; k < kQuad; k += 2) {
+#pragma unroll
+      for (int r = 0; r < kRows; r += 2) {
+#pragma unroll
+        for (int c = 0; c < kColumns; c += 2) {
+          multiply_add(&sums[r][c], &sums[r + 1][c], rows[r].terms + k, rows[r + 1].terms + k,
+                       columns[c / 2].terms + k);
+        }
+      }
     }
 #else
 #pragma unroll 1
@@ -87,13 +76,7 @@ struct Sums {
 
  private:
   static __device__ __forceinline__ int first_column() {
-    return Shape::kRows +
-           static_cast<int>(threadIdx.x / kWarp / Shape::kWarpsDown * Shape::kWarpColumns);
-  }
-
-  static __device__ __forceinline__ void widen(Quad quad, Sum (&wide)[kQuad]) {
-#pragma unroll
-    for (int k = 0; k < kQuad; ++k) wide[k] = quad.terms[k];
+    return Shape::kRows + static_cast<int>(threadIdx.x / kWarp / Shape::kWarpsDown * kWarpLines);
   }
 };
 

@@ -2,8 +2,8 @@
 // core/product.h proves, and redoes those in doubt.
 //
 // No bound with room for error can prove a tie or a zero, which sparse factors and whole numbers
-// give in plenty. If a tile seems to have several, a careful pass finds its lines' units, and counts
-// each output's terms that are not zero.
+// give in plenty. If a tile seems to have several, a careful pass finds its lines' units, and
+// counts each output's terms that are not zero.
 #pragma once
 
 #include "cuda/kernels/product/sums.cuh"
@@ -23,7 +23,7 @@ class Tile {
     const bool is_loose = add_terms(sums);
     if constexpr (kIsSplit) {
       doubts_ = write_intervals(sums);
-      if (is_loose) doubts_ = ~uint64_t{0} >> (64 - Outputs::kCount);
+      if (is_loose) doubts_ = UINT32_MAX;
     } else {
       doubts_ = write_quickly(sums);
     }
@@ -40,9 +40,9 @@ class Tile {
   static constexpr bool kIsSplit = OutType::kDtype == VSUM_F64;
   static constexpr int kBytes = sizeof(typename Type::Element);
   using Outputs = Sums<Shape>;
-  // A split has the shorter stretches, because its doubts cost more.
-  static constexpr int kStretchSteps = kIsSplit == !(Shape::kVariant & 2) ? 2 : 4;
-  static constexpr int kStretch = kStretchSteps * kStepTerms;
+  static constexpr int kStretchSteps = 2, kStretch = kStretchSteps * kStepTerms;
+  static constexpr int kOutBytes =
+      kIsSplit ? sizeof(vsum_interval) : sizeof(typename OutType::Element);
 
   // Copies that can be indexed, which keeps the originals out of memory.
   struct Kept {
@@ -62,7 +62,7 @@ class Tile {
         Shape::kRows + static_cast<int>(min(columns - first_column, int64_t{Shape::kColumns}));
     const vsum_position batch = vsum_locate(&job_.batch, member, {});
 #pragma unroll 1
-    for (int i = static_cast<int>(threadIdx.x); i < Shape::kLines; i += Shape::kBlockThreads) {
+    for (int i = static_cast<int>(threadIdx.x); i < Shape::kLines; i += kTileThreads) {
       const bool side = i >= Shape::kRows;  // a line past the last reads the last again
       const int64_t line = side ? first_column + min(i, column_end_ - 1) - Shape::kRows
                                 : first_row + min(i, row_end_ - 1);
@@ -71,9 +71,10 @@ class Tile {
       shared_.endings[i].bias = side ? at.bias - batch.bias : at.bias;
       if constexpr (kIsSplit) {
         shared_.endings[i].out =
-            side ? blockIdx.y * job_.outputs + (member * columns + line) * rows : line;
+            (side ? blockIdx.y * job_.outputs + (member * columns + line) * rows : line) *
+            kOutBytes;
       } else {
-        shared_.endings[i].out = side ? at.out - batch.out : at.out;
+        shared_.endings[i].out = (side ? at.out - batch.out : at.out) * kOutBytes;
       }
     }
   }
@@ -108,7 +109,7 @@ class Tile {
         if constexpr (!kIsCareful) sums.note_peaks();
         if (step % Load::kStepsPerTurn == kStretchSteps) {
           const unsigned turn = step / Load::kStepsPerTurn + 1;
-          loader.list_terms(first_term() + turn * Shape::kBlockThreads, turn);
+          loader.list_terms(first_term() + turn * kTileThreads, turn);
         }
       }
       __syncthreads();
@@ -122,8 +123,8 @@ class Tile {
     return sums.peaks[c] * (kStretch * VSUM_PRODUCT_MARGIN);
   }
 
-  static __device__ __forceinline__ uint64_t bit_of(int r, int c) {
-    return uint64_t{1} << (r * Outputs::kColumns + c);
+  static __device__ __forceinline__ uint32_t bit_of(int r, int c) {
+    return 1U << (r * Outputs::kColumns + c);
   }
 
   __device__ __forceinline__ bool exists(int r, int c) const {
@@ -131,11 +132,11 @@ class Tile {
   }
 
   // Tests each output against the looser bound that takes one fma. Returns those that fail.
-  __device__ __forceinline__ uint64_t write_quickly(const Outputs &sums) const {
+  __device__ __forceinline__ uint32_t write_quickly(const Outputs &sums) const {
     const vsum_format format = vsum_format_of(OutType::kDtype);
     const double sign = job_.negated ? -1 : 1;
     double biases[Outputs::kRows] = {};
-    uint64_t doubts = 0;
+    uint32_t doubts = 0;
 #pragma unroll
     for (int c = 0; c < Outputs::kColumns; ++c) {
       const auto column = shared_.endings[Outputs::column(c)];
@@ -155,7 +156,7 @@ class Tile {
         const uint32_t bits = vsum_narrow(sum + slack, format);
         const bool certain =
             (bits == vsum_narrow(sum - slack, format)) & vsum_is_finite_double(slack);
-        if (exists(r, c)) write<OutType>(job_, row.out + column.out, bits);
+        if (exists(r, c)) write<OutType>(job_.out + row.out + column.out, bits);
         if (!certain) doubts |= bit_of(r, c);
       }
     }
@@ -163,14 +164,14 @@ class Tile {
   }
 
   // Returns the outputs whose sums are short.
-  __device__ __forceinline__ uint64_t write_intervals(const Outputs &sums) const {
-    uint64_t shorts = 0;
+  __device__ __forceinline__ uint32_t write_intervals(const Outputs &sums) const {
+    uint32_t shorts = 0;
 #pragma unroll
     for (int i = 0; i < Outputs::kCount; ++i) {
       const int r = i % Outputs::kRows, c = i / Outputs::kRows;
       const double sum = sums.sums[r][c];
       const vsum_interval ends = ends_of(sum, error_of(r, c, sum, peaks_of(sums, c)));
-      if (exists(r, c)) store(arguments_.splits.sums + offset_of(r, c), ends);
+      if (exists(r, c)) store(offset_of(r, c), ends);
       if (is_short(sum)) shorts |= bit_of(r, c);
     }
     return shorts;
@@ -185,11 +186,11 @@ class Tile {
   }
 
   // Tests the doubts against the whole bound. Returns how many are left whose sums are short.
-  __device__ __forceinline__ int look_again(const Kept &kept, uint64_t zeros) {
+  __device__ __forceinline__ int look_again(const Kept &kept, uint32_t zeros) {
     int shorts = 0;
 #pragma unroll 1
-    for (uint64_t left = doubts_; left;) {
-      const int i = 63 - vsum_leading_zeros(left);
+    for (uint32_t left = doubts_; left;) {
+      const int i = vsum_highest_bit(left);
       const int r = i / Outputs::kColumns, c = i % Outputs::kColumns;
       left ^= bit_of(r, c);
       const double sum = kept.sums[i];
@@ -204,26 +205,26 @@ class Tile {
   }
 
   // Makes the careful pass, and returns the outputs whose terms are all zeros.
-  __device__ __forceinline__ uint64_t find_zeros() const {
+  __device__ __forceinline__ uint32_t find_zeros() const {
     Sums<Shape, float> counts;
     add_terms(counts);
-    uint64_t zeros = 0;
+    uint32_t zeros = 0;
 #pragma unroll
     for (int i = 0; i < Outputs::kCount; ++i)
-      zeros |= uint64_t{counts.sums[i / Outputs::kColumns][i % Outputs::kColumns] == 0} << i;
+      zeros |= uint32_t{counts.sums[i / Outputs::kColumns][i % Outputs::kColumns] == 0} << i;
     return zeros;
   }
 
   // Returns whether the output is certain; or for a split, whether its interval is a point.
   __device__ __forceinline__ bool write_one(int r, int c, double sum, double error) const {
     if constexpr (kIsSplit) {
-      store(arguments_.splits.sums + offset_of(r, c), ends_of(sum, error));
+      store(offset_of(r, c), ends_of(sum, error));
       return error == 0;
     } else {
       const int64_t bias =
           shared_.endings[Outputs::row(r)].bias + shared_.endings[Outputs::column(c)].bias;
       return finish<OutType>(job_, ends_of(sum, error), bias_at<OutType>(job_, bias),
-                             offset_of(r, c));
+                             job_.out + offset_of(r, c));
     }
   }
 
@@ -248,30 +249,33 @@ class Tile {
     return !(vsum_bits_of(sum) << 12 << (Type::kPrecision + 4));
   }
 
-  static __device__ __forceinline__ void store(vsum_interval *address, vsum_interval ends) {
+  __device__ __forceinline__ void store(int64_t offset, vsum_interval ends) const {
     uint4 words;
     memcpy(&words, &ends, sizeof words);
-    *reinterpret_cast<uint4 *>(address) = words;
+    *reinterpret_cast<uint4 *>(reinterpret_cast<char *>(arguments_.splits.sums) + offset) = words;
   }
 
   // The warp takes its lanes' doubts one after another.
   static __device__ __noinline__ void redo(const vsum_product_arguments &arguments,
-                                           const Shared<Shape> &shared, uint64_t doubts) {
+                                           const Shared<Shape> &shared, uint32_t doubts) {
     const vsum_product_job &job = arguments.job;
+    const int64_t terms = job.terms.size;
     __syncwarp();  // so that the first guesses are written first
     while (const unsigned lanes = __ballot_sync(kAllLanes, doubts != 0)) {
       const unsigned lane = __ffs(static_cast<int>(lanes)) - 1;
       const unsigned thread = threadIdx.x / kWarp * kWarp + lane;
-      const int bit = 63 - vsum_leading_zeros(__shfl_sync(kAllLanes, doubts, lane));
+      const int bit = vsum_highest_bit(__shfl_sync(kAllLanes, doubts, lane));
       const int row = Outputs::row(bit / Outputs::kColumns, thread);
       const int column = Outputs::column(bit % Outputs::kColumns, thread);
-      const vsum_position output = {{(shared.starts[row] - job.factors[0]) / kBytes,
-                                     (shared.starts[column] - job.factors[1]) / kBytes},
-                                    shared.endings[row].out + shared.endings[column].out,
-                                    shared.endings[row].bias + shared.endings[column].bias};
-      conclude<Type, OutType>(job, output, bound_terms<Type, true>(job, output, 0, job.terms.size));
+      const vsum_position output = {
+          {(shared.starts[row] - job.factors[0]) / kBytes,
+           (shared.starts[column] - job.factors[1]) / kBytes},
+          (shared.endings[row].out + shared.endings[column].out) / kOutBytes,
+          shared.endings[row].bias + shared.endings[column].bias};
+      if (!write_if_certain<OutType>(job, output, bound_terms<Type, true>(job, output, 0, terms)))
+        conclude<Type, OutType>(job, output, bound_terms<Type, false>(job, output, 0, terms));
       if (threadIdx.x != thread) continue;
-      doubts ^= uint64_t{1} << bit;
+      doubts ^= 1U << bit;
       if (arguments.redone) atomicAdd(arguments.redone, 1ULL);
     }
   }
@@ -280,11 +284,11 @@ class Tile {
   const vsum_product_job &job_;
   Shared<Shape> &shared_;
   int row_end_ = 0, column_end_ = 0;  // of the lines that exist
-  uint64_t doubts_ = 0;               // a bit for each of the thread's outputs
+  uint32_t doubts_ = 0;               // a bit for each of the thread's outputs
 };
 
 template <class Type, class OutType, class Shape>
-__global__ void __launch_bounds__(Shape::kBlockThreads, Shape::kBlocksPerSm)
+__global__ void __launch_bounds__(kTileThreads, kTilesPerSm)
     tiles_kernel(const __grid_constant__ vsum_product_arguments arguments) {
   __shared__ Shared<Shape> shared;
   if (OutType::kDtype == VSUM_F64 && !(blockIdx.x | blockIdx.y | threadIdx.x))
