@@ -39,6 +39,20 @@ def _batch(count: int, rows: int, terms: int, columns: int) -> Work:
     return partial(torch.bmm, torch.randn(count, rows, terms), torch.randn(count, terms, columns))
 
 
+def _in_type(dtype: torch.dtype, *sizes: int) -> Work:
+    x, y = torch.randn(sizes[:2], dtype=dtype), torch.randn(sizes[1:], dtype=dtype)
+    return partial(torch.mm, x, y)
+
+
+def _convolution(images: int, channels: int, side: int, depthwise: bool = False) -> Work:
+    groups = channels if depthwise else 1
+    x, weight = (
+        torch.randn(images, channels, side, side),
+        torch.randn(channels, channels // groups, 3, 3),
+    )
+    return partial(functional.conv2d, x, weight, padding=1, groups=groups)
+
+
 def _one_hot(x: Tensor) -> Tensor:
     return functional.one_hot(x.argmax(1), x.shape[1]).float()
 
@@ -76,6 +90,10 @@ PRODUCTS: dict[str, tuple[Callable[..., Work], list[tuple[int, ...]]]] = {
     ),
     "one-hot": (partial(_linear, of=_one_hot), [(8192, 1024, 1024)]),
     "99% zeros": (_both_sparse, [(4096, 2048, 2048)]),
+    "bfloat16": (partial(_in_type, torch.bfloat16), [(8192, 1024, 1024)]),
+    "float64": (partial(_in_type, torch.float64), [(1024, 1024, 1024)]),
+    "3 × 3 convolution": (_convolution, [(64, 128, 28)]),
+    "depthwise": (partial(_convolution, depthwise=True), [(64, 128, 28)]),
 }
 CPU_PRODUCTS = {
     "linear": (PRODUCTS["linear"][0], [(2048, 1024, 1024), (1024, 384, 1536), (1024, 3072, 768)])

@@ -7,8 +7,8 @@
 
 /* None of these can change a result. */
 enum {
-  MOST_LINES = 384,     /* on a side of a tile: a multiple of every panel's width */
-  TERMS_PER_TERM = 16,  /* of a product, that take as long as one of a sum */
+  MOST_LINES = 384,      /* on a side of a tile: a multiple of every panel's width */
+  TERMS_PER_TERM = 16,   /* of a product, that take as long as one of a sum */
   OUTPUTS_PER_REDO = 128 /* whose first pass takes as long as redoing one */
 };
 
@@ -30,9 +30,9 @@ typedef struct side {
 } side;
 
 typedef struct tile {
+  side sides[2];
   const vsum_product_job *job;
   const vsum_product_loops *loops;
-  side sides[2];
   double *sums;
   uint64_t doubts[MOST_LINES][MOST_LINES / 64]; /* by column, a bit for each row */
 } tile;

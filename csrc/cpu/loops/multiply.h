@@ -80,7 +80,7 @@ TARGET static void bound(const vsum_column *column, double *restrict lows, doubl
     const doubles error = where(rounds, size * column->error_per_size);
     doubles sum = load(column->sums + first) * column->sign;
     const doubles lost = add_exactly(&sum, load(column->biases + first));
-    const longs is_open = ((longs)(error != 0) | (longs)(lost != 0)) & (longs)(sum - sum == 0);
+    const longs is_open = ((longs)(error != 0) | (longs)(lost != 0)) & (longs)(sum * 0 == 0);
     const doubles slack = where(is_open, error + magnitude(sum) * VSUM_PRODUCT_ENDS);
     store(lows + first, sum - slack);
     store(highs + first, sum + slack);

@@ -2,6 +2,7 @@
 //
 // Their sums are exact. Each other step is one operation of torch's on every element, with nothing
 // fused, so it gives the same bits wherever the element lies.
+#include <ATen/core/Tensor.h>  // which the operators' headers rely on
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/_log_softmax_backward_data_ops.h>
 #include <ATen/ops/_log_softmax_ops.h>
@@ -36,9 +37,10 @@ using Dims = at::IntArrayRef;
 
 // These keep their dimensions, and are rounded once to the wide type. With no dimensions, there is
 // one term in each sum.
-Tensor reduced(vsum_function function, const Tensor &x, Dims dims, Optional y = std::nullopt) {
+Tensor reduced(vsum_function function, const Tensor &x, Dims dims, Optional y = {}) {
   if (dims.empty()) return y ? x.mul(*y) : x.clone();
-  return reduce(x, function, dtype_of(wide_type(x)), dims, /*keepdim=*/true, y);
+  return reduce(x, function, dtype_of(wide_type(x)), dims, /*keepdim=*/true,
+                y ? std::optional(*y) : std::nullopt);
 }
 
 Tensor widened(const Tensor &x) {
@@ -93,7 +95,8 @@ Tensor safe_softmax(const TensorCall &call, const Tensor &x, int64_t dim,
 template <Softmax kind>
 Tensor softmax_backward(const TensorCall &call, const Tensor &gradient, const Tensor &output,
                         int64_t dim, at::ScalarType input_type) {
-  const bool to_half = output.is_cuda() && output.scalar_type() == at::kFloat && input_type == at::kHalf;
+  const bool to_half =
+      output.is_cuda() && output.scalar_type() == at::kFloat && input_type == at::kHalf;
   const at::ScalarType type = to_half ? at::kHalf : output.scalar_type();
   if (!output.dim()) return call.torchs();
   if (!has_terms(output) || !has_dim(output, dim) || !is_like(gradient, output) ||
@@ -153,8 +156,8 @@ struct Norm {
 
   Tensor forward(const Tensor &mean, const Tensor &scale, Optional weight, Optional bias) const {
     const Tensor result = normalized(mean, scale);
-    if (given(weight)) result.mul_(shaped(*weight, spread));
-    if (given(bias)) result.add_(shaped(*bias, spread));
+    if (weight) result.mul_(shaped(*weight, spread));
+    if (bias) result.add_(shaped(*bias, spread));
     return result.to(x.scalar_type());
   }
 
@@ -169,7 +172,7 @@ struct Norm {
     if (wanted[1] || (shares && needs_sums)) of_weight = reduced(VSUM_DOT, g, spread, z);
     if (wanted[2] || (shares && needs_sums)) of_bias = reduced(VSUM_SUM, g, spread);
     if (wanted[0]) {
-      const Tensor w = given(weight) ? shaped(*weight, spread) : Tensor();
+      const Tensor w = weight ? shaped(*weight, spread) : Tensor();
       const Tensor h = w.defined() && !shares ? g.mul(w) : g;
       const Tensor factor = w.defined() && shares ? scale.mul(w) : scale;
       if (needs_sums) {
@@ -210,11 +213,11 @@ std::optional<Norm> layer_norm_of(const Tensor &x, c10::SymIntArrayRef shape, Op
                                   Optional bias) {
   const int64_t first = x.dim() - static_cast<int64_t>(shape.size());
   if (!has_terms(x) || shape.empty() || first < 0 || x.sym_sizes().slice(first) != shape ||
-      (given(weight) && weight->sym_sizes() != shape) || (given(bias) && bias->sym_sizes() != shape)) {
+      (weight && weight->sym_sizes() != shape) || (bias && bias->sym_sizes() != shape)) {
     return std::nullopt;
   }
   Norm norm = {x.contiguous(), dims_from(first, x.dim()), dims_from(0, first)};
-  if (!norm.takes({given(weight), given(bias)}, x.is_cpu())) return std::nullopt;
+  if (!norm.takes({weight, bias}, x.is_cpu())) return std::nullopt;
   return norm;
 }
 
@@ -224,7 +227,7 @@ Three layer_norm(const Call<Three> &call, const Tensor &x, c10::SymIntArrayRef s
   if (!norm) return refuse(call, x);
   const auto [variance, mean] = norm->moments();
   const Tensor scale = scale_of(variance, epsilon);
-  const at::ScalarType type = x.is_cuda() ? wide_type(x) : type_among({given(weight), given(bias)}, x);
+  const at::ScalarType type = x.is_cuda() ? wide_type(x) : type_among({weight, bias}, x);
   return {norm->forward(mean, scale, weight, bias), mean.to(type), scale.to(type)};
 }
 
@@ -235,7 +238,7 @@ Three layer_norm_backward(const Call<Three> &call, const Tensor &gradient, const
   if (!norm || !fits(gradient, x)) return refuse(call, x);
   const auto [of_x, of_weight, of_bias] =
       norm->backward(gradient.contiguous(), mean, scale, weight, true, wanted);
-  const at::ScalarType type = type_among({given(weight), given(bias)}, x);
+  const at::ScalarType type = type_among({weight, bias}, x);
   const at::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(shape);
   return {of_x, formed(of_weight, sizes, type), formed(of_bias, sizes, type)};
 }
@@ -250,7 +253,7 @@ std::optional<Norm> group_norm_of(const Tensor &x, Optional weight, Optional bia
   }
   Norm norm = {x.unflatten(1, {groups, -1}), dims_from(2, x.dim() + 1), dims_from(2, x.dim() + 1)};
   norm.spread[0] = 0;
-  if (!norm.takes({given(weight), given(bias)}, x.is_cpu())) return std::nullopt;
+  if (!norm.takes({weight, bias}, x.is_cpu())) return std::nullopt;
   return norm;
 }
 
@@ -261,7 +264,7 @@ Three group_norm(const Call<Three> &call, const Tensor &x, Optional weight, Opti
   if (!norm) return refuse(call, x);
   const auto [variance, mean] = norm->moments();
   const Tensor scale = scale_of(variance, epsilon);
-  const at::ScalarType type = type_among({given(weight), given(bias)}, x);
+  const at::ScalarType type = type_among({weight, bias}, x);
   return {norm->forward(mean, scale, weight, bias).flatten(1, 2),
           formed(mean, {x.size(0), groups}, type), formed(scale, {x.size(0), groups}, type)};
 }
@@ -270,27 +273,25 @@ Three group_norm_backward(const Call<Three> &call, const Tensor &gradient, const
                           const Tensor &mean, const Tensor &scale, Optional weight,
                           const c10::SymInt &batch, const c10::SymInt &channels,
                           const c10::SymInt &places, int64_t groups, Wanted wanted) {
-  const std::optional<Norm> norm =
-      group_norm_of(x, weight, std::nullopt, batch, channels, places, groups);
+  const std::optional<Norm> norm = group_norm_of(x, weight, {}, batch, channels, places, groups);
   if (!norm || !fits(gradient, x)) return refuse(call, x);
   const auto [of_x, of_weight, of_bias] =
       norm->backward(gradient.unflatten(1, {groups, -1}), mean, scale, weight, true, wanted);
-  const at::ScalarType type = type_among({given(weight)}, x);
+  const at::ScalarType type = type_among({weight}, x);
   return {wanted[0] ? of_x.flatten(1, 2) : of_x, formed(of_weight, x.size(1), type),
           formed(of_bias, x.size(1), type)};
 }
 
 std::optional<Norm> batch_norm_of(const Tensor &x, Optional weight, Optional bias,
                                   Optional running_mean, Optional running_variance, bool training) {
-  if (!has_terms(x) || x.dim() < 2 || !given(running_mean) != !given(running_variance) ||
-      !(training || given(running_mean))) {
+  if (!has_terms(x) || x.dim() < 2 || !running_mean != !running_variance ||
+      !(training || running_mean)) {
     return std::nullopt;
   }
   at::DimVector dims = dims_from(1, x.dim());
   dims[0] = 0;
   Norm norm = {x.contiguous(x.suggest_memory_format()), dims, dims};
-  if (!norm.takes({given(weight), given(bias), given(running_mean), given(running_variance)}, true))
-    return std::nullopt;
+  if (!norm.takes({weight, bias, running_mean, running_variance}, true)) return std::nullopt;
   return norm;
 }
 
@@ -301,11 +302,11 @@ void move_towards(const Tensor &running, const Tensor &value, double momentum, d
 // The saved mean and scale are flat and wide.
 Three run_batch_norm(const Norm &norm, Optional weight, Optional bias, Optional running_mean,
                      Optional running_variance, bool training, double momentum, double epsilon) {
-  const auto [variance, mean] =
-      training ? norm.moments()
-               : std::tuple(norm.shaped(*running_variance, norm.dims),
-                            norm.shaped(*running_mean, norm.dims).clone());
-  if (training && given(running_mean)) {
+  const auto [variance, mean] = training
+                                    ? norm.moments()
+                                    : std::tuple(norm.shaped(*running_variance, norm.dims),
+                                                 norm.shaped(*running_mean, norm.dims).clone());
+  if (training && running_mean) {
     const auto n = static_cast<double>(norm.count_in(norm.dims));
     move_towards(*running_mean, mean, momentum, 1);
     move_towards(*running_variance, variance, momentum, n / (n - 1));
@@ -322,8 +323,10 @@ Three batch_norm(const Call<Three> &call, const Tensor &x, Optional weight, Opti
   const auto [result, mean, scale] = run_batch_norm(*norm, weight, bias, running_mean,
                                                     running_variance, training, momentum, epsilon);
   if (x.is_cuda()) return {result, mean, scale};
-  const at::ScalarType type = type_among({given(weight), given(bias), given(running_mean)}, x);
-  const auto saved = [&](const Tensor &each) { return (training ? each : each.new_empty(0)).to(type); };
+  const at::ScalarType type = type_among({weight, bias, running_mean}, x);
+  const auto saved = [&](const Tensor &each) {
+    return (training ? each : each.new_empty(0)).to(type);
+  };
   return {result, saved(mean), saved(scale)};
 }
 
@@ -350,13 +353,14 @@ Three batch_norm_backward(const Call<Three> &call, const Tensor &gradient, const
                           Optional mean, Optional scale, bool training, double epsilon,
                           Wanted wanted) {
   const auto norm = batch_norm_of(x, weight, {}, running_mean, running_variance, training);
-  const bool has_saved = given(mean) && given(scale) && mean->numel() && scale->numel();
+  const bool has_saved = mean && scale && mean->numel() && scale->numel();
   if (!norm || !fits(gradient, x) || (training && !has_saved)) return refuse(call, x);
   const auto [of_x, of_weight, of_bias] =
-      training ? norm->backward(gradient, *mean, *scale, weight, true, wanted)
-               : norm->backward(gradient, *running_mean,
-                                scale_of(widened(*running_variance), epsilon), weight, false, wanted);
-  const at::ScalarType type = type_among({given(weight)}, x);
+      training
+          ? norm->backward(gradient, *mean, *scale, weight, true, wanted)
+          : norm->backward(gradient, *running_mean, scale_of(widened(*running_variance), epsilon),
+                           weight, false, wanted);
+  const at::ScalarType type = type_among({weight}, x);
   return {of_x, formed(of_weight, x.size(1), type), formed(of_bias, x.size(1), type)};
 }
 
@@ -378,13 +382,13 @@ Tensor rms_norm(const TensorCall &call, const Tensor &x, c10::SymIntArrayRef sha
                 std::optional<double> epsilon) {
   const int64_t first = x.dim() - static_cast<int64_t>(shape.size());
   if (!is_ordinary(x) || shape.empty() || first < 0 || x.sym_sizes().slice(first) != shape ||
-      (given(weight) && weight->sym_sizes() != shape)) {
+      (weight && weight->sym_sizes() != shape)) {
     return call.torchs();
   }
   const Tensor wide = widened(x), square = wide.mul(wide).mean(dims_from(first, x.dim()), true);
   const double least = x.scalar_type() == at::kDouble ? DBL_EPSILON : FLT_EPSILON;
   const Tensor result = wide.mul(square.add(epsilon.value_or(least)).rsqrt());
-  return (given(weight) ? result.mul(*weight) : result).to(x.scalar_type()).contiguous();
+  return (weight ? result.mul(*weight) : result).to(x.scalar_type()).contiguous();
 }
 
 struct Attention {
@@ -397,10 +401,12 @@ struct Attention {
   Tensor of(const Tensor &queries, int64_t first, const Tensor &own_mask) const {
     Tensor scores = queries.matmul(keys);
     const Tensor allowed =
-        is_causal ? scores.new_ones_symint(scores.sym_sizes().slice(scores.dim() - 2), at::kBool).tril(first)
+        is_causal ? scores.new_ones_symint(scores.sym_sizes().slice(scores.dim() - 2), at::kBool)
+                        .tril(first)
                   : own_mask;
     if (allowed.defined()) {
-      scores = allowed.scalar_type() == at::kBool ? scores.where(allowed, -INFINITY) : scores.add(allowed);
+      scores = allowed.scalar_type() == at::kBool ? scores.where(allowed, -INFINITY)
+                                                  : scores.add(allowed);
     }
     scores = at::_ops::_safe_softmax::call(scores, -1, std::nullopt);
     if (dropout > 0) scores = at::_ops::dropout::call(scores, dropout, /*train=*/true);
@@ -417,7 +423,8 @@ struct Attention {
                                      each.unsafeGetTensorImpl()->has_symbolic_sizes_strides());
     }
     if (is_whole || !queries.numel() || !keys.numel()) return of(queries, 0, whole_mask);
-    const int64_t count = queries.size(-2), each = queries.numel() / count / queries.size(-1) * keys.size(-1);
+    const int64_t count = queries.size(-2),
+                  each = queries.numel() / count / queries.size(-1) * keys.size(-1);
     const int64_t step = std::max<int64_t>(kMostScores / each, 1);
     const bool has_rows = mask && mask->dim() >= 2 && mask->size(-2) != 1;
     if (step >= count || (has_rows && mask->size(-2) != count)) return of(queries, 0, whole_mask);
@@ -430,30 +437,32 @@ struct Attention {
   }
 };
 
-Tensor attention(const TensorCall &call, const Tensor &query, const Tensor &key, const Tensor &value,
-                 Optional mask, double dropout, bool is_causal, std::optional<double> scale,
-                 bool shares_heads) {
+Tensor attention(const TensorCall &call, const Tensor &query, const Tensor &key,
+                 const Tensor &value, Optional mask, double dropout, bool is_causal,
+                 std::optional<double> scale, bool shares_heads) {
   for (const Tensor &each : {query, key, value}) {
     if (!is_ordinary(each) || !is_like(each, query) || each.dim() < 2 + shares_heads ||
         (shares_heads && (each.sym_size(-3) == 0 || query.sym_size(-3) % each.sym_size(-3) != 0))) {
       return call.torchs();
     }
   }
-  if (given(mask) && (is_causal || mask->is_nested() || mask->dim() > std::max(query.dim(), key.dim()) ||
-                      !(mask->scalar_type() == at::kBool || mask->scalar_type() == at::kFloat ||
-                        is_like(*mask, query)))) {
+  if (mask && (is_causal || mask->is_nested() || mask->dim() > std::max(query.dim(), key.dim()) ||
+               !(mask->scalar_type() == at::kBool || mask->scalar_type() == at::kFloat ||
+                 is_like(*mask, query)))) {
     return call.torchs();
   }
   const auto for_each_head = [&](const Tensor &x) {
     const Tensor wide = widened(x);
-    return shares_heads ? wide.repeat_interleave_symint(query.sym_size(-3) / x.sym_size(-3), -3) : wide;
+    return shares_heads ? wide.repeat_interleave_symint(query.sym_size(-3) / x.sym_size(-3), -3)
+                        : wide;
   };
   const double factor =
       scale ? *scale : 1 / std::sqrt(query.sym_size(-1).guard_int(__FILE__, __LINE__));
   const Attention layer = {for_each_head(key).contiguous().transpose(-2, -1),
-                           for_each_head(value).contiguous(), given(mask), dropout, is_causal};
+                           for_each_head(value).contiguous(), mask, dropout, is_causal};
   const Tensor result = layer.in_pieces(widened(query).mul(factor)).to(query.scalar_type());
-  // torch's fused kernels keep the heads of a token together if the query does, and models view that.
+  // torch's fused kernels keep the heads of a token together if the query does, and models view
+  // that.
   const bool by_token = result.dim() == 4 && query.dim() == 4 &&
                         TORCH_GUARD_OR_FALSE(query.sym_stride(1).sym_lt(query.sym_stride(2)));
   return by_token ? result.transpose(1, 2).contiguous().transpose(1, 2) : result;

@@ -7,7 +7,25 @@
 namespace vsum::aten::layers {
 
 using at::Tensor;
-using Optional = const std::optional<Tensor> &;
+
+// An optional argument, as a pointer that is null if it was not given.
+class Optional {
+ public:
+  Optional() = default;
+  Optional(const std::optional<Tensor> &tensor) : tensor_(given(tensor)) {}
+  Optional(const Tensor &tensor) : tensor_(tensor.defined() ? &tensor : nullptr) {}
+
+  operator const Tensor *() const {
+    return tensor_;
+  }
+
+  const Tensor *operator->() const {
+    return tensor_;
+  }
+
+ private:
+  const Tensor *tensor_ = nullptr;
+};
 
 // Why a call keeps torch's rounding. Each is warned of once; table.cpp has the words.
 enum class Reason { kTypes, kRecurrent, kFused, kSynchronized, kSlowCard };

@@ -198,9 +198,8 @@ Tensor linear(const TensorCall &call, const Tensor &x, const Tensor &weight, Opt
   const auto is_plain = [&](const Tensor &each) {
     return is_like(each, x) && each.layout() == at::kStrided && !each.is_nested();
   };
-  if (!given(bias) || !(x.is_cpu() || x.is_cuda()) || !is_rounded(x.scalar_type()) ||
-      !is_plain(x) || !is_plain(weight) || !is_plain(*bias) || !x.dim() || weight.dim() != 2 ||
-      bias->dim() != 1) {
+  if (!bias || !(x.is_cpu() || x.is_cuda()) || !is_rounded(x.scalar_type()) || !is_plain(x) ||
+      !is_plain(weight) || !is_plain(*bias) || !x.dim() || weight.dim() != 2 || bias->dim() != 1) {
     return call.torchs();
   }
   if (x.dim() == 2) return bias->addmm(x, weight.t());
@@ -389,11 +388,11 @@ Tensor convolution(const TensorCall &call, const Tensor &x, const Tensor &weight
                    Sizes output_padding, const c10::SymInt &groups) {
   const Convolution layer(weight, stride, padding, dilation, transposed, output_padding, groups);
   const std::optional<at::DimVector> sizes = layer.result_sizes(x);
-  if (!sizes || (given(bias) && !(is_like(*bias, x) && bias->sizes().equals({(*sizes)[1]}))))
+  if (!sizes || (bias && !(is_like(*bias, x) && bias->sizes().equals({(*sizes)[1]}))))
     return refuse(call, x);
-  const Tensor result = layer.empty(x, *sizes), added = given(bias) ? aligned(*bias) : Tensor();
-  transposed ? layer.write_image(result, x, given(bias) ? &added : nullptr)
-             : layer.write_features(result, x, given(bias) ? &added : nullptr);
+  const Tensor result = layer.empty(x, *sizes), added = bias ? aligned(*bias) : Tensor();
+  transposed ? layer.write_image(result, x, Optional(added))
+             : layer.write_features(result, x, Optional(added));
   return result;
 }
 
@@ -432,7 +431,7 @@ Gradients convolution_backward(const Call<Gradients> &call, const Tensor &given_
   if (wanted[2]) {
     at::DimVector dims = {0};
     for (int64_t d = 2; d < x.dim(); ++d) dims.push_back(d);
-    of_bias = gradient.sum(dims);
+    of_bias = gradient.sum(dims, /*keepdim=*/false, x.scalar_type());  // even under autocast
   }
   return {of_x, of_weight, of_bias};
 }

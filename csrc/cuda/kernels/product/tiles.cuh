@@ -264,7 +264,7 @@ class Tile {
     while (const unsigned lanes = __ballot_sync(kAllLanes, doubts != 0)) {
       const unsigned lane = __ffs(static_cast<int>(lanes)) - 1;
       const unsigned thread = threadIdx.x / kWarp * kWarp + lane;
-      const int bit = vsum_highest_bit(__shfl_sync(kAllLanes, doubts, lane));
+      const int bit = __ffs(static_cast<int>(__shfl_sync(kAllLanes, doubts, lane))) - 1;
       const int row = Outputs::row(bit / Outputs::kColumns, thread);
       const int column = Outputs::column(bit % Outputs::kColumns, thread);
       const vsum_position output = {
@@ -275,7 +275,7 @@ class Tile {
       if (!write_if_certain<OutType>(job, output, bound_terms<Type, true>(job, output, 0, terms)))
         conclude<Type, OutType>(job, output, bound_terms<Type, false>(job, output, 0, terms));
       if (threadIdx.x != thread) continue;
-      doubts ^= 1U << bit;
+      doubts &= doubts - 1;
       if (arguments.redone) atomicAdd(arguments.redone, 1ULL);
     }
   }
