@@ -26,19 +26,24 @@ __device__ __forceinline__ vsum_test test_of() {
 }
 
 template <class OutType>
-__device__ __forceinline__ void write(const vsum_product_job &job, int64_t offset, uint64_t bits) {
+__device__ __forceinline__ void write(char *out, uint64_t bits) {
   using Element = typename OutType::Element;
-  reinterpret_cast<Element *>(job.out)[offset] = static_cast<Element>(bits);
+  *reinterpret_cast<Element *>(out) = static_cast<Element>(bits);
+}
+
+template <class OutType>
+__device__ __forceinline__ char *out_at(const vsum_product_job &job, vsum_position output) {
+  return job.out + output.out * int{sizeof(typename OutType::Element)};
 }
 
 // Writes an output from bounds on its terms' sum, and returns whether it is certain.
 template <class OutType>
 __device__ __forceinline__ bool finish(const vsum_product_job &job, vsum_interval sum, double bias,
-                                       int64_t offset) {
+                                       char *out) {
   if (job.bias) vsum_interval_add(&sum, bias, bias);
   uint64_t bits = 0;
   const bool certain = vsum_certify_interval_quickly(sum, test_of<OutType>(), &bits);
-  write<OutType>(job, offset, bits);
+  write<OutType>(out, bits);
   return certain;
 }
 
@@ -53,11 +58,15 @@ __device__ __forceinline__ vsum_bounds join_lanes(vsum_bounds sum) {
   return sum;
 }
 
-template <class Type>
-__device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job, vsum_position output,
-                                                   int64_t first, int64_t end) {
-  constexpr int kInFlight = 8;
+// Quick bounds take a quarter of the fp64 instructions, which must wait for the tensor cores. They
+// settle most of a tile's doubts.
+template <class Type, bool kIsQuick>
+__device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job,
+                                                   vsum_position output, int64_t first,
+                                                   int64_t end) {
+  constexpr int kInFlight = kIsQuick ? 16 : 8;
   vsum_bounds sum = {};
+  vsum_interval quick = {};
 #pragma unroll 1
   for (int64_t k = first + threadIdx.x % kWarp; k < end; k += kInFlight * kWarp) {
     typename Type::Element xs[kInFlight] = {}, ys[kInFlight] = {};
@@ -71,40 +80,67 @@ __device__ __forceinline__ vsum_bounds bound_terms(const vsum_product_job &job, 
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       const double x = unpack_one<Type>(xs[i]), y = unpack_one<Type>(ys[i]);
-      if constexpr (Type::kDtype == VSUM_F64) {
+      if constexpr (kIsQuick) {
+        vsum_interval_add_product(&quick, x, y);
+      } else if constexpr (Type::kDtype == VSUM_F64) {
         vsum_bounds_add_product(&sum, x, y);
       } else {
         vsum_bounds_add(&sum, x * y);
       }
     }
   }
+  if (kIsQuick) sum = vsum_bounds_of(quick);
   if (job.negated) sum = {-sum.center, -sum.high, -sum.low};
   return join_lanes(sum);
 }
 
-template <class Type>
-__device__ __noinline__ void write_exactly(const vsum_product_job &job, vsum_position output) {
+// The first kAdders lanes each have the words of a total, and take turns at the terms.
+template <class Type, int kAdders>
+__device__ __forceinline__ void write_exactly(const vsum_product_job &job, vsum_position output,
+                                              int64_t *words) {
   constexpr vsum_dtype kTotal = vsum_product_total(Type::kDtype);
   const int lane = static_cast<int>(threadIdx.x % kWarp);
-  int64_t words[vsum_words_in(kTotal)] = {};
   const vsum_total total = vsum_total_at(words, kTotal);
-  vsum_add_terms_exactly(&job, Type::kDtype, output, lane, kWarp, total);
+  if (lane < kAdders) {
+    for (int i = 0; i < vsum_words_in(kTotal); ++i) words[i] = 0;
+    vsum_add_terms_exactly(&job, Type::kDtype, output, lane, kAdders, total);
+  }
 #pragma unroll 1
-  for (int64_t &word : words) word = static_cast<int64_t>(warp_sum(static_cast<uint64_t>(word)));
+  for (int i = 0; i < vsum_words_in(kTotal); ++i) {
+    const uint64_t sum = warp_sum(lane < kAdders ? static_cast<uint64_t>(words[i]) : 0);
+    if (!lane) words[i] = static_cast<int64_t>(sum);
+  }
   if (!lane) vsum_write_total(&job, output, total);
 }
 
-// `sum` bounds all of the output's terms.
+template <class Type>
+__device__ __noinline__ void redo_exactly(const vsum_product_job &job, vsum_position output) {
+  constexpr int kWords = vsum_words_in(vsum_product_total(Type::kDtype));
+  if constexpr (Type::kDtype == VSUM_F64) {  // whose total is larger than a thread's usual stack
+    constexpr int kAdders = 2;
+    __shared__ int64_t words[kWarps][kAdders][kWords];
+    write_exactly<Type, kAdders>(job, output, words[threadIdx.x / kWarp][threadIdx.x % kAdders]);
+  } else {
+    int64_t words[kWords];
+    write_exactly<Type, kWarp>(job, output, words);
+  }
+}
+
+// For these two, `sum` bounds all of the output's terms.
+template <class OutType>
+__device__ __forceinline__ bool write_if_certain(const vsum_product_job &job, vsum_position output,
+                                                 vsum_bounds sum) {
+  vsum_bounds_add(&sum, bias_at<OutType>(job, output.bias));
+  uint64_t bits = 0;
+  const bool certain = __all_sync(kAllLanes, vsum_certify_bounds(sum, test_of<OutType>(), &bits));
+  if (certain && threadIdx.x % kWarp == 0) write<OutType>(out_at<OutType>(job, output), bits);
+  return certain;
+}
+
 template <class Type, class OutType>
 __device__ __forceinline__ void conclude(const vsum_product_job &job, vsum_position output,
                                          vsum_bounds sum) {
-  vsum_bounds_add(&sum, bias_at<OutType>(job, output.bias));
-  uint64_t bits = 0;
-  if (!__all_sync(kAllLanes, vsum_certify_bounds(sum, test_of<OutType>(), &bits))) {
-    write_exactly<Type>(job, output);
-  } else if (threadIdx.x % kWarp == 0) {
-    write<OutType>(job, output.out, bits);
-  }
+  if (!write_if_certain<OutType>(job, output, sum)) redo_exactly<Type>(job, output);
 }
 
 // Redoes the listed outputs, or all. While there are warps to spare, several share an output in
@@ -129,7 +165,7 @@ __global__ void __launch_bounds__(kThreads)
     const vsum_position output =
         vsum_locate_output(&job, splits.doubts ? __ldcg(splits.doubts + doubt) : doubt);
     vsum_bounds sum =
-        bound_terms<Type>(job, output, terms * piece / pieces, terms * (piece + 1) / pieces);
+        bound_terms<Type, false>(job, output, terms * piece / pieces, terms * (piece + 1) / pieces);
     if (pieces > 1) {
       unsigned before = 0;
       if (!lane) {
