@@ -78,7 +78,7 @@ class _Harvest(TorchDispatchMode):
 
 def _run_sample(info, sample, harvest):
     inputs = [x for x in tensors_in([sample.input, sample.args, sample.kwargs]) if x.requires_grad]
-    with harvest:
+    with harvest, contextlib.suppress(RuntimeError):  # some samples are for another device
         results = tensors_in(info(sample.input, *sample.args, **sample.kwargs))
         results = [x for x in results if x.requires_grad and x.layout == torch.strided]
         if results and inputs:

@@ -12,7 +12,7 @@ import torch
 
 from .._paths import PACKAGE
 
-_NOT_THE_USERS = (Path(torch.__file__).parent, PACKAGE, Path(sysconfig.get_path("stdlib")))
+_NOT_THE_USERS = (PACKAGE, Path(sysconfig.get_path("stdlib")))
 _MODULES_CALL = torch.nn.Module._call_impl.__code__
 _MOST_NODES = 1 << 18  # of the latest autograd nodes, whose places are kept
 
@@ -21,7 +21,8 @@ _MOST_NODES = 1 << 18  # of the latest autograd nodes, whose places are kept
 def _users_name_for(file: str) -> str | None:
     path = Path(file)
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    if is_installed or file.startswith("<frozen") or any(map(path.is_relative_to, _NOT_THE_USERS)):
+    is_generated = file.startswith(("<frozen", "<eval_with_key"))
+    if is_installed or is_generated or any(map(path.is_relative_to, _NOT_THE_USERS)):
         return None
     return file.removeprefix(os.path.join(Path.cwd(), ""))  # noqa: PTH118 (for the last slash)
 
@@ -32,6 +33,8 @@ def _on_the_stack() -> str:
     while frame and not (module and line):
         if frame.f_code is _MODULES_CALL:
             module = module or type(frame.f_locals["self"]).__name__
+        elif str(frame.f_globals.get("__name__")).partition(".")[0] == "torch":
+            pass  # by name, since the files that Inductor writes lie elsewhere
         elif not line and (file := _users_name_for(frame.f_code.co_filename)):
             line = f"{file}:{frame.f_lineno}"
         frame = frame.f_back
