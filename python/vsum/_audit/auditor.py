@@ -22,7 +22,12 @@ _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 _TRACERS = tuple(torch._C._TorchDispatchModeKey.__members__.values())
 # torch computes the first of each pair by the second: always, and for a sparse matrix.
 _STEPS = {"aten::_embedding_bag_backward": "aten::_embedding_bag_dense_backward"}
-_SPARSE_STEPS = {"aten::_sparse_addmm": "aten::addmm", "aten::mv": "aten::mm"}
+_SPARSE_STEPS = {
+    "aten::_sparse_addmm": "aten::addmm",
+    "aten::mv": "aten::mm",
+    **dict.fromkeys(["aten::mm.out", "aten::addmm_"], "aten::addmm.out"),
+    **dict.fromkeys(["aten::addmv", "aten::addmv_"], "aten::addmv.out"),
+}
 
 
 @functools.cache
