@@ -46,6 +46,8 @@ BORROWS = {
 FILLERS = {"dtype": None, "out_dtype": torch.float32, "reduce": "add", "value": 0.375}
 FILLERS |= {"benchmark": False, "deterministic": False, "cudnn_enabled": True, "allow_tf32": False}
 FAMILIES = {*map(family_of, SWITCHED), *BORROWS.values()}
+MAY_BE_SPARSE = {"mm": ["self", "mat2"], "addmm": ["mat1", "mat2"], "addmv": ["mat"]}
+SPARSE = [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc]
 GRADIENTS = ("grad", "grad_out", "grad_output")
 
 
@@ -159,9 +161,11 @@ def seeds_for(name, harvested):
 
 
 def _laid_out(x, layout):
-    """A copy with the same values, except that an expanded one repeats its first slice."""
+    """A copy. An expanded one repeats the first slice, and a sparse one drops the lesser values."""
     if x.layout != torch.strided or not x.ndim or not x.numel():
         return x.clone()
+    if isinstance(layout, torch.layout):
+        return x.where(x.abs() > x.abs().mean(), 0).to_sparse(layout=layout)
     if layout == "reversed":
         return (
             x.permute(*reversed(range(x.ndim)))
@@ -288,6 +292,8 @@ def draw(name, seeds, device, random):
             choices = ["dense"] * 3 + ["reversed", "channels last", "gaps", "offset", "lazy"]
             can_repeat = is_free and not each.is_write and all(map(is_inexact, tensors_in(value)))
             layouts[each.name] = random.choice(choices + ["expanded"] * can_repeat)
+    if family_of(name) in MAY_BE_SPARSE and random.random() < 0.4:
+        layouts[random.choice(MAY_BE_SPARSE[family_of(name)])] = random.choice(SPARSE)
     out = random.choice(["dense", "empty", "wrong size", "wider", "reversed", "gaps"])
     if "_foreach" in name:  # compiled code cannot resize the members of a list
         out = "dense"

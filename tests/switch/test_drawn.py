@@ -159,7 +159,9 @@ class Trial:
             return
         ours, after, refusals = outcome(self.call)
         is_lifted = ours and self.error and is_only_torchs_limit(self.draw, self.error)
-        if not is_lifted:
+        # torch lacks many sparse products that vsum has, and its error lists the kernels in force.
+        is_sparse = any(each in drawn_calls.SPARSE for each in self.draw.layouts.values())
+        if not (is_lifted or (self.error and is_sparse)):
             on, off = (promised(self.draw, self.backend, *each) for each in (after, self.before))
             assert on == off, f"{on}, but without the switch {off}"
         if ours and self.rights and not refusals:
