@@ -33,6 +33,7 @@ enum class Kind {
   kWeighted,   // the same, for a sum of weighted terms
   kComposed,   // torch's kernel calls sums among other steps
   kComposite,  // the same, above autograd, so that compiled code sees those steps
+  kSparse,     // as kWeighted, for the operator's sparse layouts only
 };
 
 struct Row {
@@ -43,6 +44,7 @@ struct Row {
   std::optional<c10::KernelFunction> kernel = {};       // also empty if the arguments have changed
   std::optional<c10::impl::CppSignature> signature = {};
   bool on_device[2] = {true, true};  // the CPU, and CUDA
+  c10::DispatchKey layout = c10::DispatchKey::Dense;
 };
 
 template <class Op, auto kKernel, class Schema = typename Op::schema>

@@ -83,8 +83,10 @@ class Registration {
   }
 
  private:
-  static c10::DispatchKey key_of(bool cuda) {
-    return cuda ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU;
+  c10::DispatchKey key_of(bool cuda) const {
+    using c10::BackendComponent;
+    return c10::toRuntimePerBackendFunctionalityKey(
+        row_.layout, cuda ? BackendComponent::CUDABit : BackendComponent::CPUBit);
   }
 
   const Row &row_;
@@ -96,7 +98,8 @@ class Registration {
 struct State {
   std::mutex mutex;
   bool on = false, on_cuda = false;
-  std::map<std::string, Registration> registrations;  // by full name
+  std::map<std::pair<std::string, c10::DispatchKey>, Registration>
+      registrations;  // by full name and layout
 
   const std::vector<Row> *layer_rows = nullptr;
 
@@ -104,7 +107,7 @@ struct State {
     for (const std::vector<Row> *rows : {&table(), layer_rows}) {
       if (!rows) continue;
       for (const Row &row : *rows) {
-        if (row.displaced) registrations.try_emplace(full_name(row), row, on_cuda);
+        if (row.displaced) registrations.try_emplace({full_name(row), row.layout}, row, on_cuda);
       }
     }
   }
@@ -131,7 +134,9 @@ void set_switch(bool on, bool on_cuda) {
 // Uncovers the kernels beneath vsum's, until the next keep_on_top.
 void lift(const std::string &name) {
   const std::scoped_lock lock(state().mutex);
-  state().registrations.erase(name);
+  auto &all = state().registrations;
+  all.erase(all.lower_bound({name, c10::DispatchKey::Undefined}),
+            all.lower_bound({name, c10::DispatchKey::EndOfRuntimeBackendKeys}));
 }
 
 void keep_on_top() {
@@ -161,7 +166,7 @@ std::string full_name(const Row &row) {
 void set_layer_rows(const std::vector<Row> *rows) {
   const std::scoped_lock lock(state().mutex);
   if (const auto *before = std::exchange(state().layer_rows, rows)) {
-    for (const Row &row : *before) state().registrations.erase(full_name(row));
+    for (const Row &row : *before) state().registrations.erase({full_name(row), row.layout});
   }
   if (state().on) state().register_missing();
 }
@@ -172,6 +177,7 @@ TORCH_LIBRARY_FRAGMENT(vsum, m) {
   m.def("_keep_on_top() -> ()", TORCH_FN(keep_on_top));
   m.def("_switched_operators() -> str[]", TORCH_FN(names_of<Kind::kSum>));
   m.def("_weighted_operators() -> str[]", TORCH_FN(names_of<Kind::kWeighted>));
+  m.def("_sparse_operators() -> str[]", TORCH_FN(names_of<Kind::kSparse>));
   m.def("_composed_operators() -> str[]", TORCH_FN(names_of<Kind::kComposed>));
   m.def("_composite_operators() -> str[]", TORCH_FN(names_of<Kind::kComposite>));
 }

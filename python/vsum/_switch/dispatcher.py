@@ -32,6 +32,11 @@ def weighted_operators() -> list[str]:
     return _listed("_weighted_operators")
 
 
+def sparse_operators() -> list[str]:
+    """The same, where an operand is sparse."""
+    return _listed("_sparse_operators")
+
+
 def composed_operators() -> list[str]:
     """The overloads whose kernels call those among other steps."""
     return _listed("_composed_operators")
@@ -43,7 +48,7 @@ def composite_operators() -> list[str]:
 
 
 def whole_operators() -> list[str]:
-    """All but the composite ones."""
+    """All but the composite and the sparse ones."""
     return [*operators(), *weighted_operators(), *composed_operators()]
 
 
@@ -72,7 +77,7 @@ def register_layers(undo: contextlib.ExitStack) -> None:
 
 
 def register(on_cuda: bool, undo: contextlib.ExitStack) -> None:
-    ops, names = torch.ops.vsum, set(whole_operators())
+    ops, names = torch.ops.vsum, {*whole_operators(), *sparse_operators()}
     bindings: Any = torch._C
     library = bindings._DispatchModule
     impl, reset = library.impl, library.reset

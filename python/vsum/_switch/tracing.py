@@ -36,8 +36,19 @@ _WITHOUT_A_SUM: dict[str, tuple[object, ...]] = {
 }
 
 
-# Inductor calls aten's kernels for these, whose results' sizes may depend on the data.
-_CALLED_ANYWAY = ("aten::bincount", "aten::segment_reduce")
+# Inductor calls aten's own kernels for these, so they need no twins.
+_CALLED_ANYWAY = (
+    "aten::bincount",
+    "aten::segment_reduce",
+    "aten::index_reduce",
+    "aten::_embedding_bag",
+    "aten::_embedding_bag_forward_only",
+    "aten::_embedding_bag_dense_backward",
+    "aten::_embedding_bag_per_sample_weights_backward",
+    "aten::grid_sampler_2d_backward",
+    "aten::grid_sampler_3d_backward",
+    "aten::cudnn_grid_sampler_backward",
+)
 # Only the sums within these become twins, so that Inductor can fuse the rest with a softmax.
 _IN_STEPS = ("aten::nll_loss_forward", "aten::nll_loss2d_forward")
 
