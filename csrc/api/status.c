@@ -34,7 +34,7 @@ const char *vsum_status_message(vsum_status status) {
              "two inputs of equal sizes, keep no dimension of a list, and keep all those of totals";
     case VSUM_ERROR_SCRATCH:
       return "vsum: scratch is null, misaligned or short; pass as many bytes as "
-             "vsum_cuda_scratch_size or vsum_cuda_scatter_scratch_size gives, aligned to 16";
+             "the call's _scratch_size function gives, aligned to 16";
     case VSUM_ERROR_SCATTER:
       return "vsum: the scatter's size, dim, types or shapes are wrong; give x and source one "
              "floating type and index VSUM_I64 or VSUM_I32, give index and source x's sizes in "

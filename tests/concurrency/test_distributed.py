@@ -16,6 +16,7 @@ from vsum._oracle import expected
     ("backend", "device", "sizes"),
     [("gloo", "cpu", (1, 3, 4)), pytest.param("nccl", "cuda", (1,), marks=pytest.mark.gpu)],
 )
+@pytest.mark.slow
 def test_ranks_agree(backend, device, sizes, tmp_path):
     env = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     if device == "cpu":  # The ranks are forks, which fail if the compiler has started CUDA.
@@ -27,6 +28,7 @@ def test_ranks_agree(backend, device, sizes, tmp_path):
 @pytest.mark.parametrize(
     ("device", "sizes"), [("cpu", (1, 2)), pytest.param("cuda", (1,), marks=pytest.mark.gpu)]
 )
+@pytest.mark.slow
 def test_the_fsdp2_example(device, sizes):
     outputs = [torchrun(n, ROOT / "examples/fsdp2_step.py", device).stdout for n in sizes]
     ((printed,),) = {tuple(re.findall(r"loss .*\n", out)) for out in outputs}  # Gloo may print too
@@ -37,6 +39,7 @@ def test_the_fsdp2_example(device, sizes):
     ("device", "runs"),
     [("cpu", [(1, 101), (3, 7)]), pytest.param("cuda", [(1, 16)], marks=pytest.mark.gpu)],
 )
+@pytest.mark.slow
 def test_the_example_of_channel_statistics(device, runs):
     generator = torch.Generator().manual_seed(0)  # the example's data
     x = torch.rand(101, 3, 32, 32, generator=generator) + torch.tensor([0, 10, 1e4]).view(3, 1, 1)

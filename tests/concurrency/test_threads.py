@@ -90,6 +90,7 @@ def test_all_reduce_loses_no_addition():
     assert shared.result().item() == next(count) > 0
 
 
+@pytest.mark.slow
 def test_a_child_of_a_fork_finds_the_total_whole_and_unlocked():
     program = """
 import os, signal, torch

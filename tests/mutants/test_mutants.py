@@ -7,20 +7,18 @@ import pytest
 from tests.mutants.cpu import CONTROL, CPU
 from tests.mutants.cuda import CUDA, POOL
 from tests.mutants.cuda_scatter import CUDA_SCATTER
+from tests.mutants.cumsum import CPU_CUMSUM, CUDA_CUMSUM
 from tests.support.c_programs import CSRC, SMALLER, Build, emulated, run_emulated
 from tests.support.commands import ROOT, need, python, run
 from vsum._paths import LIBRARY, PACKAGE
+
+ON_CPU, ON_CUDA = CPU | CPU_CUMSUM, CUDA | CUDA_SCATTER | CUDA_CUMSUM
 
 
 def test_every_pattern_matches_its_source_once():
     counts = {
         (file, right): (CSRC / file).read_text().count(right)
-        for file, right, _ in (
-            *CPU.values(),
-            *CUDA.values(),
-            *CUDA_SCATTER.values(),
-            *POOL.values(),
-        )
+        for file, right, _ in (*ON_CPU.values(), *ON_CUDA.values(), *POOL.values())
     }
     assert counts == dict.fromkeys(counts, 1)
 
@@ -56,13 +54,13 @@ def python_tests_pass(build, tree):
 
 
 @pytest.mark.stress
-@pytest.mark.parametrize("name", CPU)
+@pytest.mark.parametrize("name", ON_CPU)
 def test_the_cpu_tests_notice(tmp_path, name):
     build = Build("cpu.mk", CC=need("gcc"), FLAGS="-O2 -fPIC -fvisibility=hidden")
     build.copy_to(tmp_path)
-    mutate(tmp_path, *CPU[name])
+    mutate(tmp_path, *ON_CPU[name])
     passed = run_suite(build, tmp_path).returncode == 0
-    assert (passed and python_tests_pass(build, tmp_path)) == (CPU[name] is CONTROL)
+    assert (passed and python_tests_pass(build, tmp_path)) == (ON_CPU[name] is CONTROL)
 
 
 @pytest.mark.stress
@@ -98,10 +96,10 @@ def test_the_c_suite_passes_unmutated(run_cuda_suite):
 
 
 @pytest.mark.stress
-@pytest.mark.parametrize("name", CUDA | CUDA_SCATTER)
+@pytest.mark.parametrize("name", ON_CUDA)
 def test_the_c_suite_notices(tmp_path, run_cuda_suite, name):
     emulated().copy_to(tmp_path)
-    mutate(tmp_path, *(CUDA | CUDA_SCATTER)[name])
+    mutate(tmp_path, *ON_CUDA[name])
     done = run_cuda_suite(emulated(), tmp_path, check=False)
     print(done.stderr)
     assert ": failed: " in done.stderr

@@ -27,7 +27,7 @@ LIMITS = {
 }
 REGISTERS_PER_SM, REGISTER_STEP, RESERVED_SHARED_BYTES = 65536, 8, 1024
 MOST_STACK_BYTES = 128  # a few registers may spill outside the loops
-# A scatter sum or a map keeps a total there. Up to this much, the driver need not grow the stack.
+# Some engines keep a total there. Up to this much, the driver need not grow the stack.
 MOST_REDO_STACK_BYTES = 1024
 
 Card = namedtuple("Card", "capability gb_per_s loads kib_per_sm blocks_per_sm")
@@ -96,7 +96,8 @@ def assert_all_fit(cache, capability, kernels):
     uses = uses_in(cache)
     assert uses.keys() == set(kernels)
     for kernel, use in uses.items():
-        most_stack = MOST_REDO_STACK_BYTES if re.search("scatter|map", kernel) else MOST_STACK_BYTES
+        redoes = re.search("scatter|map|cumsum", kernel)
+        most_stack = MOST_REDO_STACK_BYTES if redoes else MOST_STACK_BYTES
         assert blocks_that_fit(use, capability) >= (1 if capability == 75 else 2), kernel
         assert use.stack <= most_stack, kernel
 

@@ -52,6 +52,7 @@ def rows_in(folder):
 
 
 @pytest.mark.parametrize("ranked", [False, True])
+@pytest.mark.slow
 def test_the_race(tmp_path, a_copy, device, ranked):
     # Each file costs a process, so each races in one mode only.
     files = [tmp_path / name for name in ENTRIES if (name == "remembers.py") == ranked]

@@ -47,6 +47,7 @@ def test_the_c_example(tmp_path):
     assert run(program).stdout == "1.0 5592407.0\n"
 
 
+@pytest.mark.slow
 def test_only_torch_changes_with_the_world_size(tmp_path):
     example, _ = blocks("docs/distributed.md", "python")
     (shown,) = blocks("docs/distributed.md", "text")
@@ -57,6 +58,7 @@ def test_only_torch_changes_with_the_world_size(tmp_path):
     assert exact == re.findall(r"vsum (\S+)", shown) == exact[:1] * 4
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_on_another_number_of_ranks(tmp_path):
     _, recipe = blocks("docs/distributed.md", "python")
     program = """

@@ -341,6 +341,7 @@ def test_skipping_the_guards_does_not_skip_the_setting():
                 assert compiled(x) == (1 if mode else torchs)
 
 
+@pytest.mark.slow
 def test_precompiled_code(tmp_path):
     """The second process turns the switch on before it has imported Dynamo."""
     start = """

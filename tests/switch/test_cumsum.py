@@ -121,6 +121,18 @@ def test_compiled_writes_and_gradients(device):
         assert_same_bits(result, expected_cumsum(x, 1))
 
 
+def test_a_compiled_out_has_the_type_that_terms_are_converted_to(device):
+    def program(x, out):
+        return torch.cumsum(x, 0, out=out)
+
+    for terms in [1.003] * 3, [257, 1, 1]:
+        x = torch.tensor(terms, device=device)
+        out = torch.empty_like(x, dtype=torch.bfloat16)
+        with vsum.use_exact_reductions():
+            torch.compile(program, backend="aot_eager", fullgraph=True)(x * 3, out)
+        assert_same_bits(out, expected_cumsum((x * 3).bfloat16(), 0, torch.bfloat16))
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(("shape", "dim"), [((2**24,), 0), ((2**18, 64), 0)])
 def test_in_place_takes_no_copy(shape, dim):

@@ -58,6 +58,8 @@ def call_of(name, x):
         if scatters:  # float64 cannot add 1 to 2^53
             start = 2.0**53 if "value" in name and x.dtype == torch.float64 else 1
             known["self"] = torch.full((TARGETS, COLUMNS), start, dtype=torch.float64).to(x)
+        if name == "aten::cumsum_":
+            known["self"] = x.clone()
         if family == "norm":
             known["dtype"] = x.dtype
         arguments = {}

@@ -138,6 +138,7 @@ def test_a_block_ends_the_calls_within_it():
     assert is_exact()
 
 
+@pytest.mark.slow
 def test_a_fork_during_a_change():
     program = """
 import os, signal, threading, torch, torch._dynamo, vsum

@@ -32,6 +32,7 @@ class EveryForm(torch.nn.Module):
         )
 
 
+@pytest.mark.slow
 def test_every_form_in_a_package(device, tmp_path):
     outs = [torch.zeros(1, dtype=dtype, device=device) for dtype in RESULT_TYPES]
     sizes = {0: torch.export.Dim.DYNAMIC}, [None, None], {0: torch.export.Dim.DYNAMIC}

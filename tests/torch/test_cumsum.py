@@ -77,6 +77,7 @@ def test_compiled_autograd():
     assert_same_bits(x.grad, backwards(x.flip(1), 1, None))
 
 
+@pytest.mark.slow
 def test_dtensors(tmp_path):
     env = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     done = python(ROOT / "tests/programs/cumsum_ranks.py", tmp_path, env=env)

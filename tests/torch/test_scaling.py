@@ -80,6 +80,7 @@ def hard_products(dtype):
 
 
 @pytest.mark.parametrize("dtype", HALVES, ids=name_of)
+@pytest.mark.slow
 def test_every_16_bit_value_is_rounded_once(engine, dtype):
     x, cases = hard_products(dtype)
     for factor, right in cases:

@@ -158,6 +158,7 @@ def test_what_only_a_form_in_place_refuses(device, function):
     in_place(x[:4], 0, index, x[4:])  # neighbours do not overlap
 
 
+@pytest.mark.slow
 def test_a_dtensor_is_refused():
     program = """
 import pytest, torch, vsum

@@ -51,6 +51,8 @@ _CALLED_ANYWAY = (
 )
 # Only the sums within these become twins, so that Inductor can fuse the rest with a softmax.
 _IN_STEPS = ("aten::nll_loss_forward", "aten::nll_loss2d_forward")
+# These convert their input to the type of their result.
+_CASTING = ("sum", "nansum", "cumsum")
 
 
 def overloads(name: str) -> list[OpOverload]:
@@ -125,7 +127,7 @@ def _inputs_for(op: OpOverload, arguments: Arguments) -> Arguments:
         dims = [d + x.ndim if -x.ndim <= d < 0 else d for d in inputs["dim"]]
         inputs["dim"] = dims if dims or op._opname == "logsumexp" else None
     dtype = inputs.get("dtype")
-    if op._opname in ("sum", "nansum") and dtype and dtype.itemsize == 2 and not x.is_complex():
+    if op._opname in _CASTING and dtype and dtype.itemsize == 2 and not x.is_complex():
         inputs["self"], inputs["dtype"] = x.to(dtype), None
     return inputs
 
@@ -154,7 +156,7 @@ def _functionalize(
 ) -> Any:
     arguments = named(op, args, kwargs)
     written = tree_leaves([arguments[each.name] for each in op._schema.arguments if each.is_write])
-    if written and op._opname in ("sum", "nansum", "mean"):  # `out` has the type that they add in
+    if written and op._opname in (*_CASTING, "mean"):  # `out` has the type that they add in
         arguments["dtype"] = written[0].dtype
     has_subclass = set(types) - {FunctionalTensor, Tensor}  # whose plain parts come back here
     if has_subclass or not _rounds_a_sum(arguments) or is_for_export(mode):
