@@ -116,8 +116,12 @@ def check_values(draw, ours, theirs, right):
 
 def is_only_torchs_limit(draw, message):
     """vsum's kernels repeat. All but the plain sums also take any layout, and each real type."""
-    limits = "memory format|contiguous|not implemented for '(Half|BFloat16)|autocast::prioritize"
-    is_of_form = re.search(limits, message)
+    limits = [
+        "memory format|contiguous|not implemented for '(Half|BFloat16)|autocast::prioritize",
+        "type Float|CUDNN_STATUS|CUBLAS_STATUS|Invalid arguments to cudnn",  # on CUDA
+        *["must be (2-D|a 3D tensor)"] * draw.name.endswith(".dtype_out"),  # of an unsized `out`
+    ]
+    is_of_form = re.search("|".join(limits), message)
     return "deterministic implementation" in message or (is_of_form and draw.name not in PLAIN_SUMS)
 
 
