@@ -60,7 +60,7 @@ def with_gradients(info, sample):
     return results, [each.contiguous() for each in gradients if each is not None], tensors
 
 
-def assert_only_rounding_changes(call, about, tolerance=0):
+def assert_only_rounding_changes(call, about, tolerance=0, check_stride=True):
     theirs, before, _ = outcome(call)
     with exact_layers():
         ours, after, warnings = outcome(call)
@@ -77,7 +77,7 @@ def assert_only_rounding_changes(call, about, tolerance=0):
             rtol=0,
             atol=tolerance * scale,
             equal_nan=True,
-            check_stride=min(right.shape, default=0) > 1,
+            check_stride=check_stride and min(right.shape, default=0) > 1,
             msg=lambda text: f"{text}\n{about}",
         )
 
@@ -96,11 +96,16 @@ TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-3, torch.bfloat16: 0.1, to
 @pytest.mark.parametrize("name", PRODUCTS + FORMULAS + ELEMENTWISE)
 def test_samples(infos, name, device, dtype, most):
     checked = []
+    has_one_layout = (
+        device == "cpu" or "attention" not in name
+    )  # each of CUDA's kernels has its own
     for info in infos:
         for sample in samples_of(info, device, dtype, most):
             call = functools.partial(with_gradients, info, sample)
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                assert_only_rounding_changes(call, sample.summary(), TOLERANCES[dtype])
+                assert_only_rounding_changes(
+                    call, sample.summary(), TOLERANCES[dtype], has_one_layout
+                )
             if name in PRODUCTS:
                 with products_checked() as products:
                     call()

@@ -12,8 +12,8 @@ static const vsum_family
 
 /* None of these can change a result. The times are an H100's. */
 enum {
-  kSquareTermNs = 22, /* for one term of one tile, on a busy SM */
-  kOblongTermNs = 25,
+  kWarpsDown = 2, /* square tiles: oblong ones spill registers, and lost even on thin products */
+  kTermNs = 22,   /* for one term of one tile, on a busy SM */
   kTermsPerEnding = 64, /* that take as long as a tile's start and end */
   kRedoTermNs = 4,      /* by which a tile's doubts outlast the other tiles */
   kSplitNs = 8000,
@@ -27,18 +27,16 @@ enum {
 };
 
 typedef struct choice {
-  int warps_down;
   vsum_product_tiles tiles;
   int64_t blocks; /* for each split */
   double ns;
 } choice;
 
-static choice consider(const vsum_setting *setting, const vsum_product_job *job, int warps_down,
-                       int64_t splits) {
+static choice consider(const vsum_setting *setting, const vsum_product_job *job, int64_t splits) {
   /* Fewer tiles than fit on an SM cannot keep it busy. */
   static const double time_of_last[kTilesPerSm] = {0, 1.7, 2.4};
-  choice it = {.warps_down = warps_down, .blocks = job->batch.size};
-  const int warps[] = {warps_down, kTileWarps / warps_down};
+  choice it = {.blocks = job->batch.size};
+  const int warps[] = {kWarpsDown, kTileWarps / kWarpsDown};
   for (int side = 0; side < 2; ++side) {
     const int64_t count = divide_up(job->lines[side].size, warps[side] * kWarpLines);
     it.tiles.counts[side] = (uint32_t)count;
@@ -51,8 +49,7 @@ static choice consider(const vsum_setting *setting, const vsum_product_job *job,
   const int64_t each_sm = divide_up(it.blocks * it.tiles.splits, setting->card.sms),
                 last = each_sm % kTilesPerSm;
   it.ns = ((double)(each_sm - last) + time_of_last[last]) *
-          (double)(it.tiles.split_terms + kTermsPerEnding) *
-          (warps[0] == warps[1] ? kSquareTermNs : kOblongTermNs);
+          (double)(it.tiles.split_terms + kTermsPerEnding) * kTermNs;
   it.ns += it.tiles.splits == 1
                ? (double)terms * kRedoTermNs
                : kSplitNs + (double)(it.tiles.splits * job->outputs) / kSplitSumsPerNs;
@@ -64,20 +61,14 @@ static choice choose(const vsum_setting *setting, const vsum_product_job *job) {
   const int64_t most_splits =
       clamp(least_of(job->terms.size / kLeastSplitTerms, kMostSplitSums / job->outputs), 1,
             kTilesPerSm * sms);
-  if (setting->forced_blocks) {
-    return consider(setting, job, setting->forced_loads == 4 ? 4 : 2,
-                    least_of(setting->forced_blocks, most_splits));
-  }
-  choice best = consider(setting, job, 2, 1);
-  for (int warps_down = 1; warps_down <= kTileWarps; warps_down *= 2) {
-    choice each = consider(setting, job, warps_down, 1);
-    const int64_t blocks = each.blocks;
-    /* Each count of splits is the greatest that gives an SM so many tiles. */
-    for (int64_t each_sm = 1, splits = 1; splits <= most_splits && each_sm <= 16; ++each_sm) {
-      if (splits > 1) each = consider(setting, job, warps_down, splits);
-      if (each.ns < best.ns) best = each;
-      splits = most_of(splits + 1, least_of(each_sm * sms / blocks, most_splits));
-    }
+  if (setting->forced_blocks)
+    return consider(setting, job, least_of(setting->forced_blocks, most_splits));
+  choice best = consider(setting, job, 1);
+  /* Each count of splits is the greatest that gives an SM so many tiles. */
+  for (int64_t each_sm = 1, splits = 1; splits < most_splits && each_sm < 16; ++each_sm) {
+    splits = clamp(each_sm * sms / best.blocks, splits + 1, most_splits);
+    const choice each = consider(setting, job, splits);
+    if (each.ns < best.ns) best = each;
   }
   return best;
 }
@@ -133,14 +124,15 @@ static void add_tiles(const vsum_setting *setting, choice best, vsum_plan *plan)
   for (int a = 0; a < job->lines[1].count; ++a)
     best.tiles.has_column_biases |= job->lines[1].strides[a].bias != 0;
   plan->product.tiles = best.tiles;
-  vsum_add_launch(plan, &(vsum_launch){.kernel = {&tiles_family,
-                                                  {job->dtype, is_split ? VSUM_F64 : job->out_dtype,
-                                                   best.warps_down}},
-                                       .blocks = best.blocks,
-                                       .slices = best.tiles.splits,
-                                       .threads = kTileThreads,
-                                       .arguments = {&plan->product},
-                                       .adds_in = "fp64"});
+  vsum_add_launch(
+      plan,
+      &(vsum_launch){
+          .kernel = {&tiles_family, {job->dtype, is_split ? VSUM_F64 : job->out_dtype, kWarpsDown}},
+          .blocks = best.blocks,
+          .slices = best.tiles.splits,
+          .threads = kTileThreads,
+          .arguments = {&plan->product},
+          .adds_in = "fp64"});
   if (is_split) add_join(setting, plan);
 }
 

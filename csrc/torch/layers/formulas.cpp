@@ -461,10 +461,14 @@ Tensor attention(const TensorCall &call, const Tensor &query, const Tensor &key,
   const Attention layer = {for_each_head(key).contiguous().transpose(-2, -1),
                            for_each_head(value).contiguous(), mask, dropout, is_causal};
   const Tensor result = layer.in_pieces(widened(query).mul(factor)).to(query.scalar_type());
-  // torch's fused kernels keep the heads of a token together if the query does, and models view
-  // that.
-  const bool by_token = result.dim() == 4 && query.dim() == 4 &&
-                        TORCH_GUARD_OR_FALSE(query.sym_stride(1).sym_lt(query.sym_stride(2)));
+  // Models view the result as torch's fused kernels lay it out. They keep a token's heads together
+  // if the query does, and CUDA's kernel for fp32 always does.
+  const bool is_cudas_fp32 = query.is_cuda() && query.scalar_type() == at::kFloat &&
+                             !shares_heads &&
+                             TORCH_GUARD_OR_FALSE((query.sym_size(-1) % 4).sym_eq(0));
+  const bool by_token =
+      result.dim() == 4 && query.dim() == 4 &&
+      (is_cudas_fp32 || TORCH_GUARD_OR_FALSE(query.sym_stride(1).sym_lt(query.sym_stride(2))));
   return by_token ? result.transpose(1, 2).contiguous().transpose(1, 2) : result;
 }
 
