@@ -2,7 +2,7 @@
 #include "api/entry.h"
 #include "cuda/plan/product.h"
 #include "cuda/runtime/run.h"
-#include "vsum_product.h"
+#include "vsum_pool.h"
 
 static const vsum_memory no_memory;
 

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "core/cumsum.h"
-#include "vsum_cumsum.h"
+#include "vsum_pool.h"
 
 vsum_status vsum_check_cumsum(const vsum_cumsum *cumsum, vsum_cumsum_job *job);

@@ -1,7 +1,7 @@
 /* Products on the CPU. */
-#include "api/entry.h"
 #include "cpu/product.h"
-#include "vsum_product.h"
+#include "api/entry.h"
+#include "vsum_pool.h"
 
 vsum_status vsum_private_cpu_product(const vsum_product *product, const vsum_memory *memory,
                                      const vsum_threads *threads) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "api/checks.h"
-#include "vsum_product.h"
+#include "vsum.h"
 
 enum { MOST_DIMS = 64 };
 
@@ -78,7 +78,8 @@ static void merge(vsum_nest *axes) {
   int last = 0;
   axes->size = axes->sizes[0];
   for (int a = 1; a < axes->count; ++a) {
-    const vsum_position end = vsum_step_from((vsum_position){0}, axes->strides[last], axes->sizes[last]);
+    const vsum_position end =
+        vsum_step_from((vsum_position){0}, axes->strides[last], axes->sizes[last]);
     axes->size *= axes->sizes[a];
     if (memcmp(&end, &axes->strides[a], sizeof end) == 0) {
       axes->sizes[last] *= axes->sizes[a];

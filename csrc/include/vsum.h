@@ -1,4 +1,4 @@
-/* vsum: sums, means, variances, norms, dots and scatter sums, exactly rounded.
+/* vsum: reductions, running sums, scatter sums, weighted sums and products, exactly rounded.
  *
  * A result is the true value, rounded once to nearest, ties to even. Its bits depend on the values
  * alone: not on their order or layout, the device, or how the work was split.
@@ -181,6 +181,20 @@ typedef struct vsum_reduction {
   void *mean; /* null; or, if those are rounded, a place like `out` that gets the means too */
 } vsum_reduction;
 
+/* A running sum. In two dimensions with dim = 1, out[i][j] is the true sum of x[i][0] to x[i][j],
+ * rounded once.
+ *
+ * out_dtype is VSUM_F64, F32, BF16 or F16; or for integers and bool VSUM_I64, which wraps. `out` is
+ * either x itself, with the same type and strides, or does not overlap it. */
+typedef struct vsum_cumsum {
+  uint32_t size; /* sizeof(vsum_cumsum), so that later versions can add fields */
+  int32_t dim;
+  vsum_tensor x; /* numbers of any type, not negated, in 1 to 64 dimensions */
+  void *out;     /* of x's sizes; may be null if there are no elements */
+  vsum_dtype out_dtype;
+  const int64_t *out_strides; /* in host memory; null is contiguous */
+} vsum_cumsum;
+
 /* A scatter sum: out = x, plus each element of `source` at the place that `index` names for it. In
  * three dimensions with dim = 1, source[i][j][k] is a term of out[i][index[i][j][k]][k].
  *
@@ -309,6 +323,25 @@ typedef struct vsum_map {
   const int64_t *out_strides; /* in host memory; null is contiguous */
 } vsum_map;
 
+/* A product: each output is the true sum of x * y over the dimensions that are not kept, plus its
+ * bias, rounded once.
+ *
+ * x and y have one type and the same ndim. In a kept dimension their sizes are equal, or one is 1
+ * and is broadcast; in the others they are equal. So a matrix product has x of sizes [m, 1, k], y
+ * of [1, n, k] and kept = 3. Strides may overlap, which makes a convolution of a padded image.
+ *
+ * There may be four dimensions of each kind, not counting those of size 1: kept ones of x alone, of
+ * y alone and of both, and those that are summed. */
+typedef struct vsum_product {
+  uint32_t size;           /* sizeof(vsum_product), so that later versions can add fields */
+  vsum_dtype out_dtype;    /* the inputs' type, or VSUM_F32 for 16-bit inputs */
+  vsum_tensor x, y;        /* VSUM_F64, F32, BF16 or F16 */
+  uint64_t kept;           /* bit d is set to keep dimension d */
+  const vsum_tensor *bias; /* null, or of the outputs' type and sizes; a stride of 0 broadcasts */
+  void *out;               /* it overlaps no input; may be null if there are no outputs */
+  const int64_t *out_strides; /* one for each kept dimension, in host memory; null is contiguous */
+} vsum_product;
+
 /* Your threads, for the CPU's calls. run(pool, tasks, task, argument) must call task(argument, i)
  * once for each i in [0, tasks), on any threads, and return when all are done. */
 typedef struct vsum_threads {
@@ -321,13 +354,15 @@ typedef struct vsum_threads {
 
 /* With null `threads`, all the work is done on the calling thread. */
 VSUM_API vsum_status vsum_cpu_reduce(const vsum_reduction *reduction, const vsum_threads *threads);
+VSUM_API vsum_status vsum_cpu_cumsum(const vsum_cumsum *cumsum, const vsum_threads *threads);
 /* An index out of range gives VSUM_ERROR_INDEX. The call takes memory from malloc, and frees it. */
 VSUM_API vsum_status vsum_cpu_scatter_add(const vsum_scatter *scatter, const vsum_threads *threads);
 /* The same holds here, and for picks, and for offsets that fall or are out of range. */
 VSUM_API vsum_status vsum_cpu_weighted_add(const vsum_weighted *sum, const vsum_threads *threads);
-/* These two also take memory from malloc, and free it. */
+/* These three also take memory from malloc, and free it. */
 VSUM_API vsum_status vsum_cpu_sampling(const vsum_sampling *sampling, const vsum_threads *threads);
 VSUM_API vsum_status vsum_cpu_map(const vsum_map *map, const vsum_threads *threads);
+VSUM_API vsum_status vsum_cpu_product(const vsum_product *product, const vsum_threads *threads);
 
 /* Four short forms, for VSUM_F32, VSUM_BF16 or VSUM_F16 input and VSUM_F32 or VSUM_F64 results. */
 
@@ -379,6 +414,16 @@ VSUM_API vsum_status vsum_cuda_map_scratch_size(const vsum_map *map, size_t *siz
  * within 2^31 elements, and so many outputs in all are sure to be taken. */
 VSUM_API vsum_status vsum_cuda_map(const vsum_map *map, void *scratch, size_t scratch_size,
                                    void *stream);
+/* At most 2 MiB or a twentieth of the bytes of x and out, whichever is more, and often none. */
+VSUM_API vsum_status vsum_cuda_cumsum_scratch_size(const vsum_cumsum *cumsum, size_t *size);
+/* At most three launches. Needs no workspace, and `scratch` is as for vsum_cuda_reduce. */
+VSUM_API vsum_status vsum_cuda_cumsum(const vsum_cumsum *cumsum, void *scratch, size_t scratch_size,
+                                      void *stream);
+/* At most 160 MiB, and none unless the outputs are few for their terms. */
+VSUM_API vsum_status vsum_cuda_product_scratch_size(const vsum_product *product, size_t *size);
+/* At most three launches. Needs no workspace, and `scratch` is as for vsum_cuda_reduce. */
+VSUM_API vsum_status vsum_cuda_product(const vsum_product *product, void *scratch,
+                                       size_t scratch_size, void *stream);
 /* One launch. */
 VSUM_API vsum_status vsum_cuda_sum(const vsum_tensor *input, void *out, vsum_dtype out_dtype,
                                    void *workspace, size_t workspace_size, void *stream);

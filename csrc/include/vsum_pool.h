@@ -65,6 +65,18 @@ VSUM_API vsum_status vsum_private_cuda_map(const vsum_map *map, const vsum_memor
                                            void *stream);
 VSUM_API vsum_status vsum_private_cpu_map(const vsum_map *map, const vsum_memory *memory,
                                           const vsum_threads *threads);
+VSUM_API vsum_status vsum_private_cuda_cumsum(const vsum_cumsum *cumsum, const vsum_memory *memory,
+                                              void *stream);
+VSUM_API vsum_status vsum_private_cpu_cumsum(const vsum_cumsum *cumsum, const vsum_memory *memory,
+                                             const vsum_threads *threads);
+VSUM_API vsum_status vsum_private_cuda_product(const vsum_product *product,
+                                               const vsum_memory *memory, void *stream);
+VSUM_API vsum_status vsum_private_cpu_product(const vsum_product *product,
+                                              const vsum_memory *memory,
+                                              const vsum_threads *threads);
+
+/* Nonzero if the current device's fp64 is slow. */
+VSUM_API int vsum_private_cuda_has_slow_fp64(void);
 
 #ifdef __cplusplus
 }

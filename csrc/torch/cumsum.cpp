@@ -7,7 +7,7 @@
 #include "derivatives.h"
 #include "replay.h"
 #include "result_types.h"
-#include "vsum_cumsum.h"
+#include "vsum_pool.h"
 
 namespace vsum {
 namespace {

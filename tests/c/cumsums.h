@@ -2,6 +2,6 @@
 #pragma once
 
 #include "suite.h"
-#include "vsum_cumsum.h"
+#include "vsum.h"
 
 vsum_status running_sum(const vsum_cumsum *cumsum);

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "suite.h"
-#include "vsum_product.h"
+#include "vsum.h"
 
 vsum_status product(const vsum_product *given);

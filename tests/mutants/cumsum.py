@@ -9,7 +9,11 @@ CPU_CUMSUM = {
     "cumsum: odd bit": (DIGITS, "(lost != 0 ?", "(lost != lost ?"),
     "cumsum: carry past two digits": (DIGITS, "carry >> 31 ? -1 : 1", "0"),
     "cumsum: far digit": (DIGITS, "sum->first + top, rest)", "sum->first + top, 0 * rest)"),
-    "cumsum: a carry's fraction": (LINES, " && units == (double)(int64_t)units", " && units == units"),
+    "cumsum: a carry's fraction": (
+        LINES,
+        " && units == (double)(int64_t)units",
+        " && units == units",
+    ),
     "cumsum: slack": (LINES, "after.slack * 0x1p53", "0"),
     "cumsum: bf16 ties": (LINES, "(bits >> dropped & 1)", "1"),
 }

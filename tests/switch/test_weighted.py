@@ -137,6 +137,13 @@ def test_sparse_products_have_torchs_form(device, layout):
             matrix @ start
 
 
+def test_a_scaled_sparse_product_is_narrowed_once(tensor):
+    matrix = tensor([[256, 1]], torch.bfloat16).to_sparse_csr()
+    with vsum.use_exact_reductions():
+        x, ones = tensor([[-256]], torch.bfloat16), tensor([[1], [1]], torch.bfloat16)
+        assert torch.addmm(x, matrix, ones, beta=3, alpha=3).item() == 3
+
+
 def test_repeated_coordinates_are_one_sum(tensor):
     matrix = torch.sparse_coo_tensor(tensor([[0] * 3] * 2, torch.long), tensor([1e30, 1, -1e30]))
     with vsum.use_exact_reductions():

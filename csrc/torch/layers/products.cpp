@@ -16,7 +16,7 @@
 
 #include "../backend.h"
 #include "layers.h"
-#include "vsum_product.h"
+#include "vsum_pool.h"
 
 namespace vsum::aten::layers {
 namespace {

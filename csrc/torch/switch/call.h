@@ -39,6 +39,17 @@ inline bool is_usual(at::ScalarType type) {
   return is_rounded(type) || type == at::kComplexFloat || type == at::kComplexDouble;
 }
 
+// Later versions of torch have no named tensors.
+template <class Tensor>
+auto has_names(const Tensor &tensor, int) -> decltype(tensor.has_names()) {
+  return tensor.has_names();
+}
+
+template <class Tensor>
+bool has_names(const Tensor &, ...) {
+  return false;
+}
+
 // Whether vsum's checks pass. If not, torch's kernel is to raise torch's error for the fault.
 template <class Checks>
 bool passes(Checks checks) {

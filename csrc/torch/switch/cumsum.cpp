@@ -12,17 +12,6 @@
 namespace vsum::aten {
 namespace {
 
-// Later versions of torch have no named tensors.
-template <class Tensor>
-auto is_named(const Tensor &tensor, int) -> decltype(tensor.has_names()) {
-  return tensor.has_names();
-}
-
-template <class Tensor>
-bool is_named(const Tensor &, ...) {
-  return false;
-}
-
 // torch converts the input to the result's type, which is skipped where no value would change.
 at::Tensor terms_for(const at::Tensor &x, at::ScalarType type) {
   const at::ScalarType from = x.scalar_type();
@@ -36,7 +25,7 @@ bool is_plain_cumsum(const at::Tensor &x, int64_t dim, at::ScalarType type) {
   const bool is_typed = x.is_complex()
                             ? type == from && is_usual(type)
                             : is_rounded(type) && (is_rounded(from) || is_exact_already(from));
-  return is_typed && !is_named(x, 0) && passes([&] {
+  return is_typed && !has_names(x, 0) && passes([&] {
            check_count(x, "input");
            kept_dims(at::IntArrayRef(dim), x.dim());
          });
@@ -44,7 +33,7 @@ bool is_plain_cumsum(const at::Tensor &x, int64_t dim, at::ScalarType type) {
 
 // Whether `out` could take the result as it stands, once it has x's sizes.
 bool is_plain_out(const at::Tensor &out, const at::Tensor &x, at::ScalarType type) {
-  return out.scalar_type() == type && out.device() == x.device() && !is_named(out, 0) &&
+  return out.scalar_type() == type && out.device() == x.device() && !has_names(out, 0) &&
          is_aligned(out) && (!out.is_alias_of(x) || out.is_set_to(x));
 }
 

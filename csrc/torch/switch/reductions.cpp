@@ -22,17 +22,6 @@
 namespace vsum::aten {
 namespace {
 
-// Later versions of torch have no named tensors.
-template <class Tensor>
-auto has_names(const Tensor &tensor, int) -> decltype(tensor.has_names()) {
-  return tensor.has_names();
-}
-
-template <class Tensor>
-bool has_names(const Tensor &, ...) {
-  return false;
-}
-
 // The same elements without names, which most views refuse.
 at::Tensor unnamed(const at::Tensor &x) {
   if (!has_names(x, 0)) return x;

@@ -54,17 +54,18 @@ at::Tensor sparse_product(const at::Tensor &x, const at::Tensor &a, const at::Te
   const int64_t sizes[] = {a.size(0), b.size(1)};
   if (x.defined() && !(lies_beside(x, a, type) && at::is_expandable_to(x.sizes(), sizes)))
     return {};
-  const bool flips = is_dense(a), scales = std::abs(alpha.toDouble()) != 1;
-  Weighted sum = flips ? terms_of(b, true, a.t()) : terms_of(a, false, b);
-  if (alpha.equal(-1)) sum.weights = sum.weights.neg();
-  at::Tensor start;
-  if (x.defined() && !beta.equal(0)) start = (beta.equal(1) ? x : x.mul(beta)).expand(sizes);
-  if (start.defined() && !scales) sum.x = flips ? start.t() : start;
-  at::Tensor result = On(sum.source)->empty({sizes[flips], sizes[!flips]}, type);
+  const bool flips = is_dense(a), has_x = x.defined() && !beta.equal(0);
+  const bool scales = std::abs(alpha.toDouble()) != 1 || (has_x && std::abs(beta.toDouble()) != 1);
+  const at::ScalarType wide = scales ? type_of_weights(a) : type;
+  Weighted sum = flips ? terms_of(b, true, a.t().to(wide)) : terms_of(a, false, b.to(wide));
+  if (!scales && alpha.equal(-1)) sum.weights = sum.weights.neg();
+  if (!scales && has_x) sum.x = (beta.equal(1) ? x : x.neg()).expand(sizes).transpose(0, flips);
+  at::Tensor result = On(sum.source)->empty({sizes[flips], sizes[!flips]}, wide);
   if (!sum.write(result)) return {};
   if (flips) result = result.t().contiguous();
-  if (!scales) return result;
-  return start.defined() ? result.mul_(alpha).add_(start) : result.mul_(alpha);
+  if (scales) result.mul_(alpha);
+  if (scales && has_x) result.add_(x.to(wide).mul(beta));
+  return result.to(type);
 }
 
 at::Tensor multiply(const TensorCall &call, const at::Tensor &x, const at::Tensor &a,
