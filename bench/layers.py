@@ -17,7 +17,6 @@ from torch.nn import functional
 import vsum
 from vsum._timing import Stopwatch, best_device, device_name
 
-from . import explain
 from .networks import NETWORKS, Training
 
 ROUNDS, RUNS = 3, 3
@@ -166,23 +165,14 @@ def _race_products(device: torch.device, small: bool) -> None:
             )
 
 
-def _race_models(names: list[str], device: torch.device, small: bool, explains: bool) -> None:
-    stopwatch, trainings = Stopwatch(device, "wall"), {}
+def _race_models(names: list[str], device: torch.device, small: bool) -> None:
+    stopwatch = Stopwatch(device, "wall")
     print(f"\n{'a training step':20}{'torch ms':>11}{'vsum ms':>11}{'vsum/torch':>12}")
     for name in names:
         with device:
-            trainings[name] = MODELS[name](small)
-        theirs, ours = _race(trainings[name].step, stopwatch)
+            training = MODELS[name](small)
+        theirs, ours = _race(training.step, stopwatch)
         print(f"{name:20}{theirs / 1000:11.2f}{ours / 1000:11.2f}{ours / theirs:12.2f}", flush=True)
-    # Last, because launches stay slower once the profiler has run.
-    for name in names if explains else ():
-        with vsum.use_exact_reductions(layers=True):
-            rows = explain.kernels(trainings[name], device)
-        print(
-            f"\n{name}: {sum(ms for *_, ms in rows):.2f} ms in {sum(n for _, n, _ in rows)} kernels"
-        )
-        for kernel, calls, ms in rows[:TOP_KERNELS]:
-            print(f"{ms:8.2f} {calls:4}× {kernel}", flush=True)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -192,7 +182,6 @@ def main(arguments: list[str] | None = None) -> None:
     add("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     add("--cpu", action="store_true", help="use the CPU, even if there is a GPU")
     add("--small", action="store_true", help="tiny sizes, for a try")
-    add("--explain", action="store_true", help="list each model's top kernels")
     options = parser.parse_args(arguments)
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no part is named {min(unknown)}; use {', '.join(parts)}")
@@ -204,7 +193,7 @@ def main(arguments: list[str] | None = None) -> None:
     if "products" in chosen:
         _race_products(device, options.small)
     if models := [each for each in chosen if each in MODELS]:
-        _race_models(models, device, options.small, options.explain)
+        _race_models(models, device, options.small)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,13 @@ from tests.mutants.cpu import CONTROL, CPU
 from tests.mutants.cuda import CUDA, POOL
 from tests.mutants.cuda_scatter import CUDA_SCATTER
 from tests.mutants.cumsum import CPU_CUMSUM, CUDA_CUMSUM
+from tests.mutants.product import CPU_PRODUCT, CUDA_PRODUCT
 from tests.support.c_programs import CSRC, SMALLER, Build, emulated, run_emulated
 from tests.support.commands import ROOT, need, python, run
 from vsum._paths import LIBRARY, PACKAGE
 
-ON_CPU, ON_CUDA = CPU | CPU_CUMSUM, CUDA | CUDA_SCATTER | CUDA_CUMSUM
+ON_CPU = CPU | CPU_CUMSUM | CPU_PRODUCT
+ON_CUDA = CUDA | CUDA_SCATTER | CUDA_CUMSUM | CUDA_PRODUCT
 
 
 def test_every_pattern_matches_its_source_once():

@@ -61,11 +61,11 @@ def compiled(cache, capability, kernels, nvrtc=None):
     return cache
 
 
-def blocks_that_fit(use, capability):
+def blocks_that_fit(use, capability, threads=THREADS):
     shared_kib, most_threads = LIMITS[capability]
     return min(
-        most_threads // THREADS,
-        REGISTERS_PER_SM // (THREADS * (use.registers + -use.registers % REGISTER_STEP)),
+        most_threads // threads,
+        REGISTERS_PER_SM // (threads * (use.registers + -use.registers % REGISTER_STEP)),
         1024 * shared_kib // (use.shared + RESERVED_SHARED_BYTES),
     )
 
@@ -96,9 +96,10 @@ def assert_all_fit(cache, capability, kernels):
     uses = uses_in(cache)
     assert uses.keys() == set(kernels)
     for kernel, use in uses.items():
-        redoes = re.search("scatter|map|cumsum", kernel)
+        redoes = re.search("scatter|map|cumsum|product", kernel)
         most_stack = MOST_REDO_STACK_BYTES if redoes else MOST_STACK_BYTES
-        assert blocks_that_fit(use, capability) >= (1 if capability == 75 else 2), kernel
+        threads = 128 if "product::tiles" in kernel else THREADS
+        assert blocks_that_fit(use, capability, threads) >= (1 if capability == 75 else 2), kernel
         assert use.stack <= most_stack, kernel
 
 

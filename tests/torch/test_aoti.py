@@ -1,5 +1,6 @@
 """Packages compiled ahead of time by Inductor."""
 
+import pytest
 import torch
 from torch._inductor import aoti_compile_and_package, aoti_load_package
 
