@@ -74,8 +74,8 @@ VSUM_INLINE vsum_position vsum_locate_output(const vsum_product_job *job, int64_
  * overflows, a sum that is not finite is the true result, and an addition errs by at most u = 2^-53
  * times its result. Let S be the sum of the terms' magnitudes.
  *
- * 1. A line's `norm` is its 2-norm, or more: sqrt(the sum of its magnitudes * the greatest) will do.
- *    By Cauchy and Schwarz, S is at most the product of two lines' norms, the output's `size`.
+ * 1. A line's `norm` is its 2-norm, or more: sqrt(the sum of its magnitudes * the greatest) will
+ * do. By Cauchy and Schwarz, S is at most the product of two lines' norms, the output's `size`.
  *
  * 2. The terms come in *stretches* of at most L, which are added in any order. The result of any
  *    addition is made of some terms of one stretch, and perhaps the running sum before it. Say that
@@ -110,7 +110,8 @@ typedef struct vsum_line_measure {
 VSUM_INLINE vsum_line_measure vsum_measure_line(double magnitudes, double greatest, double unit) {
   const double norm = sqrt(magnitudes * greatest) * VSUM_PRODUCT_MARGIN;
   const double width = norm * vsum_power_of_two(1023 - (int)(vsum_bits_of(unit) >> 52 & 0x7ff));
-  const vsum_line_measure measure = {norm, width < VSUM_WIDEST_LINE ? (float)width : VSUM_WIDEST_LINE};
+  const vsum_line_measure measure = {norm,
+                                     width < VSUM_WIDEST_LINE ? (float)width : VSUM_WIDEST_LINE};
   return measure;
 }
 
@@ -118,7 +119,8 @@ VSUM_INLINE vsum_line_measure vsum_measure_line(double magnitudes, double greate
 VSUM_INLINE double vsum_product_error(vsum_line_measure row, vsum_line_measure column, double peaks,
                                       double running, double stretch) {
   const double size = row.norm * column.norm;
-  const double error = 0x1p-53 * ((peaks < running * size ? peaks : running * size) + stretch * size);
+  const double error =
+      0x1p-53 * ((peaks < running * size ? peaks : running * size) + stretch * size);
   return row.width * column.width <= 0x1p53F ? 0 : error;
 }
 
@@ -154,7 +156,8 @@ VSUM_INLINE vsum_value vsum_value_at(const char *array, int64_t offset, vsum_dty
 /* Adds every step-th term of an output, from `first` on, to an empty total, and leaves it normal.
  * The bias goes with term 0. `dtype` is the job's, as a constant. */
 VSUM_INLINE void vsum_add_terms_exactly(const vsum_product_job *job, vsum_dtype dtype,
-                                        vsum_position output, int first, int step, vsum_total total) {
+                                        vsum_position output, int first, int step,
+                                        vsum_total total) {
   const int64_t terms_per_carry = INT64_C(1) << 28;
   const vsum_value one = {1, 0, false, false, false};
   if (job->bias && !first) {

@@ -1,4 +1,5 @@
-/* Products against the oracle: random layouts of hard values, and sums that the bound must doubt. */
+/* Products against the oracle: random layouts of hard values, and sums that the bound must doubt.
+ */
 #include "products.h"
 
 #include "tensors.h"
@@ -33,7 +34,7 @@ static void check_and_free(operands *all) {
   for (int i = 0; i < 4; ++i)
     all->buffers[i].memory = upload(all->buffers[i].host, all->buffers[i].bytes);
   const int64_t terms = count_of(&p->x, ~p->kept);
-  int64_t(*offsets)[2] = allocate((size_t)terms * sizeof *offsets);
+  int64_t (*offsets)[2] = allocate((size_t)terms * sizeof *offsets);
   for (int64_t k = 0; k < terms; ++k) {
     offsets[k][0] = offset_of(&p->x, ~p->kept, k);
     offsets[k][1] = offset_of(&p->y, ~p->kept, k);
@@ -140,7 +141,8 @@ static void fill(operands *all) {
 }
 
 static void run_case(bool takes_every_type) {
-  static const char *const forms[] = {"xyk", "xyk", "kyx", "bxyk", "xk", "k", "xy", "xxykk", "bxykkk"};
+  static const char *const forms[] = {"xyk", "xyk", "kyx",   "bxyk",  "xk",
+                                      "k",   "xy",  "xxykk", "bxykkk"};
   static const vsum_dtype types[][2] = {{VSUM_F32, VSUM_F32},   {VSUM_F64, VSUM_F64},
                                         {VSUM_BF16, VSUM_BF16}, {VSUM_F16, VSUM_F16},
                                         {VSUM_BF16, VSUM_F32},  {VSUM_F16, VSUM_F32}};
@@ -184,7 +186,7 @@ static void check_dot_of(const float (*pairs)[2], int64_t count) {
  * factors are alike, so the bound has little to spare. */
 static void check_creeping(int steps, int apart) {
   const int count = 3 + steps * apart, places = steps * 7 / 16;
-  float(*pairs)[2] = allocate((size_t)count * sizeof *pairs);
+  float (*pairs)[2] = allocate((size_t)count * sizeof *pairs);
   memset(pairs, 0, (size_t)count * sizeof *pairs);
   pairs[0][0] = pairs[0][1] = 1;
   pairs[1][0] = pairs[1][1] = 0x1p-12F;
@@ -194,13 +196,13 @@ static void check_creeping(int steps, int apart) {
     pairs[k][0] = 0x1.ep-27F;
     pairs[k][1] = 0x1p-27F;
   }
-  check_dot_of((const float(*)[2])pairs, count);
+  check_dot_of((const float (*)[2])pairs, count);
   free((void *)pairs);
 }
 
 static void test_what_the_bound_must_cover(bool is_small) {
-  check_creeping(29, 1);   /* within one stretch */
-  check_creeping(1021, 1); /* from a running sum */
+  check_creeping(29, 1);                   /* within one stretch */
+  check_creeping(1021, 1);                 /* from a running sum */
   if (!is_small) check_creeping(255, 128); /* a step in each of the CPU's stretches */
   /* Whole numbers, which only just fail to fit in fp64. */
   check_dot_of((const float[][2]){{0x1p53F, 1}, {0x1p29F, 1}, {1, 1}}, 3);
