@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "core/load.h"
 #include "core/values.h"
 #include "vsum_clip.h"
 
@@ -21,12 +22,6 @@ VSUM_INLINE uint32_t vsum_bits_of_float(float value) {
   uint32_t bits = 0;
   memcpy(&bits, &value, sizeof bits);
   return bits;
-}
-
-VSUM_INLINE float vsum_float_of(uint32_t bits) {
-  float value = 0;
-  memcpy(&value, &bits, sizeof value);
-  return value;
 }
 
 /* x * y if that is a float, or else its neighbour whose last bit is odd. That is never a tie of a

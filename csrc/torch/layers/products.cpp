@@ -159,11 +159,12 @@ Tensor multiply(const TensorCall &call, Form form, const Tensor *self, const Ten
     const Tensor wide = On(x)->empty(*sizes, wide_type(x));
     multiply_into(wide, form, aligned(x), aligned(y), nullptr, {});
     const Tensor result = wide.to(at::kDouble).mul_(a);
-    return deliver(call, (b == 0 ? result : result.add_(self->to(at::kDouble).mul(b))).to(type));
+    if (self && b != 0) result.add_(self->to(at::kDouble).mul(b));
+    return deliver(call, result.to(type));
   }
   const Tensor result = On(x)->empty(*sizes, type);
   const Tensor bias =
-      b == 0 ? Tensor() : aligned(self->scalar_type() == type ? *self : self->to(type));
+      !self || b == 0 ? Tensor() : aligned(self->scalar_type() == type ? *self : self->to(type));
   Product product;
   product.negated = a < 0;
   product.bias_negated = b < 0;
