@@ -122,7 +122,9 @@ def is_only_torchs_limit(draw, message):
         *["must be (2-D|a 3D tensor)"] * draw.name.endswith(".dtype_out"),  # of an unsized `out`
     ]
     is_of_form = re.search("|".join(limits), message)
-    return "deterministic implementation" in message or (is_of_form and draw.name not in PLAIN_SUMS)
+    # Under its flag, torch refuses some operators, and its `scatter_add` fails on 0-d CUDA tensors.
+    is_of_flag = re.search("deterministic implementation|for tensor of dimension 0", message)
+    return is_of_flag or (is_of_form and draw.name not in PLAIN_SUMS)
 
 
 def promised(draw, backend, forms, warnings):
