@@ -41,7 +41,7 @@ CPU = {
     "start of a share": ("cpu/read/cursor.h", "indices.begin = rest;", "indices.begin = 0;"),
     "end of a run": ("cpu/read/read.h", "at < run * size - 32;", "at < run * size - 40;"),
     "padded lines": ("cpu/engines/patches.c", "memset(s[a], 0,", "memset(s[a], 1,"),
-    "joined lines": ("cpu/engines/estimate.c", "i = 0; i < joined;", "i = 1; i < joined;"),
+    "joined lines": ("cpu/engines/estimate.c", "; half; half /= 2", "; half > 1; half /= 2"),
     "sign of a magnitude": ("cpu/engines/peel.c", "x.negative = false;", ""),
     "low part of a piece": ("cpu/engines/peel.c", "i ? *sum.low :", "i ? 0 :"),
     "room in a lane": ("cpu/engines/peel.c", "(sizes[i]) + 1;", "(sizes[i]) - 1;"),
@@ -63,7 +63,7 @@ CPU = {
     "tiny products": ("cpu/loops/peel.h", "< 0x1p-960", "< 0x1p-1000"),
     "centres of joined lines": (
         "cpu/engines/estimate.c",
-        "i < work->joined * strip->count",
+        "i < work->lines * strip->count",
         "i < 0",
     ),
     "doubts of means": ("cpu/engines/estimate.c", "if (!more) return count;", "return count;"),

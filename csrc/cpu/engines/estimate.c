@@ -10,8 +10,8 @@ typedef struct pass {
   const vsum_strip *strip;
   vsum_adding adding, merging;
   bool overflowed, squares, counts;
-  int kinds;      /* of estimates: the terms, then any squares, then any counts */
-  int64_t joined; /* lines that are read as one, or 0 */
+  int kinds;     /* of estimates: the terms, then any squares, then any counts */
+  int64_t lines; /* that are read as one: a power of two */
   vsum_estimates *estimates;
   double *centres;
 } pass;
@@ -55,16 +55,15 @@ static void find_centres(const pass *work) {
     vsum_read(plan->loops, &plan->layout, VSUM_X, firsts, 0, VSUM_F64, centres);
   }
   memset(centres + strip->count, 0, VSUM_WIDEST * sizeof *centres);
-  for (int64_t i = 0; i < work->joined * strip->count; ++i)
-    centres[VSUM_WIDEST + i] = centres[i % strip->count];
+  for (int64_t i = strip->count; i < work->lines * strip->count; ++i)
+    centres[i] = centres[i - strip->count];
 }
 
 /* Sets the estimates to one part's share of the strip's terms. */
 static void estimate_share(const pass *work, int32_t part, int32_t parts, vsum_estimates *to) {
   const vsum_plan *plan = work->strip->plan;
-  const int64_t count = work->strip->count, joined = work->joined;
-  for (int k = 0; k < work->kinds; ++k)
-    plan->loops->clear(to + k, joined ? VSUM_WIDEST + joined * count : count);
+  const int64_t count = work->strip->count;
+  for (int k = 0; k < work->kinds; ++k) plan->loops->clear(to + k, work->lines * count);
   for (int64_t input = 0; input < plan->job->layouts; ++input) {
     vsum_layout room;
     vsum_indices terms;
@@ -74,8 +73,8 @@ static void estimate_share(const pass *work, int32_t part, int32_t parts, vsum_e
                         sums_in(work, to));
   }
   for (int k = 0; k < work->kinds; ++k) {
-    for (int64_t i = 0; i < joined; ++i)
-      plan->loops->merge(to + k, to + k, VSUM_WIDEST + i * count, count, work->merging);
+    for (int64_t half = work->lines / 2; half; half /= 2)
+      plan->loops->merge(to + k, to + k, half * count, half * count, work->merging);
   }
 }
 
@@ -138,7 +137,7 @@ int64_t vsum_estimate_strip(const vsum_strip *strip, vsum_adding adding,
   work.squares = plan->job->term == VSUM_TERM_MOMENTS;
   work.counts = vsum_counts_terms(plan);
   work.kinds = 1 + work.squares + work.counts;
-  work.joined = vsum_joins_lines(&plan->layout, strip->count) ? VSUM_JOINED_LINES : 0;
+  work.lines = vsum_joins_lines(&plan->layout, strip->count) ? VSUM_JOINED_LINES : 1;
   vsum_estimates estimates[work.kinds];
   double centres[work.squares ? VSUM_STRIP + VSUM_WIDEST : 1];
   work.estimates = estimates;

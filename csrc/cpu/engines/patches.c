@@ -3,7 +3,7 @@
 #include "cpu/engines/engines.h"
 #include "cpu/read/read.h"
 
-static_assert((VSUM_JOINED_LINES + 1) * VSUM_WIDEST <= VSUM_STRIP, "joined lines have estimates");
+static_assert(VSUM_JOINED_LINES * VSUM_WIDEST <= VSUM_STRIP, "joined lines have estimates");
 
 /* Some outputs by some of their terms, seen as lines. Take a matrix of 100 by 64 floats.
  *
@@ -17,7 +17,7 @@ typedef struct patch {
   bool rows;          /* each line has terms of one output; or else one term of each output */
   vsum_indices along; /* the elements of the first line */
   vsum_dim across;    /* from one line to the next */
-  int64_t first;      /* the estimate that the first output is added to */
+  bool selects;       /* elements are left out of a copy, which the loop then reads */
   vsum_sums sums;
 } patch;
 
@@ -30,6 +30,10 @@ static int64_t prefetch_distance(const patch *p, int operand) {
   if (!p->rows) lines = (lines / 2 / VSUM_LINES_AT_ONCE + 1) * VSUM_LINES_AT_ONCE;
   if (lines && lines < p->across.size) return lines * pitch * size;
   return p->rows || pitch == length ? VSUM_PREFETCH_BYTES : length * size;
+}
+
+static bool skips_nan_itself(const patch *p) {
+  return p->layout->skips_nan && !p->selects;
 }
 
 static vsum_add_lines *loop_for(const patch *p) {
@@ -59,7 +63,7 @@ static void add_blocks(const patch *p, const vsum_lines *lines) {
     for (int64_t i = 0; i < lines->length; i += block.length) {
       block.length = lines->length - i < 2 * terms ? lines->length - i : terms;
       block.data[VSUM_X] = lines->data[VSUM_X] + line * lines->pitch[VSUM_X] + i * size;
-      add_lines(p, &block, block.data[VSUM_X], p->first + (p->rows ? line : i));
+      add_lines(p, &block, block.data[VSUM_X], p->rows ? line : i);
     }
   }
 }
@@ -97,13 +101,14 @@ static void add_staged(const patch *p, const int64_t ahead[2]) {
   const bool apart = !p->rows || (p->across.size > 1 && p->along.dims->strides[VSUM_X] != 1);
   const int64_t most = vsum_min(length, apart ? VSUM_STAGED_LENGTH : VSUM_STAGE_BYTES / size);
   const int64_t room = (most + VSUM_WIDEST - 1) / VSUM_WIDEST * VSUM_WIDEST, pitch = room * size;
-  vsum_lines staged = {p->term, p->dtype, .data = {s[0], s[1]}, .pitch = {pitch, pitch}};
+  vsum_lines staged = {p->term, p->dtype, .data = {s[0], s[1]}, .pitch = {pitch, pitch},
+                       .skips_nan = skips_nan_itself(p)};
   for (int64_t line = 0; line < p->across.size; line += staged.count) {
     staged.count = vsum_min(p->across.size - line, VSUM_STAGE_BYTES / pitch);
     for (vsum_indices part = p->along; part.begin < p->along.end; part.begin = part.end) {
       part.end = vsum_min(part.begin + most, p->along.end);
       const bool padded = part.end - part.begin < VSUM_WIDEST;
-      const bool selects = vsum_selects(layout) || (padded && p->sums.squares);
+      const bool selects = p->selects || (padded && p->sums.squares);
       staged.length = padded ? VSUM_WIDEST : part.end - part.begin;
       if (selects && padded) memset(s[VSUM_Y], 0, (size_t)(staged.count * room));
       for (int a = 0; a < vsum_traits_of(p->term).operands; ++a) {
@@ -114,7 +119,7 @@ static void add_staged(const patch *p, const int64_t ahead[2]) {
           if (selects) vsum_read_mask(p->loops, layout, part, ahead[VSUM_Y], s[VSUM_Y] + i * room);
         }
       }
-      const int64_t first = p->first + (p->rows ? line : part.begin);
+      const int64_t first = p->rows ? line : part.begin;
       if (selects) add_selected(p, &staged, s, first);
       if (!selects) add_lines(p, &staged, s[VSUM_X], first);
     }
@@ -123,8 +128,9 @@ static void add_staged(const patch *p, const int64_t ahead[2]) {
 
 static void add_patch(const patch *p) {
   const vsum_layout *layout = p->layout;
-  vsum_lines lines = {p->term, p->dtype, p->across.size, .length = p->along.end - p->along.begin};
-  bool in_place = p->along.ndim == 1 && lines.length >= VSUM_WIDEST && !vsum_selects(layout);
+  vsum_lines lines = {p->term, p->dtype, p->across.size, .length = p->along.end - p->along.begin,
+                      .skips_nan = skips_nan_itself(p)};
+  bool in_place = p->along.ndim == 1 && lines.length >= VSUM_WIDEST && !p->selects;
   for (int a = 0; a < (layout->operands == 2 ? 2 : 1); ++a) {
     in_place &= layout->dtypes[a] == p->dtype && p->along.dims->strides[a] == 1;
     lines.data[a] = vsum_element(layout, p->along.origin, a);
@@ -136,13 +142,13 @@ static void add_patch(const patch *p) {
   } else if (p->sums.squares) {
     add_blocks(p, &lines);
   } else {
-    add_lines(p, &lines, NULL, p->first);
+    add_lines(p, &lines, NULL, 0);
   }
 }
 
 /* Whether there are too few columns to fill a vector, but their lines follow on with no gap, as
  * those of points or pixels do. 32 lines of 3 columns are then read as one line of 96, into
- * estimates 8 to 103. Afterwards, estimates 8, 11, 14 and so on are added to estimate 0. */
+ * estimates 0 to 95. Afterwards, estimates 3, 6, 9 and so on are added to estimate 0. */
 bool vsum_joins_lines(const vsum_layout *layout, int64_t outputs) {
   const vsum_dim *kept = layout->kept.dims, *terms = layout->reduced.dims;
   bool joins = outputs > 1 && outputs < VSUM_WIDEST && terms->size >= 2 * VSUM_JOINED_LINES;
@@ -158,10 +164,12 @@ void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_
   const bool plain = adding == VSUM_PLAIN && vsum_is_f32_or_half(own) &&
                      (layout->masked || layout->dtypes[VSUM_Y] == own);
   const vsum_dtype wide = adding == VSUM_WRAPPING ? VSUM_I64 : VSUM_F64;
+  const bool only_sums = term == VSUM_TERM_VALUE && !sums.squares && !sums.counts;
   patch p = {.loops = plan->loops,
              .layout = layout,
              .term = term,
              .dtype = plain ? own : wide,
+             .selects = layout->masked || (layout->skips_nan && !only_sums),
              .sums = sums};
   vsum_dim kept = layout->kept.dims[0], run = terms.dims[0];
   kept.size = outputs;
@@ -179,11 +187,11 @@ void vsum_estimate_terms(const vsum_plan *plan, const vsum_layout *layout, vsum_
   vsum_seek(&cursor, terms);
   for (int64_t left = terms.end - terms.begin; left; left -= run.size) {
     run.size = vsum_run_length(&cursor, left);
-    /* Lines follow memory, unless they would be too short for a vector. */
-    const bool short_side = vsum_min(run.size, outputs) < VSUM_WIDEST;
+    /* Lines follow memory, unless they would be too short for a vector, or to repay a copy. */
+    const bool copied = p.selects || (run.strides[VSUM_X] != 1 && kept.strides[VSUM_X] != 1);
+    const bool short_side = vsum_min(run.size, outputs) < (copied ? VSUM_GATHER_COST : VSUM_WIDEST);
     const bool joined = run.size >= VSUM_JOINED_LINES && vsum_joins_lines(layout, outputs);
     p.rows = !joined && (short_side ? run.size >= outputs : !plan->trace.by_columns);
-    p.first = joined ? VSUM_WIDEST : 0;
     vsum_dim along = p.rows ? run : kept;
     p.across = p.rows ? kept : run;
     if (joined) {

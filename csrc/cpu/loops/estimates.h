@@ -89,6 +89,10 @@ VECTOR const char *element(vsum_lines lines, int operand, int64_t line, int64_t 
   return at;
 }
 
+VECTOR doubles less_nans(doubles x, vsum_lines lines) {
+  return lines.skips_nan ? where((longs)(magnitude(x) <= INFINITY), x) : x;
+}
+
 /* Adds (x - centre)^2. If x is narrow, the distance and its square are rounded, which is three
  * errors of 2^-53 of the term. If not, `cross` is rounded and rest^2 is dropped, which is two of
  * 2^-53 of `cross`. `rounded` grows by at least the term, or `cross`, so four times it covers all.
@@ -124,7 +128,7 @@ VECTOR void add_terms(estimate *e, vsum_lines lines, int64_t line, int64_t i, lo
     add_distances(e, x, centre, mask, lines.dtype == VSUM_F64);
     return;
   }
-  doubles a = where(mask, x), b = a;
+  doubles a = where(mask, less_nans(x, lines)), b = a;
   if (vsum_traits_of(lines.term).operands == 2) {
     b = where(mask, load_floats(element(lines, VSUM_Y, line, i, prefetches), lines.dtype));
   }
@@ -155,6 +159,16 @@ typedef struct ranged {
   halves least[2], most[2]; /* of the elements' magnitudes, each in its element's place */
 } ranged;
 
+/* The bits of a vector of narrow floats, less their signs, and zero for a NaN that is skipped. */
+VECTOR halves magnitudes_at(const char *at, vsum_lines lines) {
+  const bool is_f32 = lines.dtype == VSUM_F32;
+  const words bits = (words)load(at) & (is_f32 ? 0x7fffffff : 0x7fff7fff);
+  if (!lines.skips_nan) return (halves)bits;
+  if (is_f32) return (halves)(bits & (words)(bits <= 0x7f800000));
+  const uint16_t infinity = lines.dtype == VSUM_F16 ? 0x7c00 : 0x7f80;
+  return (halves)bits & (halves)((halves)bits <= infinity);
+}
+
 /* Adds four vectors of a line, from element i on. Unless `apart`, all share one vector of ranges.
  */
 VECTOR void add_ranged(ranged *r, vsum_lines lines, int64_t line, int64_t i, bool apart) {
@@ -162,11 +176,11 @@ VECTOR void add_ranged(ranged *r, vsum_lines lines, int64_t line, int64_t i, boo
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v) {
     const char *at = element(lines, VSUM_X, line, i + v * WIDTH, v * WIDTH * size % 64 == 0);
-    r->sums[v] += term_of(lines.term, load_narrow(at, lines.dtype), all(0));
+    r->sums[v] += term_of(lines.term, less_nans(load_narrow(at, lines.dtype), lines), all(0));
     if (v % per_load) continue;
     const int k = apart ? v / per_load : 0;
+    const halves bits = magnitudes_at(at, lines);
     /* One less than the bits of zero is the greatest number, so zeros do not count as least. */
-    const halves bits = (halves)((words)load(at) & (size == 4 ? 0x7fffffff : 0x7fff7fff));
     r->least[k] =
         extreme_halves(size == 4 ? (halves)((words)bits - 1) : bits - 1, r->least[k], false);
     r->most[k] = extreme_halves(bits, r->most[k], true);
@@ -199,17 +213,19 @@ VECTOR longs last_lanes(int64_t length) {
   return (longs)(lane_numbers() >= WIDTH - length % WIDTH);
 }
 
-/* Defines a loop that runs `body` with the type and term as constants: 21 copies of it. */
+/* Defines a loop that runs `body` with the type and term as constants: 25 copies of it. */
 /* clang-format off */
-#define FOR_TYPE(body, DTYPE, TERM) \
-  if (lines->dtype == (DTYPE)) { copy.dtype = DTYPE; copy.term = TERM; body(copy, to, first); }
-#define FOR_TERM(body, TERM) case TERM: \
-  FOR_TYPE(body, VSUM_F64, TERM) FOR_TYPE(body, VSUM_F32, TERM) \
-  FOR_TYPE(body, VSUM_BF16, TERM) FOR_TYPE(body, VSUM_F16, TERM) \
-  if ((TERM) == VSUM_TERM_VALUE) { FOR_TYPE(body, VSUM_I64, TERM) } break;
+#define FOR_TYPE(body, DTYPE, TERM, SKIPS) if (lines->dtype == (DTYPE)) { \
+  copy.dtype = DTYPE; copy.term = TERM; copy.skips_nan = SKIPS; body(copy, to, first); }
+#define FOR_FLOATS(body, TERM, SKIPS) \
+  FOR_TYPE(body, VSUM_F64, TERM, SKIPS) FOR_TYPE(body, VSUM_F32, TERM, SKIPS) \
+  FOR_TYPE(body, VSUM_BF16, TERM, SKIPS) FOR_TYPE(body, VSUM_F16, TERM, SKIPS)
+#define FOR_TERM(body, TERM) case TERM: FOR_FLOATS(body, TERM, false) break;
 #define DEFINE_LOOP(name, body) \
   TARGET static void name(const vsum_lines *lines, vsum_estimates *to, int64_t first) { \
     vsum_lines copy = *lines; \
+    FOR_TYPE(body, VSUM_I64, VSUM_TERM_VALUE, false) \
+    if (lines->skips_nan) { FOR_FLOATS(body, VSUM_TERM_VALUE, true) return; } \
     switch (lines->term) { \
       FOR_TERM(body, VSUM_TERM_VALUE) FOR_TERM(body, VSUM_TERM_MAGNITUDE) \
       FOR_TERM(body, VSUM_TERM_SQUARE) FOR_TERM(body, VSUM_TERM_PRODUCT) \

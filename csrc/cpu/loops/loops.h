@@ -30,6 +30,7 @@ typedef struct vsum_lines {
   int64_t pitch[2];      /* bytes from one line to the next */
   int64_t ahead[2];      /* bytes from an element to the one to prefetch */
   const double *centres; /* the first is that of the first estimate that is added to */
+  bool skips_nan;        /* for VSUM_TERM_VALUE only: a NaN counts as zero */
   bool are_rows;         /* the loop sets this */
 } vsum_lines;
 
