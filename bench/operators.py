@@ -2,11 +2,10 @@
 
 import argparse
 import collections
-import dataclasses
 import itertools
 import statistics
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 
@@ -14,30 +13,10 @@ import vsum
 from vsum._timing import Stopwatch, best_device, device_name
 
 from .calls import every_call
+from .switched import Cost, cost_of
 
-RUNS, ENOUGH_US = 7, 30_000
 CLIFF, ALLOWANCE_US = 3, 15
 MIB_AT_ONCE = 2000  # the switch is slow to change, so calls are timed in batches
-
-
-@dataclasses.dataclass
-class Cost:
-    us: float
-    peak: int  # bytes that the call took at once, on CUDA
-
-
-def _cost(call: Callable[[], object], stopwatch: Stopwatch) -> Cost:
-    peak = 0
-    if torch.cuda.is_available():
-        torch.cuda.reset_peak_memory_stats()
-        peak -= torch.cuda.memory_allocated()
-    call()
-    if torch.cuda.is_available():
-        peak += torch.cuda.max_memory_allocated()
-    times: list[float] = []
-    while len(times) < RUNS and sum(times) < ENOUGH_US:
-        times.append(stopwatch(call)[0])
-    return Cost(statistics.median(times), peak)
 
 
 def _race(mib: float, seed: int, only: str) -> Iterator[tuple[str, Cost, Cost]]:
@@ -54,11 +33,11 @@ def _race(mib: float, seed: int, only: str) -> Iterator[tuple[str, Cost, Cost]]:
         off = {}
         for name, call in batch.items():
             try:
-                off[name] = _cost(call, stopwatch)
+                off[name] = cost_of(call, stopwatch)
             except NotImplementedError:
                 print(f"torch has no {name}")
         with vsum.use_exact_reductions():
-            on = {name: _cost(batch[name], stopwatch) for name in off}
+            on = {name: cost_of(batch[name], stopwatch) for name in off}
         yield from ((name, off[name], on[name]) for name in off)
 
 

@@ -134,6 +134,20 @@ def test_a_few_rows_in_place_copy_no_table(device):
     assert not re.search(r"empty_strided\w*\(\(100003|async_compile\.(cpp|triton)", code)
 
 
+@pytest.mark.slow
+def test_a_broadcast_is_stored_in_pieces(device, monkeypatch):
+    def program(a, b):
+        return (a[:, None] - b).sum(-1), torch.var_mean(a[:, None] * b, (0, 2), keepdim=True)
+
+    monkeypatch.setattr("vsum._switch.pieces.PIECE_BYTES", 40_000)
+    a, b = noise(94 * 8, device=device, binades=20).view(94, 8).split([53, 41])
+    with vsum.use_exact_reductions(), inductor.patch(fx_graph_cache=False):
+        ours, (code,) = run_and_get_code(torch.compile(program, fullgraph=True), a, b)
+        assert_all_the_same_bits(ours, program(a, b))
+    stored = set(re.findall(r"empty_strided\w*\(\((\d+, \d+, 8)\)", code))
+    assert stored == {"27, 41, 8", "26, 41, 8", "53, 21, 8", "53, 20, 8"}
+
+
 def test_what_inductor_keeps_in_float32_stays_there(device):
     def program(zeros, errors, x):
         total = x.sum()

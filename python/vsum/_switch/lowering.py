@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 from torch._inductor import config, ir
-from torch._inductor.lowering import fallback_handler, lowerings, register_lowering, to_dtype
+from torch._inductor.lowering import lowerings, register_lowering, to_dtype
 from torch._inductor.virtualized import V
 from torch._ops import OpOverload
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves, tree_map
 
 from .. import _ops
-from . import twins
+from . import pieces, twins
 
 _16_BIT = (torch.float16, torch.bfloat16)
 _aten = torch.ops.aten
@@ -76,7 +76,7 @@ def _uses(node: Node) -> set[str]:
 
 
 def _lower(twin: OpOverload, *arguments: Any) -> Any:
-    call = fallback_handler(twin, add_to_fallback_set=False)
+    call = functools.partial(pieces.call, twin)
     *inputs, codes, sizes, order = arguments
     if config.emulate_precision_casts:
         return call(*arguments)
