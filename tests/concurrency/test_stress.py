@@ -226,7 +226,27 @@ def test_more_than_2_to_the_31_outputs(function, dtype, result_type, dim):
     assert all((part == right).all() for part in results.split(2**26))
 
 
-def test_the_family_on_16_streams_beside_graph_replays():
+@pytest.fixture
+def through_the_switch():
+    """A call of each further engine, on a batch of images. The CPU's bits are the right ones."""
+    aten = torch.ops.aten
+    with vsum.use_exact_reductions(layers=True):
+        yield [
+            lambda x: x.flatten().cumsum(0),
+            lambda x: x.view(-1, 8).cumsum(0),
+            lambda x: x @ x.mT,
+            lambda x: x.view(8, -1) @ x.view(-1, 8),
+            lambda x: aten.upsample_bilinear2d_backward(x, [64, 64], [4, 4, 20, 20], False),
+            lambda x: aten.grid_sampler_2d_backward(
+                x, x, x[:, :2].movedim(1, -1), 0, 0, False, [True, False]
+            )[0],
+            lambda x: x.view(-1, 64).index_add(
+                0, torch.arange(1024, device=x.device) % 7, x.view(-1, 64), alpha=0.3
+            ),
+        ]
+
+
+def test_the_family_on_16_streams_beside_graph_replays(through_the_switch):
     pick = random.Random(0)
     calls, rights = [], []
     for dtype in (torch.float32, torch.bfloat16, torch.float64):
@@ -246,6 +266,10 @@ def test_the_family_on_16_streams_beside_graph_replays():
             rights.append(expected_scatter("index_add", source[:7], 0, index, source).cuda())
             source = source.cuda()
             calls.append(partial(vsum.index_add, source[:7], 0, index.cuda(), source))
+        for call in through_the_switch:
+            images = noise(2**16, dtype).view(4, 4, 64, 64)
+            calls.append(partial(call, images.cuda()))
+            rights.append(call(images).cuda())
     graphs = [torch.cuda.CUDAGraph() for _ in range(2)]
     replayed = []
     for graph in graphs:
@@ -270,3 +294,27 @@ def test_the_family_on_16_streams_beside_graph_replays():
         same = [(as_integers(result) == as_integers(rights[i])).all() for i, result in results]
         assert torch.stack(same).all()
     assert overlapped >= 5
+
+
+@pytest.mark.parametrize("case", ["enlarging", "padding", "bags", "a product"])
+def test_the_switch_on_more_than_2_to_the_32_elements(case):
+    """Each of 2^19 + 1 copies of a sample must come out as it does alone on the CPU."""
+    aten, sample = torch.ops.aten, noise(2**13, torch.bfloat16).view(1, 2, 64, 64)
+
+    def bags(x):
+        rows = x.view(-1, 128)
+        picks = torch.arange(len(rows), device=x.device).view(-1, 16).flip(1)
+        return torch.nn.functional.embedding_bag(picks, rows).view(len(x), -1)
+
+    call = {
+        "enlarging": lambda x: aten.upsample_bilinear2d_backward(
+            x, [64, 64], [len(x), 2, 20, 20], False
+        ),
+        "padding": lambda x: aten.reflection_pad2d_backward(x, x[..., 4:, 4:], [2] * 4),
+        "bags": bags,
+        "a product": lambda x: x @ sample[0, 0, :, :8].to(x.device),
+    }[case]
+    with vsum.use_exact_reductions(layers=True):
+        right = as_integers(call(sample)).cuda()
+        results = as_integers(call(sample.cuda().repeat(2**19 + 1, 1, 1, 1)))
+    assert all((part == right).all() for part in results.split(2**15))

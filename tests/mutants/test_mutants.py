@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.mutants.cache import CACHE
 from tests.mutants.cpu import CONTROL, CPU
 from tests.mutants.cuda import CUDA, POOL
 from tests.mutants.cuda_scatter import CUDA_SCATTER
@@ -20,7 +21,7 @@ ON_CUDA = CUDA | CUDA_SCATTER | CUDA_CUMSUM | CUDA_PRODUCT
 def test_every_pattern_matches_its_source_once():
     counts = {
         (file, right): (CSRC / file).read_text().count(right)
-        for file, right, _ in (*ON_CPU.values(), *ON_CUDA.values(), *POOL.values())
+        for file, right, _ in (*ON_CPU.values(), *ON_CUDA.values(), *(POOL | CACHE).values())
     }
     assert counts == dict.fromkeys(counts, 1)
 
@@ -29,6 +30,13 @@ def mutate(tree, file, right, wrong):
     source = tree / "csrc" / file
     assert source.read_text().count(right) == 1
     source.write_text(source.read_text().replace(right, wrong))
+
+
+def mutant_library(tree, *mutation):
+    build = Build("cpu.mk", CC=need("gcc"), FLAGS="-O2 -fPIC -fvisibility=hidden")
+    build.copy_to(tree)
+    mutate(tree, *mutation)
+    return build
 
 
 def run_suite(build, tree, **options):
@@ -45,24 +53,34 @@ def pytest_passes(*arguments, **options):
     return done.returncode == pytest.ExitCode.OK
 
 
-def python_tests_pass(build, tree):
-    """Runs the tests of the CPU's results, in a copy of the package with the tree's library."""
+def passes_with(build, tree, *arguments):
+    """Runs them in a copy of the package that has the tree's library."""
     package = shutil.copytree(PACKAGE, tree / "python/vsum")
     shutil.copy(build.make(LIBRARY.name, tree), package / "_lib")
+    return pytest_passes("-o", f"pythonpath={package.parent}", *arguments)
+
+
+def python_tests_pass(build, tree):
     names = "values", "seams", "types", "layouts", "properties", "scatters"
     files = [f"tests/numerics/test_{name}.py" for name in names]
     files.append("tests/concurrency/test_streams.py")
-    return pytest_passes("-o", f"pythonpath={package.parent}", "-k", "portable or cpu", *files)
+    return passes_with(build, tree, "-k", "portable or cpu", *files)
 
 
 @pytest.mark.stress
 @pytest.mark.parametrize("name", ON_CPU)
 def test_the_cpu_tests_notice(tmp_path, name):
-    build = Build("cpu.mk", CC=need("gcc"), FLAGS="-O2 -fPIC -fvisibility=hidden")
-    build.copy_to(tmp_path)
-    mutate(tmp_path, *ON_CPU[name])
+    build = mutant_library(tmp_path, *ON_CPU[name])
     passed = run_suite(build, tmp_path).returncode == 0
     assert (passed and python_tests_pass(build, tmp_path)) == (ON_CPU[name] is CONTROL)
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("name", CACHE)
+def test_the_tests_of_the_cache_notice(tmp_path, name):
+    build = mutant_library(tmp_path, *CACHE[name])
+    chosen = "tests/native/test_kernel_cache.py", "-k", "many_ranks or damaged or fills"
+    assert passes_with(build, tmp_path, *chosen) == (CACHE[name] is CONTROL)
 
 
 @pytest.mark.stress
