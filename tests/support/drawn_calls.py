@@ -295,6 +295,4 @@ def draw(name, seeds, device, random):
     if family_of(name) in MAY_BE_SPARSE and random.random() < 0.4:
         layouts[random.choice(MAY_BE_SPARSE[family_of(name)])] = random.choice(SPARSE)
     out = random.choice(["dense", "empty", "wrong size", "wider", "reversed", "gaps"])
-    if "_foreach" in name:  # compiled code cannot resize the members of a list
-        out = "dense"
     return Draw(name, inputs, layouts, out, autocast, random.random() < 0.25, device)

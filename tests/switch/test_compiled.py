@@ -108,6 +108,13 @@ def test_writes(device):
     assert_all_the_same_bits(*results)
 
 
+def test_a_list_of_empty_outs(device):
+    out, norms = [torch.empty(0, device=device)], torch.ops.aten._foreach_norm.Scalar_out
+    with vsum.use_exact_reductions():
+        torch.compile(lambda x: norms([x], 1, out=out))(torch.full((4,), -1.5, device=device))
+    assert out[0].tolist() == 6
+
+
 def test_sizes_that_are_symbols_or_depend_on_the_data(device):
     def program(x):
         rows = x.flatten(0, 1)[x[..., 0, 0, 0].flatten() > 0]

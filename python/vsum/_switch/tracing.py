@@ -173,7 +173,12 @@ def _functionalize(
     with mode:
         results = twins.call(stand_in, inputs, likes)
         for target, result in zip(written, results, strict=False):
-            (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
+            if target.shape == result.shape:
+                target.copy_(result)
+            elif isinstance(arguments.get("out"), Sequence) and not target.numel():
+                target.set_(result)  # compiled code cannot enlarge a list's members
+            else:
+                target.resize_(result.shape).copy_(result)
     return twins.as_returned(op, written or results) if op._schema.returns else None
 
 
