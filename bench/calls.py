@@ -89,7 +89,8 @@ def _scatters(elements: int, random: Random) -> Work:
     padded = index * (torch.rand(index.shape) < 0.1)
     yield "the same, mostly padding", _gradient(partial(embed, padded), x)
     bags = partial(functional.embedding_bag, index, offsets=torch.arange(0, len(index), 20))
-    yield "embedding_bag", partial(bags, x)
+    yield "embedding_bag", partial(bags, x.detach().requires_grad_())
+    yield "embedding_bag in inference", partial(bags, x)
     weighted = lambda table, weights: bags(table, mode="sum", per_sample_weights=weights)  # noqa: E731
     yield "its gradients", _gradient(weighted, x.float(), torch.rand(index.shape).float())
     rows = _matrix(elements, random.randint(1000, 30000))
