@@ -10,8 +10,9 @@ extern "C" {
 /* A dimension of one element is dropped, and a tensor has at most 2^40 elements. */
 enum { VSUM_MAX_DIMS = 40 };
 
-/* The arrays that a dimension steps through. */
-enum { VSUM_X, VSUM_Y, VSUM_OUT, VSUM_ARRAYS };
+/* The arrays that a dimension steps through. No function has both y and a mask, so those two share
+ * a place, which keeps every kernel's offsets three wide. */
+enum { VSUM_X, VSUM_Y, VSUM_OUT, VSUM_ARRAYS, VSUM_MASK = VSUM_Y };
 
 typedef struct vsum_dim {
   int64_t size;
@@ -39,7 +40,7 @@ typedef struct vsum_layout {
   /* The arrays that are read. There are 2 for a dot, whose x is the one that covers more memory,
    * and 2 if it is masked. Otherwise y is x again. */
   int operands;
-  bool masked, skips_nan; /* an element is left out if y, a bool, is false; and if it is NaN */
+  bool masked, skips_nan; /* an element is left out if its mask is false; and if it is NaN */
   const char *data[2];
   vsum_dtype dtypes[2];
   /* What each sum is multiplied by: how often dimensions that were left out repeat the same terms,

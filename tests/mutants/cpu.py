@@ -69,7 +69,7 @@ CPU = {
     "doubts of means": ("cpu/engines/estimate.c", "if (!more) return count;", "return count;"),
     "sign of a counted mean": ("cpu/engines/estimate.c", "to.times < 0 ? -1 : 1", "1"),
     "padded distances": ("cpu/engines/patches.c", " || (padded && p->sums.squares)", ""),
-    "padded masks": ("cpu/engines/patches.c", "memset(s[VSUM_Y], 0,", "memset(s[VSUM_Y], 1,"),
+    "padded masks": ("cpu/engines/patches.c", "memset(s[VSUM_MASK], 0,", "memset(s[VSUM_MASK], 1,"),
     "skipped integers": ("cpu/engines/peel.c", "(layout->skips_nan && x.nan)", "false"),
     "large correction": ("cpu/plan/plan.c", "INT64_C(1) << 51", "INT64_C(1) << 62"),
     "skipped infinities": ("cpu/loops/select.h", "? infinity :", "? infinity - 1 :"),

@@ -211,8 +211,8 @@ CUDA = {
     "count of a short slot": ("cuda/kernels/groups/selection.cuh", "min(steps_, kSteps)", "kSteps"),
     "mask of a second output": (
         "cuda/kernels/groups/selection.cuh",
-        "from[s][VSUM_Y]",
-        "from[0][VSUM_Y]",
+        "from[s][VSUM_MASK]",
+        "from[0][VSUM_MASK]",
     ),
     "mask of ragged rows": (
         "cuda/kernels/groups/reader.cuh",

@@ -25,13 +25,13 @@ static vsum_sums sums_in(const pass *work, vsum_estimates *estimates) {
 static double first_selected(const vsum_plan *plan, vsum_place place) {
   const vsum_layout *layout = &plan->layout;
   const vsum_dim *dim = layout->reduced.dims;
-  const char all = 1; /* with no mask, y's strides are zero */
+  const char all = 1; /* with no mask, its strides are zero */
   vsum_cursor cursor;
   vsum_seek(&cursor, vsum_indices_of(&layout->reduced, place, 0, 0));
   for (int64_t left = plan->terms; left; left -= dim->size, vsum_advance(&cursor, dim->size)) {
-    const char *mask = layout->masked ? vsum_element(layout, cursor.place, VSUM_Y) : &all;
-    for (int64_t i = 0; i < dim->size && (*mask || dim->strides[VSUM_Y]); ++i) {
-      if (!mask[i * dim->strides[VSUM_Y]]) continue;
+    const char *mask = layout->masked ? vsum_element(layout, cursor.place, VSUM_MASK) : &all;
+    for (int64_t i = 0; i < dim->size && (*mask || dim->strides[VSUM_MASK]); ++i) {
+      if (!mask[i * dim->strides[VSUM_MASK]]) continue;
       const char *element = vsum_element(layout, vsum_step(cursor.place, dim, i), VSUM_X);
       double x = 0;
       plan->loops->widen(element, layout->dtypes[VSUM_X], 1, 0, VSUM_F64, &x);

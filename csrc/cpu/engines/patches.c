@@ -80,7 +80,7 @@ static __attribute__((noinline)) void add_selected(const patch *p, const vsum_li
   _Alignas(64) char marked[VSUM_STAGE_BYTES];
   _Alignas(64) uint16_t ones[VSUM_STAGE_BYTES / 2];
   const int64_t pitch = staged->pitch[VSUM_X] / vsum_format_of(p->dtype).size;
-  p->loops->select((vsum_selection){p->dtype, p->layout->skips_nan, s[VSUM_Y], s[VSUM_X],
+  p->loops->select((vsum_selection){p->dtype, p->layout->skips_nan, s[VSUM_MASK], s[VSUM_X],
                                     p->sums.squares ? marked : NULL, p->sums.counts ? ones : NULL},
                    staged->count * pitch);
   add_lines(p, staged, marked, first);
@@ -110,13 +110,14 @@ static void add_staged(const patch *p, const int64_t ahead[2]) {
       const bool padded = part.end - part.begin < VSUM_WIDEST;
       const bool selects = p->selects || (padded && p->sums.squares);
       staged.length = padded ? VSUM_WIDEST : part.end - part.begin;
-      if (selects && padded) memset(s[VSUM_Y], 0, (size_t)(staged.count * room));
+      if (selects && padded) memset(s[VSUM_MASK], 0, (size_t)(staged.count * room));
       for (int a = 0; a < vsum_traits_of(p->term).operands; ++a) {
         if (padded) memset(s[a], 0, (size_t)(staged.count * pitch));
         for (int64_t i = 0; i < staged.count; ++i) {
           part.origin = vsum_step(p->along.origin, &p->across, line + i);
           vsum_read(p->loops, layout, a, part, ahead[a], p->dtype, s[a] + i * pitch);
-          if (selects) vsum_read_mask(p->loops, layout, part, ahead[VSUM_Y], s[VSUM_Y] + i * room);
+          if (selects)
+            vsum_read_mask(p->loops, layout, part, ahead[VSUM_MASK], s[VSUM_MASK] + i * room);
         }
       }
       const int64_t first = p->rows ? line : part.begin;

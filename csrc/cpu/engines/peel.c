@@ -111,7 +111,7 @@ static void add_as_integers(const vsum_layout *layout, vsum_term term, vsum_indi
   for (int64_t i = chunk.begin; i < chunk.end; ++i, vsum_advance(&cursor, 1)) {
     const int64_t *at = cursor.place.offsets;
     vsum_value x = value_at(layout->data[VSUM_X], at[VSUM_X], formats[VSUM_X]);
-    if ((layout->masked && !layout->data[VSUM_Y][at[VSUM_Y]]) || (layout->skips_nan && x.nan))
+    if ((layout->masked && !layout->data[VSUM_MASK][at[VSUM_MASK]]) || (layout->skips_nan && x.nan))
       continue;
     vsum_value y = {.magnitude = 1}; /* the term is x * y */
     switch (term) {

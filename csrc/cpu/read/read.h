@@ -55,6 +55,6 @@ static inline void vsum_read(const vsum_loops *loops, const vsum_layout *layout,
 /* Writes a byte for each element: 0 if a mask leaves it out. */
 static inline void vsum_read_mask(const vsum_loops *loops, const vsum_layout *layout,
                                   vsum_indices indices, int64_t ahead, char *to) {
-  if (layout->masked) vsum_read(loops, layout, VSUM_Y, indices, ahead, VSUM_BOOL, to);
+  if (layout->masked) vsum_read(loops, layout, VSUM_MASK, indices, ahead, VSUM_BOOL, to);
   if (!layout->masked) memset(to, 1, (size_t)(indices.end - indices.begin));
 }

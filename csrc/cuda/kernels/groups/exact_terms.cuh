@@ -89,7 +89,7 @@ class ExactTerms {
           }
         }
         if constexpr (kSelects) {
-          const int staying = select(batch, room, first, &next[VSUM_Y]);
+          const int staying = select(batch, room, first, &next[VSUM_MASK]);
           count += staying;
           if (!staying) continue;
         }
@@ -110,7 +110,7 @@ class ExactTerms {
     if (!groups_.masked && !groups_.skips_nan) return min(steps_in(walk_, room) - first, kAtOnce);
     int staying = 0;
 #pragma unroll
-    for (int i = 0; i < kAtOnce; ++i, *mask += walk_.step.of[VSUM_Y]) {
+    for (int i = 0; i < kAtOnce; ++i, *mask += walk_.step.of[VSUM_MASK]) {
       const bool stays = has_element(walk_, room, first + i) &&
                          (!groups_.masked || load_any(*mask, 1)) &&
                          !(groups_.skips_nan && vsum_decode(batch[i][0], format(0)).nan);

@@ -218,7 +218,8 @@ struct Reader : In {
       load_all(steps);
     }
     if constexpr (kSelects) {
-      const Selection<kCount, kStarts, kWidth> selection(groups, from.of, step.of[VSUM_Y], steps);
+      const Selection<kCount, kStarts, kWidth> selection(groups, from.of, step.of[VSUM_MASK],
+                                                         steps);
       convert_all(groups, slot);
       selection.apply(slot, adders);
     } else {

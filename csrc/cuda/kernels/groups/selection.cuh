@@ -17,7 +17,7 @@ class Selection {
     const auto load_all = [&](auto load) {
 #pragma unroll
       for (int s = 0; s < kStarts; ++s) {
-        const char *mask = from[s][VSUM_Y];
+        const char *mask = from[s][VSUM_MASK];
 #pragma unroll
         for (int i = 0; i < kSteps; ++i, mask += step)
           bytes_[i * kStarts + s] = i < steps ? load(mask) : 0;

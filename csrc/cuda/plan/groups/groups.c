@@ -182,7 +182,7 @@ static void add_first_pass(const vsum_setting *setting, const vsum_task *task, v
   }
   if (layout->masked && (kernel.mode == kRows || kernel.mode == kColumns)) {
     const vsum_dims *along = kernel.mode == kRows ? &layout->reduced : &layout->kept;
-    groups->mask_stride = (int)along->dims[0].strides[VSUM_Y];
+    groups->mask_stride = (int)along->dims[0].strides[VSUM_MASK];
   }
   const vsum_launch launch = {.kernel = kernel_of(layout, &kernel),
                               .reads = mode_names[kernel.mode],

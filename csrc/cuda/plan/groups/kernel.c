@@ -18,7 +18,7 @@ static uintptr_t index_of(const vsum_layout *layout, int operand) {
 /* The operand that is loaded in vectors beside x, along the first of these dimensions; or else x
  * again. A mask that is the same all along it is read a byte at a time, and so may lie anywhere. */
 static int second_operand(const vsum_layout *layout, const vsum_dims *along) {
-  return layout->masked && !along->dims[0].strides[VSUM_Y] ? VSUM_X : layout->operands - 1;
+  return layout->masked && !along->dims[0].strides[VSUM_MASK] ? VSUM_X : layout->operands - 1;
 }
 
 static bool is_contiguous(const vsum_layout *layout, const vsum_dims *along) {
