@@ -18,17 +18,6 @@ void check_subclasses(const at::Tensor &data, const at::Tensor &out) {
   op.redispatch(c10::DispatchKeySet(c10::DispatchKey::CPU), data, out);
 }
 
-// torch.compile accepts an op that both mutates and returns its argument only as a composite.
-at::Tensor sum(const at::Tensor &data, const at::Tensor &out) {
-  static const auto op = find_op<decltype(sum_into)>("vsum::_sum_into");
-  TORCH_CHECK_TYPE(data.defined(), "vsum: data is None; pass a tensor");
-  TORCH_CHECK_TYPE(out.defined(),
-                   "vsum: out is None; pass a tensor, such as torch.empty(1, device=data.device)");
-  if ((data.key_set() | out.key_set()).has(c10::DispatchKey::Python)) check_subclasses(data, out);
-  op.call(data, out);
-  return out.view(at::IntArrayRef{});
-}
-
 // vsum.sum(x). Each argument of an operator costs its Python caller time, even one left out.
 at::Tensor sum_as(const at::Tensor &x, int64_t dtype) {
   static const auto op = find_op<decltype(reduce)>("vsum::_reduce");
@@ -39,6 +28,23 @@ at::Tensor sum_as(const at::Tensor &x, int64_t dtype) {
 at::Tensor along(const at::Tensor &x, int64_t function, int64_t dim) {
   static const auto op = find_op<decltype(reduce)>("vsum::_reduce");
   return op.call(x, function, 0, at::IntArrayRef(dim), false, std::nullopt);
+}
+
+// torch.compile accepts an op that both mutates and returns its argument only as a composite.
+at::Tensor sum(const at::Tensor &data, const at::Tensor &out) {
+  static const auto op = find_op<decltype(sum_into)>("vsum::_sum_into");
+  TORCH_CHECK_TYPE(data.defined(), "vsum: data is None; pass a tensor");
+  TORCH_CHECK_TYPE(out.defined(),
+                   "vsum: out is None; pass a tensor, such as torch.empty(1, device=data.device)");
+  const bool may_be_traced = (data.key_set() | out.key_set()).has(c10::DispatchKey::Python);
+  if (may_be_traced) check_subclasses(data, out);
+  if (may_be_traced && data.is_complex()) {  // which Inductor lets no custom operator write
+    op.call(data, out.clone());              // for its checks; compilers drop it
+    out.copy_(sum_as(data, dtype_of(out.scalar_type())));
+  } else {
+    op.call(data, out);
+  }
+  return out.view(at::IntArrayRef{});
 }
 
 // One kernel serves every back end, so that the ones vsum lacks get its errors.

@@ -108,6 +108,13 @@ def test_writes(device):
     assert_all_the_same_bits(*results)
 
 
+def test_a_complex_scatter_sum_in_place(device):
+    total, index = torch.zeros(1, device=device) * 1j, torch.zeros(5, device=device).long()
+    with vsum.use_exact_reductions():
+        torch.compile(lambda x: total.index_add_(0, index, x))(cancelling(device) * (1 - 2j))
+    assert total.tolist() == [1 - 2j]
+
+
 def test_a_list_of_empty_outs(device):
     out, norms = [torch.empty(0, device=device)], torch.ops.aten._foreach_norm.Scalar_out
     with vsum.use_exact_reductions():

@@ -98,6 +98,12 @@ def test_the_mutating_op_compiles(device):
     assert (result.item(), out.item()) == (14, 7)
 
 
+def test_the_mutating_op_compiles_for_complex_numbers(tensor):
+    x, out = tensor([2.0**60, 1, -(2.0**60)]) * (1 - 2j), tensor([0], torch.complex128)
+    torch.compile(lambda: torch.ops.vsum.sum(x, out), fullgraph=True)()
+    assert out.tolist() == [1 - 2j]
+
+
 def test_dynamic_shapes_compile_once(device):
     backend = CompileCounterWithBackend("inductor")
     compiled = torch.compile(both_forms, backend=backend, fullgraph=True, dynamic=True)

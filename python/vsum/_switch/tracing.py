@@ -78,8 +78,12 @@ def _stand_ins(full_name: str) -> dict[OpOverload, OpOverload]:
     ]
     if name == "norm":  # whose kernel is this one's
         op = torch.ops.aten.linalg_vector_norm.default
-    # A scatter sum in place must cost no copy of its target.
-    return {each: each if twins.scatters(op) and twins.is_in_place(each) else op for each in forms}
+    return dict.fromkeys(forms, op)
+
+
+def _has_own_twin(op: OpOverload) -> bool:
+    """A scatter sum in place must cost no copy of its target."""
+    return twins.scatters(op) and twins.is_in_place(op)
 
 
 def named(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
@@ -166,6 +170,8 @@ def _functionalize(
             return decomposition_table[op](*args, **kwargs)
     from . import lowering  # which imports Inductor
 
+    if _has_own_twin(op) and not written[0].is_complex():  # which Inductor cannot write in place
+        stand_in = op
     lowering.register(twins.of(stand_in))
     with mode:
         inputs = _inputs_for(stand_in, arguments)
@@ -218,6 +224,8 @@ def trace_as_twins(names: Iterable[str], undo: contextlib.ExitStack) -> None:
     for name in names:
         for op, stand_in in _stand_ins(name).items():
             twins.of(stand_in)  # a graph from a cache names it without being traced
+            if _has_own_twin(op):
+                twins.of(op)
             add_rule(op, FunctionalTensorMode, functools.partial(_functionalize, stand_in))
             if not op._schema.is_mutable:
                 add_rule(op, proxy_tensor.ProxyTorchDispatchMode, record)
