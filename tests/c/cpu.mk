@@ -3,7 +3,7 @@
 CC := gcc
 FLAGS := -O2
 COVERAGE :=
-SUITE := $(filter-out %/fuzz.c %/test_cuda.c %/test_plans.c tests/c/cuda_%,$(wildcard tests/c/*.c))
+SUITE := $(filter-out %/fuzz.c %/fuzz_draws.c %/test_cuda.c %/test_plans.c tests/c/cuda_%,$(wildcard tests/c/*.c))
 COMPILE_C = $(CC) -std=c11 -g1 -ffp-contract=off $(FLAGS) $(if $(filter $<,$(SUITE)),,$(COVERAGE)) $(COMMON)
 
 include tests/c/rules.mk
@@ -16,8 +16,11 @@ $(OUT)/program: $(call objects,$(CORE) $(CPU) $(SUITE))
 $(OUT)/suite.o: $(call objects,$(SUITE))
 	$(CC) -r $^ -o $@
 
-# Needs clang, and COVERAGE=-fsanitize=fuzzer-no-link, which is kept out of the suite for its speed.
+# These need clang, and COVERAGE=-fsanitize=fuzzer-no-link, which is kept out of the suite for its speed.
 $(OUT)/fuzzer: $(call objects,$(CORE) $(CPU) tests/c/fuzz.c)
+	$(CC) $(FLAGS) -fsanitize=fuzzer $^ -lm -ldl -pthread -o $@
+
+$(OUT)/draws-fuzzer: $(call objects,$(CORE) $(CPU) $(filter-out %/test_cpu.c,$(SUITE)) tests/c/fuzz_draws.c)
 	$(CC) $(FLAGS) -fsanitize=fuzzer $^ -lm -ldl -pthread -o $@
 
 # Needs -fPIC in FLAGS.

@@ -2,7 +2,7 @@
 #   make -f tests/c/cuda.mk OUT=folder [FLAGS=...] [folder/target]
 # The program takes the machine's card, unless folder/emulated is on LD_LIBRARY_PATH.
 FLAGS :=
-SUITE := $(filter-out %/fuzz.c %/test_cpu.c %/test_plans.c tests/c/cpu_%,$(wildcard tests/c/*.c))
+SUITE := $(filter-out %/fuzz.c %/fuzz_draws.c %/test_cpu.c %/test_plans.c tests/c/cpu_%,$(wildcard tests/c/*.c))
 # With _FORTIFY_SOURCE, which Ubuntu sets, _longjmp refuses to change to another fiber's stack.
 HOST = -O1 -U_FORTIFY_SOURCE -ffp-contract=off -fno-strict-aliasing -fPIC $(FLAGS)
 COMPILE_C = gcc -std=c11 $(HOST) $(COMMON)

@@ -5,11 +5,19 @@
 
 static uint64_t random_state;
 
+/* If a fuzzer sets this, it stands for random_state, and each of its bytes leads one draw. */
+extern struct script {
+  const uint8_t *next, *end;
+  uint64_t state;
+} script;
+
 static inline uint64_t random_bits(void) {
-  uint64_t bits = random_state += 0x9e3779b97f4a7c15U; /* SplitMix64 */
+  uint64_t bits = *(script.end ? &script.state : &random_state) +=
+      0x9e3779b97f4a7c15U; /* SplitMix64 */
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-  return bits ^ bits >> 31;
+  bits ^= bits >> 31;
+  return script.next == script.end ? bits : (uint64_t)*script.next++ << 56 | bits >> 8;
 }
 
 /* In [0, end). */

@@ -7,13 +7,15 @@ from tests.support.commands import ROOT, python
 
 
 @pytest.mark.slow
-def test_briefly(tmp_path):
-    assert "Done 20000 runs" in fuzz(tmp_path, "-seed=1", "-runs=20000")
+@pytest.mark.parametrize(("target", "runs"), [("fuzzer", 20000), ("draws-fuzzer", 200)])
+def test_briefly(tmp_path, target, runs):
+    assert f"Done {runs} runs" in fuzz(tmp_path, target, runs // 7, "-seed=1", f"-runs={runs}")
 
 
 @pytest.mark.stress
-def test_for_ten_minutes(tmp_path):
-    summary = fuzz(tmp_path, "-max_total_time=600").splitlines()[-1]
+@pytest.mark.parametrize(("target", "seeds"), [("fuzzer", 3000), ("draws-fuzzer", 500)])
+def test_for_five_minutes(tmp_path, target, seeds):
+    summary = fuzz(tmp_path, target, seeds, "-max_total_time=300").splitlines()[-1]
     print(summary)
     assert summary.startswith("Done")
 

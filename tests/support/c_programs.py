@@ -92,9 +92,9 @@ def build_cuda_test(folder, library=LIBRARY):
     return build(folder, "gcc", suite, *linked_to(library), "-ldl")
 
 
-def fuzz(folder, *options):
-    program = with_clang_sanitizers().make("fuzzer")
+def fuzz(folder, target, seeds, *options):
+    program = with_clang_sanitizers().make(target)
     (folder / "corpus").mkdir()
-    for seed in range(3000):  # a start that already reaches every type and function
+    for seed in range(seeds):  # a start that already reaches every type and function
         (folder / f"corpus/{seed}").write_bytes(random.Random(seed).randbytes(1500))
     return run(program, "-max_len=1500", *options, "corpus", cwd=folder, timeout=900).stderr

@@ -1,0 +1,3 @@
+#include "seams.h"
+
+struct script script;
