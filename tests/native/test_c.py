@@ -52,7 +52,8 @@ def test_on_aarch64():
 )
 def test_an_older_processor_takes_only_the_paths_it_has(tmp_path, model, passed):
     program = build_cpu_test(tmp_path)
-    assert run(need("qemu-x86_64"), "-cpu", model, program, env=FEWER).stdout == passed
+    briefly = {"VSUM_TEST_CASES": "48", "VSUM_TEST_SCALE": "1000"}
+    assert run(need("qemu-x86_64"), "-cpu", model, program, env=briefly).stdout == passed
 
 
 def test_cuda_refuses_bad_workspaces(tmp_path):
