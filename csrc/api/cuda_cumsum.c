@@ -5,7 +5,6 @@
 #include "cuda/runtime/run.h"
 
 vsum_status vsum_cuda_cumsum_scratch_size(const vsum_cumsum *cumsum, size_t *size) {
-  static const vsum_memory no_memory;
   vsum_cumsum_job job;
   vsum_call call;
   vsum_status status = vsum_check_cumsum(cumsum, &job);

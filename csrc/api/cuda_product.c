@@ -4,8 +4,6 @@
 #include "cuda/runtime/run.h"
 #include "vsum_pool.h"
 
-static const vsum_memory no_memory;
-
 vsum_status vsum_cuda_product_scratch_size(const vsum_product *product, size_t *size) {
   vsum_product_job job;
   vsum_call call;
@@ -36,13 +34,21 @@ int vsum_private_cuda_has_slow_fp64(void) {
 }
 
 void vsum_list_products(const vsum_setting *setting, vsum_dtype dtype, vsum_taker taker) {
-  static const int64_t matrices[][3] = {{8192, 4096, 1024}, {64, 64, 1 << 16}, {1, 4096, 4096}};
+  static const struct {
+    int64_t rows, columns, terms;
+    int transposed; /* 1 for y, or 2 for both */
+  } matrices[] = {{8192, 4096, 1024, 0}, {8192, 4096, 1024, 1}, {1024, 1024, 8192, 2},
+                  {8192, 4096, 1023, 0}, {64, 64, 1 << 16, 0},  {16, 4096, 4096, 0},
+                  {1, 4096, 1024, 0}};
   for (size_t i = 0; i < sizeof matrices / sizeof *matrices; ++i) {
-    const int64_t *m = matrices[i], x_sizes[] = {m[0], 1, m[2]}, y_sizes[] = {1, m[1], m[2]};
+    const int64_t rows = matrices[i].rows, columns = matrices[i].columns, terms = matrices[i].terms;
+    const int64_t x_sizes[] = {rows, 1, terms}, y_sizes[] = {1, columns, terms};
+    const int64_t *x_strides = matrices[i].transposed > 1 ? (const int64_t[]){1, 0, rows} : NULL;
+    const int64_t *y_strides = matrices[i].transposed ? (const int64_t[]){0, 1, columns} : NULL;
     const vsum_product product = {.size = sizeof product,
                                   .out_dtype = dtype,
-                                  .x = {setting->workspace, dtype, 0, 3, x_sizes, NULL},
-                                  .y = {setting->workspace, dtype, 0, 3, y_sizes, NULL},
+                                  .x = {setting->workspace, dtype, 0, 3, x_sizes, x_strides},
+                                  .y = {setting->workspace, dtype, 0, 3, y_sizes, y_strides},
                                   .kept = 3,
                                   .out = setting->workspace};
     vsum_product_job job;

@@ -6,6 +6,9 @@
 #include "api/checks.h"
 #include "vsum_pool.h"
 
+/* For a call that takes no scratch memory. */
+static const vsum_memory no_memory;
+
 static inline bool are_unusable(const vsum_threads *threads) {
   return threads && (vsum_check_pointer(threads, _Alignof(vsum_threads)) || !threads->run);
 }

@@ -200,10 +200,25 @@ static void check_creeping(int steps, int apart) {
   free((void *)pairs);
 }
 
+/* The first half of the terms seems well past a tie. The second takes nearly all of that back, in
+ * steps that fp64 loses beside a giant. So redoing only the second half cannot decide. */
+static void check_misleading_halves(void) {
+  enum { HALF = 64, STEPS = 16 };
+  float pairs[2 * HALF][2] = {
+      {1, 1}, {0x1p-12F, 0x1p-12F}, {STEPS * 0x1.cp-17F, 0x1p-17F}, {0x1p-30F, 0x1p-30F}};
+  for (int k = 0; k <= STEPS + 1; ++k) {
+    const float root = k % (STEPS + 1) ? 0x1p-17F : 0x1.4p10F;
+    pairs[HALF + k][0] = !k ? root : k > STEPS ? -root : -1.75F * root;
+    pairs[HALF + k][1] = root;
+  }
+  check_dot_of((const float (*)[2])pairs, 2 * HALF);
+}
+
 static void test_what_the_bound_must_cover(bool is_small) {
   check_creeping(29, 1);                   /* within one stretch */
   check_creeping(1021, 1);                 /* from a running sum */
   if (!is_small) check_creeping(255, 128); /* a step in each of the CPU's stretches */
+  check_misleading_halves();
   /* Whole numbers, which only just fail to fit in fp64. */
   check_dot_of((const float[][2]){{0x1p53F, 1}, {0x1p29F, 1}, {1, 1}}, 3);
   /* Zeros that hide something, and norms that overflow and underflow fp32. */
@@ -238,13 +253,13 @@ static void test_refused_products(void) {
   release(memory);
 }
 
-/* Each type is several kernels, so a small run has only fp32 and fp64. */
+/* Most cases are a kernel to compile, so a small run has few, in only fp32 and fp64. */
 void test_products(int64_t scale) {
   static uint64_t runs;
   const bool is_small = setting("VSUM_TEST_SCALE", scale) < scale;
   random_state = ++runs + (uint64_t)setting("VSUM_TEST_SEED", 0);
   test_refused_products();
   test_what_the_bound_must_cover(is_small);
-  for (int64_t n = setting("VSUM_TEST_PRODUCTS", is_small ? 12 : 100); n > 0; --n)
+  for (int64_t n = setting("VSUM_TEST_PRODUCTS", is_small ? 4 : 100); n > 0; --n)
     run_case(!is_small);
 }

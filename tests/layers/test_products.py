@@ -1,5 +1,6 @@
 """Products and convolutions against the oracle, on data that is made to be hard."""
 
+import itertools
 import math
 
 import pytest
@@ -160,6 +161,22 @@ def test_large_products_have_the_cpus_bits(sizes, kind):
     with exact_layers():
         right = functional.linear(x.T, y, bias)
         assert_same_bits(functional.linear(x.cuda().T, y.cuda(), bias.cuda()), right)
+
+
+@pytest.mark.gpu
+@pytest.mark.stress  # each case is a kernel to compile
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("terms", [108, 4100])
+@pytest.mark.parametrize(("rows", "columns"), [(636, 508), (28, 1020), (1020, 28)])
+def test_every_shape_of_tile_and_kind_of_load(rows, columns, terms, dtype):
+    layouts = [torch.clone, lambda x: x.T.contiguous().T, lambda x: torch.stack([x, x], 2)[..., 0]]
+    for kind in cancelling, tying, lambda shape, dtype, seed: torch.randn(shape, dtype=dtype):
+        x, y, bias = leaves(kind, dtype, "cpu", (rows, terms), (columns, terms), (columns,))
+        with exact_layers(), torch.no_grad():
+            right = functional.linear(x, y, bias)
+            for of_x, of_y in itertools.product(layouts, repeat=2):
+                result = functional.linear(of_x(x.cuda()), of_y(y.cuda()), bias.cuda())
+                assert_same_bits(result, right)
 
 
 def test_what_it_cannot_take_is_warned_of(device):

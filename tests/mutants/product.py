@@ -1,6 +1,7 @@
 """Faults in the bound on a product's error."""
 
 BOUND, TILES = "core/product.h", "cuda/kernels/product/tiles.cuh"
+REDO = "cuda/kernels/product/redo.cuh"
 
 # name: (file, right, wrong)
 CPU_PRODUCT = {
@@ -21,5 +22,6 @@ CUDA_PRODUCT = {
     ),
     "product: a rounding": (TILES, "stretch() * 0x1p-53", "stretch() * 0x1p-54"),
     "product: a tile's widths": (BOUND, "<= 0x1p53F", "<= 0x1p57F"),
+    "product: kept splits": (REDO, "vsum_bounds_of(kept)", "vsum_bounds_of({kept.low, kept.low})"),
     "product: a tile's zeros": ("cuda/kernels/product/loader.cuh", "x != 0 ? 1.0F : 0.0F", "x"),
 }

@@ -1,44 +1,62 @@
 /* Plans a product. One launch adds up tiles of outputs, and redoes its own doubts. If the tiles
- * would leave the card idle, their terms are split, and two more launches join and redo. */
+ * would leave the card idle, their terms are split, and two more launches join and redo. Where
+ * tiles would be nearly empty, a warp takes each output as a dot. */
 #include "cuda/plan/product.h"
 
 #include "cuda/plan/planner.h"
 
 static const vsum_family
     tiles_family = {"tiles", "product/tiles.cuh",
-                    "product::tiles_kernel<TypeOf<%d>, TypeOf<%d>, product::Shape<%d>>"},
+                    "product::tiles_kernel<TypeOf<%d>, TypeOf<%d>, product::Shape<%d, %d, %d>>"},
+    dots_family = {"dots", "product/dots.cuh", "product::dots_kernel<TypeOf<%d>, TypeOf<%d>>"},
     join_family = {"join", "product/join.cuh", "product::join_kernel<TypeOf<%d>, %d>"},
     redo_family = {"redo", "product/redo.cuh", "product::redo_kernel<TypeOf<%d>, TypeOf<%d>>"};
 
 /* None of these can change a result. The times are an H100's. */
 enum {
-  kWarpsDown = 2, /* square tiles: oblong ones spill registers, and lost even on thin products */
-  kTermNs = 22,   /* for one term of one tile, on a busy SM */
+  kTermNs = 22,         /* for one term of one tile, on a busy SM */
   kTermsPerEnding = 64, /* that take as long as a tile's start and end */
   kRedoTermNs = 4,      /* by which a tile's doubts outlast the other tiles */
   kSplitNs = 8000,
+  kDotTermsPerNs = 950,
+  kDotTermsPerEnding = 400,
+  kDotTermNs = 2, /* for one warp alone */
   kSplitSumsPerNs = 80,
   kLeastSplitTerms = 64,
   kMostSplitTerms = 1 << 30,
   kMostSplitSums = 1 << 23,
   kLeastSplitsOfTeam = 16,
   kJoinTeam = 8,
-  kRedoBlocksPerSm = 2
+  kRedoBlocksPerSm = 3
 };
 
 typedef struct choice {
   vsum_product_tiles tiles;
+  int warps_down;
   int64_t blocks; /* for each split */
   double ns;
 } choice;
 
+static int64_t count_tiles(const vsum_product_job *job, int warps_down, int side) {
+  const int warps = side ? kTileWarps / warps_down : warps_down;
+  return divide_up(job->lines[side].size, warps * kWarpLines);
+}
+
+/* Square tiles load least, so oblong ones must be a tenth fewer. */
+static int warps_down_for(const vsum_product_job *job) {
+  int64_t tiles[kTileWarps + 1];
+  for (int down = 1; down <= kTileWarps; down *= 2)
+    tiles[down] = count_tiles(job, down, 0) * count_tiles(job, down, 1);
+  const int oblong = tiles[1] < tiles[kTileWarps] ? 1 : kTileWarps;
+  return tiles[oblong] * 10 < tiles[2] * 9 ? oblong : 2;
+}
+
 static choice consider(const vsum_setting *setting, const vsum_product_job *job, int64_t splits) {
   /* Fewer tiles than fit on an SM cannot keep it busy. */
   static const double time_of_last[kTilesPerSm] = {0, 1.7, 2.4};
-  choice it = {.blocks = job->batch.size};
-  const int warps[] = {kWarpsDown, kTileWarps / kWarpsDown};
+  choice it = {.warps_down = warps_down_for(job), .blocks = job->batch.size};
   for (int side = 0; side < 2; ++side) {
-    const int64_t count = divide_up(job->lines[side].size, warps[side] * kWarpLines);
+    const int64_t count = count_tiles(job, it.warps_down, side);
     it.tiles.counts[side] = (uint32_t)count;
     it.blocks *= count;
   }
@@ -73,27 +91,40 @@ static choice choose(const vsum_setting *setting, const vsum_product_job *job) {
   return best;
 }
 
-/* Whether every quad of this factor is adjacent in memory, and aligned. */
-static bool has_vectors(const vsum_product_job *job, int side) {
-  const vsum_nest *terms = &job->terms, *others[] = {&job->lines[side], &job->batch};
-  int64_t run = 1, steps = 0;
-  int a = 0;
-  for (; a < terms->count && terms->strides[a].factors[side] == run; ++a) run *= terms->sizes[a];
-  for (; a < terms->count; ++a) steps |= terms->strides[a].factors[side];
-  for (int i = 0; i < 2; ++i) {
-    for (a = 0; a < others[i]->count; ++a) steps |= others[i]->strides[a].factors[side];
-  }
-  return (run | steps) % kQuad == 0 &&
-         (uintptr_t)job->factors[side] % (uintptr_t)(kQuad * size_of(job->dtype)) == 0;
+enum { kOut = 2 }; /* an array, after the two factors */
+
+static int64_t stride_in(const vsum_position *strides, int array) {
+  return array == kOut ? strides->out : strides->factors[array];
 }
 
-static void add_redo(vsum_plan *plan, int64_t blocks) {
-  const vsum_product_job *job = &plan->product.job;
-  vsum_add_launch(plan, &(vsum_launch){.kernel = {&redo_family, {job->dtype, job->out_dtype}},
+/* Whether every four elements of an array are adjacent along this nest, and aligned. */
+static bool has_vectors(const vsum_product_job *job, int array, const vsum_nest *along) {
+  const vsum_nest *nests[] = {&job->terms, &job->lines[0], &job->lines[1], &job->batch};
+  int64_t run = 1, steps = 0;
+  for (int i = 0; i < 4; ++i) {
+    const vsum_nest *nest = nests[i];
+    int a = 0;
+    for (; nest == along && a < nest->count && stride_in(&nest->strides[a], array) == run; ++a)
+      run *= nest->sizes[a];
+    for (; a < nest->count; ++a) steps |= stride_in(&nest->strides[a], array);
+  }
+  const char *data = array == kOut ? job->out : job->factors[array];
+  const int size = size_of(array == kOut ? job->out_dtype : job->dtype);
+  return (run | steps) % kQuad == 0 && (uintptr_t)data % (uintptr_t)(kQuad * size) == 0;
+}
+
+static int reads_of(const vsum_product_job *job, int side) {
+  if (has_vectors(job, side, &job->terms)) return kVectorsOfTerms;
+  return has_vectors(job, side, &job->lines[side]) ? kVectorsOfLines : kByElements;
+}
+
+static void add_dots(vsum_plan *plan) {
+  vsum_product_job *job = &plan->product.job;
+  const int64_t blocks = least_of(divide_up(job->outputs, kWarps), INT32_MAX);
+  vsum_add_launch(plan, &(vsum_launch){.kernel = {&dots_family, {job->dtype, job->out_dtype}},
                                        .blocks = blocks,
-                                       .early = plan->outline.count > 0,
-                                       .arguments = {&plan->product},
-                                       .adds_in = "bounds",
+                                       .arguments = {job},
+                                       .adds_in = job->dtype == VSUM_F64 ? "bounds" : "interval",
                                        .team = kWarp});
 }
 
@@ -114,26 +145,43 @@ static void add_join(const vsum_setting *setting, vsum_plan *plan) {
                                        .arguments = {&plan->product},
                                        .adds_in = "interval",
                                        .team = team});
-  add_redo(plan, redo_blocks);
+  vsum_add_launch(plan, &(vsum_launch){.kernel = {&redo_family, {job->dtype, job->out_dtype}},
+                                       .blocks = redo_blocks,
+                                       .early = true,
+                                       .arguments = {&plan->product},
+                                       .adds_in = "bounds",
+                                       .team = kWarp});
 }
 
 static void add_tiles(const vsum_setting *setting, choice best, vsum_plan *plan) {
   const vsum_product_job *job = &plan->product.job;
   const bool is_split = best.tiles.splits > 1;
-  for (int side = 0; side < 2; ++side) best.tiles.vectors[side] = has_vectors(job, side);
+  best.tiles.stores_vectors = has_vectors(job, kOut, &job->lines[0]);
   for (int a = 0; a < job->lines[1].count; ++a)
     best.tiles.has_column_biases |= job->lines[1].strides[a].bias != 0;
   plan->product.tiles = best.tiles;
-  vsum_add_launch(
-      plan,
-      &(vsum_launch){
-          .kernel = {&tiles_family, {job->dtype, is_split ? VSUM_F64 : job->out_dtype, kWarpsDown}},
-          .blocks = best.blocks,
-          .slices = best.tiles.splits,
-          .threads = kTileThreads,
-          .arguments = {&plan->product},
-          .adds_in = "fp64"});
+  vsum_add_launch(plan,
+                  &(vsum_launch){.kernel = {&tiles_family,
+                                            {job->dtype, is_split ? VSUM_F64 : job->out_dtype,
+                                             best.warps_down, reads_of(job, 0), reads_of(job, 1)}},
+                                 .blocks = best.blocks,
+                                 .slices = best.tiles.splits,
+                                 .threads = kTileThreads,
+                                 .arguments = {&plan->product},
+                                 .adds_in = "fp64"});
   if (is_split) add_join(setting, plan);
+}
+
+/* Dots are for fp64, for tiles too many to count, and for few rows whose terms are adjacent. */
+static bool takes_dots(const vsum_setting *setting, const vsum_product_job *job, choice best) {
+  if (job->dtype == VSUM_F64 || best.blocks > INT32_MAX || best.tiles.split_terms > kMostSplitTerms)
+    return true;
+  const int64_t *steps = job->terms.strides[0].factors;
+  if (setting->forced_blocks || job->terms.count > 1 || steps[0] != 1 || steps[1] != 1)
+    return false;
+  const double terms = (double)job->terms.size;
+  return (double)job->outputs * (terms + kDotTermsPerEnding) / kDotTermsPerNs < best.ns &&
+         terms * kDotTermNs < best.ns;
 }
 
 vsum_status vsum_plan_product(const vsum_setting *setting, const vsum_product_job *job,
@@ -143,11 +191,10 @@ vsum_status vsum_plan_product(const vsum_setting *setting, const vsum_product_jo
   if (!job->outputs) return taker.take(taker.owner, &plan);
   plan.product = (vsum_product_arguments){.job = *job, .redone = setting->redone};
   const choice best = choose(setting, job);
-  if (job->dtype != VSUM_F64 && best.blocks <= INT32_MAX &&
-      best.tiles.split_terms <= kMostSplitTerms) {
-    add_tiles(setting, best, &plan);
+  if (takes_dots(setting, job, best)) {
+    add_dots(&plan);
   } else {
-    add_redo(&plan, least_of(divide_up(job->outputs, kWarps), vsum_wave(setting, 8, 0)));
+    add_tiles(setting, best, &plan);
   }
   return taker.take(taker.owner, &plan);
 }

@@ -9,15 +9,33 @@ namespace vsum::product {
 constexpr int kQuadsInStep = kStepTerms / kQuad;
 
 // A block has kDown warps along its rows, and the rest along its columns.
-template <int kDown>
+template <int kDown, int kRowReads, int kColumnReads>
 struct Shape {
   static constexpr int kWarpsDown = kDown;
   static constexpr int kRows = kDown * kWarpLines, kColumns = kTileWarps / kDown * kWarpLines;
   static constexpr int kLines = kRows + kColumns;
+
+  static __device__ constexpr int reads(int side) {
+    return side ? kColumnReads : kRowReads;
+  }
 };
 
 struct alignas(16) Quad {
-  float terms[kQuad];
+  float of[kQuad];
+};
+
+// A step is kept in squares of four lines by four terms. Each of a square's quads is one line; or
+// one term, if the factor is read in vectors of lines. The spare squares and the
+// permutation avoid bank conflicts.
+template <class Shape>
+struct Step {
+  Quad quads[kQuad][Shape::kLines / kQuad + 1][kQuadsInStep];
+
+  // Quad i of the square that has this line and this term.
+  __device__ __forceinline__ Quad &at(unsigned i, unsigned line, unsigned term) {
+    const unsigned square = line / kQuad;
+    return quads[i][square][term / kQuad ^ ((square & 2) | (square >> 2 & 1))];
+  }
 };
 
 // Among lines, the rows come first and then the columns.
@@ -28,11 +46,20 @@ struct Shared {
     vsum_line_measure measure;
   };
 
-  Quad quads[2][Shape::kLines][kQuadsInStep];     // of two steps
-  alignas(16) int64_t terms[2][2][kTileThreads];  // two turns; each factor's, in bytes
+  Step<Shape> steps[2];
+  alignas(16) int64_t terms[2][2 * kTileThreads];  // each factor's, for two turns, in bytes
   const char *starts[Shape::kLines];
-  Ending endings[Shape::kLines];
+  struct {
+    Ending of[kQuad];
+    char spare[16];  // against bank conflicts
+  } endings[Shape::kLines / kQuad];
+
+  __device__ __forceinline__ Ending &ending(unsigned line) {
+    return endings[line / kQuad].of[line % kQuad];
+  }
 };
+
+constexpr double kAboveEveryNorm = 0x1p150;
 
 // What a thread has seen of a line. Every instruction beside the tensor cores' costs time, so the
 // first pass takes one for each element. It knows no unit, and is loose outside fp32's range.
@@ -52,7 +79,6 @@ struct QuickTally {
   }
 
   __device__ __forceinline__ vsum_line_measure measure(double) const {
-    constexpr double kAboveEveryNorm = 0x1p150;
     return {squares < INFINITY ? sqrtf(squares) * VSUM_PRODUCT_MARGIN : kAboveEveryNorm,
             VSUM_WIDEST_LINE};
   }
@@ -86,120 +112,162 @@ struct CarefulTally {
   }
 };
 
-// Carries each step from global to shared memory. A thread has the same quad of a few lines. A
-// careful loader leaves a one for each element that is not zero.
+// L2 fetches the next steps' terms too, which gains 3% where lines are short and are read once.
+__device__ __forceinline__ void load_and_prefetch(uint32_t (&words)[kQuad], const void *address) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("ld.global.nc.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(address));
+#else
+  const uint4 vector = __ldg(static_cast<const uint4 *>(address));
+  memcpy(words, &vector, sizeof vector);
+#endif
+}
+
+// Carries one factor's part of each step from global to shared memory. A thread has the same few
+// lines in every step. A careful one leaves a one for each element that is not zero.
+template <class Type, class Shape, bool kIsCareful, int kSide>
+class Factor {
+ public:
+  // `terms` has the offsets of the step's terms.
+  __device__ __forceinline__ void fetch(const Shared<Shape> &shared, const int64_t *terms) {
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      const char *start = shared.starts[line(i, 0)];
+      if constexpr (kReads == kByElements) {
+#pragma unroll
+        for (int k = 0; k < kQuad; ++k)
+          words_[i][k] = __ldg(elements<Type>(start + terms[term(i, k)]));
+      } else if constexpr (kIsPacked) {
+        const uint2 vector = __ldg(reinterpret_cast<const uint2 *>(start + terms[term(i, 0)]));
+        words_[i][0] = vector.x, words_[i][1] = vector.y;
+      } else {
+        load_and_prefetch(words_[i], start + terms[term(i, 0)]);
+      }
+    }
+  }
+
+  // Makes zeros of all but the step's first `count` terms.
+  __device__ __forceinline__ void cut(int count) {
+#pragma unroll
+    for (int i = 0; i < kLoads * kQuad; ++i) {
+      if (term(i / kQuad, kReads == kByElements ? i % kQuad : 0) >= count)
+        words_[i / kQuad][i % kQuad] = 0;
+    }
+  }
+
+  __device__ __forceinline__ void stash(Step<Shape> &step) {
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      Quad values;
+#pragma unroll
+      for (int k = 0; k < kQuad; ++k) {
+        const uint32_t word = kIsPacked ? words_[i][k / 2] >> k % 2 * 16 : words_[i][k];
+        const float x = unpack_one<Type>(static_cast<typename Type::Element>(word));
+        tallies_[kIsAcross ? k : i].add(x);
+        values.of[k] = !kIsCareful ? x : x != 0 ? 1.0F : 0.0F;
+      }
+      const unsigned in_square = (kIsAcross ? term(i, 0) : line(i, 0)) % kQuad;
+      step.at(in_square, line(i, 0), term(i, 0)) = values;
+    }
+  }
+
+  // Returns whether the calling thread has found a loose measure.
+  __device__ __forceinline__ bool measure_lines(Shared<Shape> &shared, double terms) {
+    const unsigned own = sharer();  // the lanes that share lines each measure another
+    Tally mine;
+#pragma unroll
+    for (int i = 0; i < kTallies; ++i) {
+#pragma unroll
+      for (int gap = 1; gap < kSharers; gap *= 2) tallies_[i].join_lane(gap * kApart);
+      if (i == own) mine = tallies_[i];
+    }
+    if (own < kTallies) shared.ending(line(own, own)).measure = mine.measure(terms);
+    return mine.is_loose();
+  }
+
+ private:
+  using Tally = std::conditional_t<kIsCareful, CarefulTally, QuickTally>;
+  static constexpr int kReads = Shape::reads(kSide);
+  static constexpr bool kIsAcross = kReads == kVectorsOfLines;
+  static constexpr bool kIsPacked = kReads != kByElements && sizeof(typename Type::Element) == 2;
+  static constexpr int kLinesAtOnce = kTileThreads / kQuadsInStep;
+  static constexpr int kLoads = (kSide ? Shape::kColumns : Shape::kRows) / kLinesAtOnce;
+  static constexpr int kTallies = kIsAcross ? kQuad : kLoads;
+  static constexpr int kSharers = kIsAcross ? kStepTerms / kLoads : kQuadsInStep;  // of a line
+  static_assert(kLinesAtOnce == kWarpLines && kTallies <= kSharers);
+
+  // Neighbouring lanes must load neighbouring vectors: otherwise a product took 16% longer.
+  static constexpr int kApart = kIsAcross ? kWarp / kSharers : 1;  // the lanes that share a line
+
+  static __device__ __forceinline__ unsigned sharer() {
+    return threadIdx.x / kApart % kSharers;
+  }
+
+  // These two are for element k of the calling thread's load i.
+  static __device__ __forceinline__ unsigned line(unsigned i, unsigned k) {
+    const unsigned team = threadIdx.x / (kApart * kSharers) * kApart + threadIdx.x % kApart;
+    return (kSide ? Shape::kRows : 0) + (kIsAcross ? team * kQuad + k : i * kLinesAtOnce + team);
+  }
+
+  static __device__ __forceinline__ unsigned term(unsigned i, unsigned k) {
+    const unsigned first = sharer() % kQuadsInStep * kQuad;
+    return first + (kIsAcross ? (sharer() + i * kSharers) / kQuadsInStep : k);
+  }
+
+  uint32_t words_[kLoads][kQuad] = {};
+  Tally tallies_[kTallies];
+};
+
 template <class Type, class Shape, bool kIsCareful>
 class Loader {
  public:
   static constexpr int kStepsPerTurn = kTileThreads / kStepTerms;
 
   // Every thread of the block makes one, once the lines' starts are written.
-  __device__ __forceinline__ Loader(const vsum_product_arguments &arguments, Shared<Shape> &shared,
+  __device__ __forceinline__ Loader(const vsum_nest &terms, Shared<Shape> &shared,
                                     int64_t first_term)
-      : arguments_(arguments), shared_(shared) {
+      : terms_(terms), shared_(shared) {
     list_terms(first_term, 0);
     __syncthreads();
   }
 
   // Lists the offsets of a turn: one term for each thread. Past the last, term 0 is read again.
   __device__ __forceinline__ void list_terms(int64_t first, unsigned turn) const {
-    const vsum_nest &terms = arguments_.job.terms;
+    constexpr int kBytes = sizeof(typename Type::Element);
     const int64_t term = first + threadIdx.x;
-    const vsum_position at = vsum_locate(&terms, term < terms.size ? term : 0, {});
-    shared_.terms[turn % 2][0][threadIdx.x] = at.factors[0] * kBytes;
-    shared_.terms[turn % 2][1][threadIdx.x] = at.factors[1] * kBytes;
+    const vsum_position at = vsum_locate(&terms_, term < terms_.size ? term : 0, {});
+    shared_.terms[0][turn % 2 * kTileThreads + threadIdx.x] = at.factors[0] * kBytes;
+    shared_.terms[1][turn % 2 * kTileThreads + threadIdx.x] = at.factors[1] * kBytes;
   }
 
   __device__ __forceinline__ void fetch(unsigned step) {
-#pragma unroll
-    for (int side = 0; side < 2; ++side) {
-      const int64_t *terms = shared_.terms[step / kStepsPerTurn % 2][side] +
-                             step % kStepsPerTurn * kStepTerms + quad() * kQuad;
-      const int begin = side ? kRowLoads : 0, end = side ? kLoads : kRowLoads;
-      if (arguments_.tiles.vectors[side]) {
-#pragma unroll
-        for (int i = begin; i < end; ++i) fetch_vector(words_[i], shared_.starts[line(i)] + *terms);
-      } else {
-#pragma unroll
-        for (int i = begin * kQuad; i < end * kQuad; ++i)
-          words_[i / kQuad][i % kQuad] =
-              __ldg(elements<Type>(shared_.starts[line(i / kQuad)] + terms[i % kQuad]));
-      }
-    }
+    const unsigned first = step % (2 * kStepsPerTurn) * kStepTerms;
+    rows_.fetch(shared_, shared_.terms[0] + first);
+    columns_.fetch(shared_, shared_.terms[1] + first);
   }
 
-  // The step's first `count` terms exist, and the rest become zeros.
-  __device__ __forceinline__ void stash(unsigned step, int count) {
-    if (count < kStepTerms) {
-#pragma unroll
-      for (int i = 0; i < kLoads * kQuad; ++i) {
-        if (quad() * kQuad + i % kQuad >= count) words_[i / kQuad][i % kQuad] = 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-      const bool packed = kBytes == 2 && arguments_.tiles.vectors[i >= kRowLoads];
-      Quad values;
-#pragma unroll
-      for (int k = 0; k < kQuad; ++k) {
-        const uint32_t word = packed ? words_[i][k / 2] >> k % 2 * 16 : words_[i][k];
-        const float x = unpack_one<Type>(static_cast<typename Type::Element>(word));
-        tallies_[i].add(x);
-        values.terms[k] = !kIsCareful ? x : x != 0 ? 1.0F : 0.0F;
-      }
-      shared_.quads[step % 2][line(i)][quad()] = values;
-    }
+  __device__ __forceinline__ void cut(int count) {
+    rows_.cut(count);
+    columns_.cut(count);
+  }
+
+  __device__ __forceinline__ void stash(Step<Shape> &step) {
+    rows_.stash(step);
+    columns_.stash(step);
   }
 
   // Returns whether any of the block's measures is loose.
   __device__ __forceinline__ bool measure_lines(double terms) {
-    bool is_loose = false;
-    Tally mine;  // the lanes that share lines each measure another
-#pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-#pragma unroll
-      for (int gap = 1; gap < kQuadsInStep; gap *= 2) tallies_[i].join_lane(gap);
-      const int first = i - i % kQuadsInStep;
-      if (i == first + quad()) mine = tallies_[i];
-      if ((i + 1 == kLoads || i + 1 == first + kQuadsInStep) && first + quad() <= i) {
-        is_loose |= mine.is_loose();
-        shared_.endings[line(first + quad())].measure = mine.measure(terms);
-      }
-    }
-    return __syncthreads_or(is_loose);
+    const bool has_loose_row = rows_.measure_lines(shared_, terms);
+    return __syncthreads_or(columns_.measure_lines(shared_, terms) || has_loose_row);
   }
 
  private:
-  using Tally = std::conditional_t<kIsCareful, CarefulTally, QuickTally>;
-  static constexpr int kBytes = sizeof(typename Type::Element);
-  static constexpr int kLinesAtOnce = kTileThreads / kQuadsInStep;
-  static constexpr int kRowLoads = Shape::kRows / kLinesAtOnce;
-  static constexpr int kLoads = Shape::kLines / kLinesAtOnce;
-  static_assert(Shape::kRows % kLinesAtOnce == 0 && Shape::kColumns % kLinesAtOnce == 0);
-
-  static __device__ __forceinline__ int quad() {
-    return static_cast<int>(threadIdx.x % kQuadsInStep);
-  }
-
-  static __device__ __forceinline__ int line(int i) {
-    return i * kLinesAtOnce + static_cast<int>(threadIdx.x / kQuadsInStep);
-  }
-
-  static __device__ __forceinline__ void fetch_vector(uint32_t (&words)[kQuad],
-                                                      const void *address) {
-    if constexpr (kBytes == 2) {
-      const uint2 vector = __ldg(static_cast<const uint2 *>(address));
-      words[0] = vector.x, words[1] = vector.y;
-    } else {
-      const uint4 vector = __ldg(static_cast<const uint4 *>(address));
-      words[0] = vector.x, words[1] = vector.y, words[2] = vector.z, words[3] = vector.w;
-    }
-  }
-
-  const vsum_product_arguments &arguments_;
+  const vsum_nest &terms_;
   Shared<Shape> &shared_;
-  uint32_t words_[kLoads][kQuad] = {};
-  Tally tallies_[kLoads];
+  Factor<Type, Shape, kIsCareful, 0> rows_;
+  Factor<Type, Shape, kIsCareful, 1> columns_;
 };
 
 }  // namespace vsum::product

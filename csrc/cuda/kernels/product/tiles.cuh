@@ -40,9 +40,14 @@ class Tile {
   static constexpr bool kIsSplit = OutType::kDtype == VSUM_F64;
   static constexpr int kBytes = sizeof(typename Type::Element);
   using Outputs = Sums<Shape>;
-  static constexpr int kStretchSteps = 2, kStretch = kStretchSteps * kStepTerms;
+  // Longer stretches are 2% quicker, but leave more doubts, which cost most where terms are split.
+  static constexpr int kStretchSteps = kIsSplit ? 2 : 4, kStretch = kStretchSteps * kStepTerms;
   static constexpr int kOutBytes =
       kIsSplit ? sizeof(vsum_interval) : sizeof(typename OutType::Element);
+
+  struct alignas(kQuad * sizeof(typename OutType::Element)) Results {
+    typename OutType::Element of[Outputs::kRows];
+  };
 
   // Copies that can be indexed, which keeps the originals out of memory.
   struct Kept {
@@ -63,18 +68,18 @@ class Tile {
     const vsum_position batch = vsum_locate(&job_.batch, member, {});
 #pragma unroll 1
     for (int i = static_cast<int>(threadIdx.x); i < Shape::kLines; i += kTileThreads) {
-      const bool side = i >= Shape::kRows;  // a line past the last reads the last again
-      const int64_t line = side ? first_column + min(i, column_end_ - 1) - Shape::kRows
-                                : first_row + min(i, row_end_ - 1);
+      const bool side = i >= Shape::kRows;  // a line past the last reads the first again
+      const int64_t line = side ? first_column + (i < column_end_ ? i - Shape::kRows : 0)
+                                : first_row + (i < row_end_ ? i : 0);
       const vsum_position at = vsum_locate(&job_.lines[side], line, batch);
       shared_.starts[i] = job_.factors[side] + (side ? at.factors[1] : at.factors[0]) * kBytes;
-      shared_.endings[i].bias = side ? at.bias - batch.bias : at.bias;
+      shared_.ending(i).bias = side ? at.bias - batch.bias : at.bias;
       if constexpr (kIsSplit) {
-        shared_.endings[i].out =
-            (side ? blockIdx.y * job_.outputs + (member * columns + line) * rows : line) *
-            kOutBytes;
+        shared_.ending(i).out = (side ? blockIdx.y * job_.outputs + (member * columns + line) * rows
+                                      : slot_of_row(line, rows)) *
+                                kOutBytes;
       } else {
-        shared_.endings[i].out = (side ? at.out - batch.out : at.out) * kOutBytes;
+        shared_.ending(i).out = (side ? at.out - batch.out : at.out) * kOutBytes;
       }
     }
   }
@@ -97,25 +102,35 @@ class Tile {
   __device__ __forceinline__ bool add_terms(Sums<Shape, Sum> &sums) const {
     constexpr bool kIsCareful = sizeof(Sum) == sizeof(float);
     using Load = Loader<Type, Shape, kIsCareful>;
-    Load loader(arguments_, shared_, first_term());
-    int left = terms();
-    if (left) loader.fetch(0);
+    Load loader(job_.terms, shared_, first_term());
+    const int count = terms();
+    if (!count) return loader.measure_lines(0);
+    const unsigned last = (count - 1) / kStepTerms;
+    loader.fetch(0);
     // Each step is multiplied while the next one is loaded.
 #pragma unroll 1
-    for (unsigned step = 0; left > 0; ++step, left -= kStepTerms) {
-      loader.stash(step, left);
-      if (left > kStepTerms) loader.fetch(step + 1);
-      if (step % kStretchSteps == 0 && step) {
-        if constexpr (!kIsCareful) sums.note_peaks();
-        if (step % Load::kStepsPerTurn == kStretchSteps) {
-          const unsigned turn = step / Load::kStepsPerTurn + 1;
-          loader.list_terms(first_term() + turn * kTileThreads, turn);
-        }
+    for (unsigned first = 0; first < last; first += kStretchSteps) {
+      if (first % Load::kStepsPerTurn == Load::kStepsPerTurn / 2) {
+        const unsigned turn = first / Load::kStepsPerTurn + 1;
+        loader.list_terms(first_term() + turn * kTileThreads, turn);
       }
-      __syncthreads();
-      sums.add_step(shared_.quads[step % 2]);
+#pragma unroll(kIsCareful ? 1 : kStretchSteps)
+      for (int i = 0; i < kStretchSteps; ++i) {
+        if (i && first + i == last) break;
+        loader.stash(shared_.steps[i % 2]);
+        loader.fetch(first + i + 1);
+        __syncthreads();
+        sums.add_step(shared_.steps[i % 2]);
+      }
+      if constexpr (!kIsCareful) {
+        if (first + kStretchSteps <= last) sums.note_peaks();
+      }
     }
-    return loader.measure_lines(terms());
+    loader.cut(count - static_cast<int>(last) * kStepTerms);
+    loader.stash(shared_.steps[last % 2]);
+    const bool is_loose = loader.measure_lines(count);  // which has the step's barrier
+    sums.add_step(shared_.steps[last % 2]);
+    return is_loose;
   }
 
   // The running sums that all of an output's additions take in, added up.
@@ -131,36 +146,56 @@ class Tile {
     return Outputs::row(r) < row_end_ && Outputs::column(c) < column_end_;
   }
 
-  // Tests each output against the looser bound that takes one fma. Returns those that fail.
+  // Tests each column's outputs against one looser bound. Returns those that may have failed.
   __device__ __forceinline__ uint32_t write_quickly(const Outputs &sums) const {
     const vsum_format format = vsum_format_of(OutType::kDtype);
     const double sign = job_.negated ? -1 : 1;
-    double biases[Outputs::kRows] = {};
-    uint32_t doubts = 0;
+    double biases[Outputs::kRows] = {}, of_biases = 0, norm = 0;
+#pragma unroll
+    for (int r = 0; r < Outputs::kRows; ++r) {
+      const double each = shared_.ending(Outputs::row(r)).measure.norm;
+      norm = each > norm ? each : norm;
+    }
+    // A sum is within its `size`, so that and the biases can stand for the outputs at the ends.
+    const double per_norm = (stretch() * 0x1p-53 + VSUM_PRODUCT_ENDS) * norm;
+    uint32_t doubts = norm < kAboveEveryNorm ? 0 : UINT32_MAX;
 #pragma unroll
     for (int c = 0; c < Outputs::kColumns; ++c) {
-      const auto column = shared_.endings[Outputs::column(c)];
+      const auto &column = shared_.ending(Outputs::column(c));
       if (c ? arguments_.tiles.has_column_biases : job_.bias != nullptr) {
+        of_biases = 0;
 #pragma unroll
-        for (int r = 0; r < Outputs::kRows; ++r)
-          biases[r] = bias_at<OutType>(job_, shared_.endings[Outputs::row(r)].bias + column.bias);
+        for (int r = 0; r < Outputs::kRows; ++r) {
+          biases[r] = bias_at<OutType>(job_, shared_.ending(Outputs::row(r)).bias + column.bias);
+          of_biases = __fma_rn(fabs(biases[r]), VSUM_PRODUCT_ENDS, of_biases);
+        }
       }
-      const double of_peak = 0x1p-53 * peaks_of(sums, c);
-      const double per_norm = stretch() * 0x1p-53 * column.measure.norm;
+      const double slack =
+          __fma_rn(column.measure.norm, per_norm, __fma_rn(peaks_of(sums, c), 0x1p-53, of_biases));
+      uint32_t differences = !(column.measure.norm < kAboveEveryNorm && slack < INFINITY);
+      Results results;
 #pragma unroll
       for (int r = 0; r < Outputs::kRows; ++r) {
-        const auto &row = shared_.endings[Outputs::row(r)];
         const double sum = __fma_rn(sums.sums[r][c], sign, biases[r]);
-        const double slack =
-            __fma_rn(fabs(sum), VSUM_PRODUCT_ENDS, __fma_rn(row.measure.norm, per_norm, of_peak));
         const uint32_t bits = vsum_narrow(sum + slack, format);
-        const bool certain =
-            (bits == vsum_narrow(sum - slack, format)) & vsum_is_finite_double(slack);
-        if (exists(r, c)) write<OutType>(job_.out + row.out + column.out, bits);
-        if (!certain) doubts |= bit_of(r, c);
+        differences |= bits ^ vsum_narrow(sum - slack, format);
+        results.of[r] = static_cast<typename OutType::Element>(bits);
       }
+      if (differences) doubts |= bit_of(0, c) | bit_of(1, c) | bit_of(2, c) | bit_of(3, c);
+      write_column(c, results);
     }
     return doubts;
+  }
+
+  __device__ __forceinline__ void write_column(int c, Results results) const {
+    if (arguments_.tiles.stores_vectors) {
+      if (exists(0, c)) *reinterpret_cast<Results *>(job_.out + offset_of(0, c)) = results;
+      return;
+    }
+#pragma unroll
+    for (int r = 0; r < Outputs::kRows; ++r) {
+      if (exists(r, c)) write<OutType>(job_.out + offset_of(r, c), results.of[r]);
+    }
   }
 
   // Returns the outputs whose sums are short.
@@ -222,20 +257,20 @@ class Tile {
       return error == 0;
     } else {
       const int64_t bias =
-          shared_.endings[Outputs::row(r)].bias + shared_.endings[Outputs::column(c)].bias;
+          shared_.ending(Outputs::row(r)).bias + shared_.ending(Outputs::column(c)).bias;
       return finish<OutType>(job_, ends_of(sum, error), bias_at<OutType>(job_, bias),
                              job_.out + offset_of(r, c));
     }
   }
 
   __device__ __forceinline__ int64_t offset_of(int r, int c) const {
-    return shared_.endings[Outputs::row(r)].out + shared_.endings[Outputs::column(c)].out;
+    return shared_.ending(Outputs::row(r)).out + shared_.ending(Outputs::column(c)).out;
   }
 
   __device__ __forceinline__ double error_of(int r, int c, double sum, double peaks) const {
     const double error =
-        vsum_product_error(shared_.endings[Outputs::row(r)].measure,
-                           shared_.endings[Outputs::column(c)].measure, peaks, terms(), stretch());
+        vsum_product_error(shared_.ending(Outputs::row(r)).measure,
+                           shared_.ending(Outputs::column(c)).measure, peaks, terms(), stretch());
     return vsum_is_finite_double(sum) ? error : 0;
   }
 
@@ -257,9 +292,8 @@ class Tile {
 
   // The warp takes its lanes' doubts one after another.
   static __device__ __noinline__ void redo(const vsum_product_arguments &arguments,
-                                           const Shared<Shape> &shared, uint32_t doubts) {
+                                           Shared<Shape> &shared, uint32_t doubts) {
     const vsum_product_job &job = arguments.job;
-    const int64_t terms = job.terms.size;
     __syncwarp();  // so that the first guesses are written first
     while (const unsigned lanes = __ballot_sync(kAllLanes, doubts != 0)) {
       const unsigned lane = __ffs(static_cast<int>(lanes)) - 1;
@@ -270,10 +304,9 @@ class Tile {
       const vsum_position output = {
           {(shared.starts[row] - job.factors[0]) / kBytes,
            (shared.starts[column] - job.factors[1]) / kBytes},
-          (shared.endings[row].out + shared.endings[column].out) / kOutBytes,
-          shared.endings[row].bias + shared.endings[column].bias};
-      if (!write_if_certain<OutType>(job, output, bound_terms<Type, true>(job, output, 0, terms)))
-        conclude<Type, OutType>(job, output, bound_terms<Type, false>(job, output, 0, terms));
+          (shared.ending(row).out + shared.ending(column).out) / kOutBytes,
+          shared.ending(row).bias + shared.ending(column).bias};
+      redo_whole<Type, OutType>(job, output);
       if (threadIdx.x != thread) continue;
       doubts &= doubts - 1;
       if (arguments.redone) atomicAdd(arguments.redone, 1ULL);
