@@ -123,6 +123,16 @@ VSUM_INLINE void vsum_digits_add(vsum_digits *sum, vsum_value x) {
   }
 }
 
+/* NVRTC would compare and select, in two instructions. */
+VSUM_INLINE uint32_t vsum_at_most_one(uint32_t x) {
+#ifdef __CUDA_ARCH__
+  asm("min.u32 %0, %0, 1;" : "+r"(x));
+  return x;
+#else
+  return x != 0;
+#endif
+}
+
 /* The same in a third of the instructions, for a finite x and VSUM_TOTAL_F32. The top three bits of
  * x's exponent name a limb, of whose units it is fewer than 2^55. */
 VSUM_INLINE void vsum_digits_add_float(vsum_digits *sum, float x) {
@@ -139,7 +149,7 @@ VSUM_INLINE void vsum_digits_add_float(vsum_digits *sum, float x) {
   const uint32_t before = (uint32_t)words[sum->stride], high = before + carry;
   words[0] = (int32_t)low;
   words[sum->stride] = (int32_t)high;
-  const uint32_t pair = (low < 1 ? low : 1) + 2 * (high < 1 ? high : 1);
+  const uint32_t pair = vsum_at_most_one(low) + 2 * vsum_at_most_one(high);
   sum->nonzero = ((uint32_t)sum->nonzero & ~(UINT32_C(3) << i)) | pair << i;
   if (((before ^ high) & (carry ^ high)) >> 31) /* it wrapped */
     vsum_digits_add_units(sum, i + 2, carry >> 31 ? -1 : 1);
@@ -165,7 +175,7 @@ VSUM_INLINE double vsum_worth_of_flag(int flag) {
  * bits, so of the rest only the sign matters. What their addition loses makes the last bit odd. */
 VSUM_INLINE double vsum_digits_to_odd(const vsum_digits *sum) {
   const uint32_t mask = (uint32_t)sum->nonzero;
-  const int second = mask >> 1 ? vsum_highest_bit(mask >> 1) : 0;
+  const int second = vsum_highest_bit(mask | 2) - 1;
   const int32_t *words = sum->words + second * sum->stride;
   const uint32_t others = mask & ((UINT32_C(1) << second) - 1);
   const int32_t next = vsum_digits_at_limb(sum, vsum_highest_bit(others));

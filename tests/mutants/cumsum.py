@@ -22,5 +22,6 @@ CUDA_CUMSUM = {
     "cumsum: carry in a redo": (ROWS, "(carries ? shared_.carry[own] : 0)", "0 * carries"),
     "cumsum: reload for a tail": (ROWS, "(!has_exact_tails_ && !is_exact(tail_))", "false"),
     "cumsum: an inexact batch": (COLUMNS, "doubts || !is_exact(sum_)", "doubts"),
-    "cumsum: running record": (CHAIN, "sums[t] + parts[t], kRunningSum", "parts[t], kRunningSum"),
+    "cumsum: a batch on its own": (COLUMNS, "if (is_exact(own))", "if (own.low == own.low)"),
+    "cumsum: running record": (CHAIN, "sum + part, kRunningSum", "part, kRunningSum"),
 }

@@ -40,7 +40,7 @@ typedef struct vsum_cumsum_rows {
   uint32_t starts;       /* bit i is set if i is a multiple of the length */
   bool dense; /* both arrays are contiguous, and each tile starts with an aligned vector */
   int ahead;  /* the elements from a tile to the one that it prefetches */
-  unsigned long long *records; /* [word][tile], zero at first; null if tiles have whole rows */
+  unsigned long long *records; /* [tile][word], zero at first; null if tiles have whole rows */
   unsigned long long *redone;
 } vsum_cumsum_rows;
 

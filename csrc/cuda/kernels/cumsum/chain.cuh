@@ -2,8 +2,7 @@
 //
 // Each word of a total is a running sum of integers on its own, with a record for each tile: at
 // first the tile's own part, and then the sum of all up to its end. A record has its state in its
-// low bits, so no fence is needed. A warp takes a few words, and its lanes 32 earlier tiles; 64 or
-// 128 at once were slower.
+// low bits, so no fence is needed. A team of lanes takes each word, and the other warps sleep.
 #pragma once
 
 #include "cuda/kernels/ptx.cuh"
@@ -17,7 +16,7 @@ static_assert(40 - 12 + 33 + kStateBits < 64,
               "2^40 elements, in tiles of at least 2^12 whose words are below 2^33, fit a record");
 
 // The block's place in the order in which blocks start, so that those before it are never waiting
-// for its room. A ticket from a counter would cost a twentieth of the time.
+// for its room. A ticket from a counter would cost a twelfth more time.
 __device__ __forceinline__ unsigned place_in_order() {
 #ifdef __CUDA_ARCH__
   return blockIdx.x;
@@ -41,78 +40,82 @@ class Chain {
   template <class Own>
   __device__ __forceinline__ void link(Own own, bool is_whole, unsigned back,
                                        int64_t (&carry)[kWords]) const {
-    int64_t parts[kTurns] = {}, sums[kTurns] = {};
-#pragma unroll
-    for (int t = 0; t < kTurns; ++t) {
-      if (word_in(t) >= kWords) continue;
-      parts[t] = own(word_in(t));
-      publish(t, parts[t], is_whole ? kRunningSum : kOwnPart);
-    }
-    if (back) look_back(back, sums);
-#pragma unroll
-    for (int t = 0; t < kTurns; ++t) {
-      if (word_in(t) >= kWords) continue;
-      if (!is_whole) publish(t, sums[t] + parts[t], kRunningSum);
-      if (threadIdx.x % kWarp == 0) carry[word_in(t)] = sums[t];
+    if (threadIdx.x / kWarp * kWarp < kWords * kTeam) {
+      const bool leads = word() < kWords && member() == 0;
+      const int64_t part = leads ? own(word()) : 0;
+      if (leads) publish(part, is_whole ? kRunningSum : kOwnPart);
+      const int64_t sum = look_back(word() < kWords ? back : 0);
+      if (leads && !is_whole) publish(sum + part, kRunningSum);
+      if (leads) carry[word()] = sum;
     }
     __syncthreads();
   }
 
  private:
-  static constexpr int kTurns = (kWords + kWarps - 1) / kWarps;
+  // Larger teams were slower: they poll with more warps.
+  static constexpr int kTeam = 2, kRecordsPerLane = 4;
   static constexpr int kMostPolls = 1 << 28;  // minutes
+  static_assert(kWords * kTeam <= kThreads);
 
-  static __device__ __forceinline__ int word_in(int turn) {
-    return turn * kWarps + static_cast<int>(threadIdx.x / kWarp);
+  static __device__ __forceinline__ int word() {
+    return static_cast<int>(threadIdx.x / kTeam);
   }
 
-  __device__ __forceinline__ unsigned long long *record(int turn, unsigned tile) const {
-    return records_ + uint64_t{gridDim.x} * word_in(turn) + tile;
+  static __device__ __forceinline__ unsigned member() {
+    return threadIdx.x % kTeam;
   }
 
-  __device__ __forceinline__ void publish(int turn, int64_t word, State state) const {
-    if (threadIdx.x % kWarp == 0)
-      store_relaxed(record(turn, tile_), static_cast<uint64_t>(word) << kStateBits | state);
+  __device__ __forceinline__ unsigned long long *record(unsigned tile) const {
+    return records_ + uint64_t{tile} * kWords + word();
   }
 
-  __device__ __forceinline__ void look_back(unsigned back, int64_t (&sums)[kTurns]) const {
-    const unsigned lane = threadIdx.x % kWarp;
-    unsigned open = 0;  // a bit for each word that has not yet met a running sum
+  __device__ __forceinline__ void publish(int64_t value, State state) const {
+    store_relaxed(record(tile_), static_cast<uint64_t>(value) << kStateBits | state);
+  }
+
+  // Some neighbouring records, up to the nearest running sum among them.
+  struct Window {
+    int64_t sum = 0;
+    bool has_end = false, has_gap = false;
+  };
+
+  __device__ __forceinline__ Window read(unsigned nearest, unsigned back) const {
+    uint64_t found[kRecordsPerLane];
 #pragma unroll
-    for (int t = 0; t < kTurns; ++t) open |= unsigned{word_in(t) < kWords} << t;
-    for (unsigned distance = lane + 1, polls = 0; open;) {
-      uint64_t found[kTurns];
+    for (unsigned i = 0; i < kRecordsPerLane; ++i)
+      found[i] = nearest + i <= back ? load_relaxed(record(tile_ - nearest) - i * kWords)
+                                     : uint64_t{kRunningSum};
+    Window window;
 #pragma unroll
-      for (int t = 0; t < kTurns; ++t) {
-        const bool wanted = open >> t & 1 && distance <= back;
-        found[t] = wanted ? load_relaxed(record(t, tile_ - distance)) : uint64_t{kRunningSum};
+    for (const uint64_t each : found) {
+      if (window.has_end) continue;
+      window.sum += static_cast<int64_t>(each) >> kStateBits;
+      window.has_gap |= each == kEmpty;
+      window.has_end = static_cast<unsigned>(each) & kRunningSum;
+    }
+    return window;
+  }
+
+  __device__ __forceinline__ int64_t look_back(unsigned back) const {
+    const unsigned lane = threadIdx.x % kWarp, team = ((1U << kTeam) - 1) << (lane - member());
+    int64_t sum = 0;
+    for (unsigned nearest = member() * kRecordsPerLane + 1, polls = 0; __any_sync(kAllLanes, back);
+         ++polls) {
+      if (polls == kMostPolls) {
+        fail_on_waiting();
+        break;
       }
-      if (take(found, open, sums)) distance += kWarp;
-      if (++polls == kMostPolls) return fail_on_waiting();
+      const Window window = read(nearest, back);
+      const unsigned ends = __ballot_sync(kAllLanes, window.has_end) & team;
+      const bool counts = !(ends & ((1U << lane) - 1));
+      if (__any_sync(kAllLanes, counts && window.has_gap)) continue;
+      if (counts) sum += window.sum;
+      if (ends) back = 0;
+      nearest += kTeam * kRecordsPerLane;
     }
 #pragma unroll
-    for (auto &sum : sums) sum = static_cast<int64_t>(warp_sum(static_cast<uint64_t>(sum)));
-  }
-
-  // Adds the lanes' records up to each word's nearest running sum, unless one of those is empty.
-  static __device__ __forceinline__ bool take(const uint64_t (&found)[kTurns], unsigned &open,
-                                              int64_t (&sums)[kTurns]) {
-    unsigned needed = 0, ended = 0;  // a bit for each word
-    bool missing = false;
-#pragma unroll
-    for (int t = 0; t < kTurns; ++t) {
-      const unsigned ends = __ballot_sync(kAllLanes, found[t] & kRunningSum);
-      const bool needs = open >> t & 1 && !(ends & ((1U << threadIdx.x % kWarp) - 1));
-      needed |= unsigned{needs} << t;
-      ended |= unsigned{ends != 0} << t;
-      missing |= needs && found[t] == kEmpty;
-    }
-    if (__any_sync(kAllLanes, missing)) return false;
-#pragma unroll
-    for (int t = 0; t < kTurns; ++t)
-      sums[t] += needed >> t & 1 ? static_cast<int64_t>(found[t]) >> kStateBits : 0;
-    open &= ~ended;
-    return true;
+    for (int gap = 1; gap < kTeam; gap *= 2) sum += __shfl_xor_sync(kAllLanes, sum, gap);
+    return sum;
   }
 
   unsigned long long *records_;

@@ -84,12 +84,19 @@ class Segment {
 
   __device__ __forceinline__ void add_exactly(const Word (&batch)[kBatch], int size, Sum before,
                                               bool rounds) {
-    Word indexed[kBatch];  // in memory, which the batch itself must not be
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) indexed[i] = batch[i];
     if (is_exact(before)) {
       vsum_digits_clear(&digits_);
       add(&digits_, before);
+    }
+    Word indexed[kBatch];  // in memory, which the batch itself must not be
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) indexed[i] = batch[i];
+    // One tiny element leaves the rest of a column inexact, but seldom a later batch on its own.
+    if (!rounds) {
+      Sum own = {};
+#pragma unroll 4
+      for (int i = 0; i < kBatch; ++i) add(&own, Types::term(indexed[i]));
+      if (is_exact(own)) return add(&digits_, own);
     }
 #pragma unroll 1
     for (int i = 0; i < size; ++i) {

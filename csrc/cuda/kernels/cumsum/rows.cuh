@@ -14,14 +14,19 @@
 
 namespace vsum::cumsum {
 
-template <class Sum>
-__device__ __forceinline__ Sum from_lane_below(Sum sum, unsigned gap) {
+template <class Sum, class Shuffle>
+__device__ __forceinline__ Sum shuffled(Sum sum, Shuffle shuffle) {
   unsigned long long words[sizeof sum / 8];
   memcpy(words, &sum, sizeof sum);
 #pragma unroll
-  for (auto &word : words) word = __shfl_up_sync(kAllLanes, word, gap);
+  for (auto &word : words) word = shuffle(word);
   memcpy(&sum, words, sizeof sum);
   return sum;
+}
+
+template <class Sum>
+__device__ __forceinline__ Sum from_lane_below(Sum sum, unsigned gap) {
+  return shuffled(sum, [&](auto word) { return __shfl_up_sync(kAllLanes, word, gap); });
 }
 
 template <class Types>
@@ -53,7 +58,10 @@ class Rows {
     Sum before = scan(&tile_tail);
     if (rows_.records) {
       link(tile_tail, position);
-      if (has_carry()) add(&before, Types::sum_of([&](int i) { return shared_.carry[i]; }));
+      if (position && !below(warps_with_starts_, warp())) {
+        const Sum carry = bound_carry();
+        if (is_in_warps_first_row()) add(&before, carry);
+      }
     }
     const bool is_plain = Types::kIsNarrow && is_unbroken &&
                           __all_sync(kAllLanes, is_finite(before) && is_finite(tail_));
@@ -153,8 +161,15 @@ class Rows {
     return !below(lanes_with_starts_, lane());
   }
 
-  __device__ __forceinline__ bool has_carry() const {
-    return is_in_warps_first_row() && !below(warps_with_starts_, warp());
+  // As Types::sum_of, with a lane for each word.
+  __device__ __forceinline__ Sum bound_carry() const {
+    Sum sum = {};
+    for (int i = static_cast<int>(lane()); i < kWords; i += kWarp)
+      Types::add_word(&sum, i, shared_.carry[i], i ? shared_.carry[i - 1] : 0);
+#pragma unroll
+    for (unsigned gap = 1; gap < (kWords < kWarp ? kWords : kWarp); gap *= 2)
+      add(&sum, shuffled(sum, [&](auto word) { return __shfl_xor_sync(kAllLanes, word, gap); }));
+    return shuffled(sum, [](auto word) { return __shfl_sync(kAllLanes, word, 0); });
   }
 
   __device__ __forceinline__ void link(Sum tile_tail, int64_t position) {
@@ -184,6 +199,7 @@ class Rows {
         add(&sum, Types::term(vector.of[i]));
         doubts |= Types::template write<kPlain>(sum, &vector.of[i]);
       }
+      if (kPlain && !v && __any_sync(kAllLanes, doubts)) break;  // the warp will redo them all
       Runs::vector(v) = vector;
     }
     return !doubts;
@@ -195,13 +211,17 @@ class Rows {
     if (is_exact(tail_)) {
       add(&digits_, tail_);
     } else {
+      // An interval that is not exact is finite, so it has no flags. scan_exactly marks the limbs
+      // afresh, and a copy lets the compiler drop the marking here.
+      vsum_digits copy = digits_, *digits = Types::kIsNarrow ? &copy : &digits_;
       const int first = static_cast<int>(last_of(starts_));
 #pragma unroll 1
       for (int v = first / Runs::kPerVector; v < kRunVectors; ++v) {
         const auto vector = Runs::vector(v);
 #pragma unroll
         for (int i = 0; i < Runs::kPerVector; ++i) {
-          if (v * Runs::kPerVector + i >= first) Types::add_exactly(&digits_, vector.of[i]);
+          if (v * Runs::kPerVector + i >= first)
+            Types::template add_exactly<Types::kIsNarrow>(digits, vector.of[i]);
         }
       }
     }

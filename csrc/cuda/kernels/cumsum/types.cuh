@@ -171,24 +171,28 @@ struct Types {
     }
   }
 
-  // Tight bounds on the readable total whose word i is word(i).
+  // Adds word i of a readable total, and the carry from the word below it. All of a total's words,
+  // in any order, give tight bounds. The top limb is too small to carry.
+  static __device__ __forceinline__ void add_word(Sum *sum, int i, int64_t word, int64_t below) {
+    if constexpr (kWraps) {
+      *sum += static_cast<Sum>(word) << VSUM_LIMB_BITS * i;
+    } else if (i >= kLimbs) {
+      if (word) add(sum, vsum_worth_of_flag(i - kLimbs));
+    } else if (const int64_t digit = vsum_digit(word, below)) {
+      add(sum, vsum_worth_of_digit(digit, vsum_format_of(kTotal).first + i));
+    }
+  }
+
+  // Of the readable total whose word i is word(i).
   template <class Words>
   static __device__ __forceinline__ Sum sum_of(Words word) {
     Sum sum = {};
-    if constexpr (kWraps) {
-      sum = static_cast<Sum>(word(0)) + (static_cast<Sum>(word(1)) << VSUM_LIMB_BITS);
-    } else {
-      int64_t below = 0;
-#pragma unroll(kWords < kWarp ? kLimbs : 1)
-      for (int i = 0; i < kLimbs; ++i) {  // the top limb is too small to carry
-        const int64_t limb = word(i), digit = vsum_digit(limb, below);
-        if (digit) add(&sum, vsum_worth_of_digit(digit, vsum_format_of(kTotal).first + i));
-        below = limb;
-      }
-      const int flag =
-          vsum_joint_flag(word(kLimbs + VSUM_NAN_FLAG), word(kLimbs + VSUM_PLUS_INF_FLAG),
-                          word(kLimbs + VSUM_MINUS_INF_FLAG));
-      if (flag != VSUM_NO_FLAG) add(&sum, vsum_worth_of_flag(flag));
+    int64_t below = 0;
+#pragma unroll(kWords < kWarp ? kWords : 1)
+    for (int i = 0; i < kWords; ++i) {
+      const int64_t each = word(i);
+      add_word(&sum, i, each, below);
+      below = each;
     }
     return sum;
   }
