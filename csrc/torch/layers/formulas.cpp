@@ -14,6 +14,7 @@
 #include <ATen/ops/cudnn_batch_norm_backward_ops.h>
 #include <ATen/ops/cudnn_batch_norm_ops.h>
 #include <ATen/ops/dropout_ops.h>
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/glu_ops.h>
 #include <ATen/ops/native_batch_norm_backward_ops.h>
 #include <ATen/ops/native_batch_norm_ops.h>
@@ -322,7 +323,9 @@ Three batch_norm(const Call<Three> &call, const Tensor &x, Optional weight, Opti
   if (!norm) return refuse(call, x);
   const auto [result, mean, scale] = run_batch_norm(*norm, weight, bias, running_mean,
                                                     running_variance, training, momentum, epsilon);
-  if (x.is_cuda()) return {result, mean, scale};
+  if (x.is_cuda())
+    return {result.strides() == x.strides() ? result : at::empty_like(x).copy_(result), mean,
+            scale};
   const at::ScalarType type = type_among({weight, bias, running_mean}, x);
   const auto saved = [&](const Tensor &each) {
     return (training ? each : each.new_empty(0)).to(type);
@@ -361,7 +364,10 @@ Three batch_norm_backward(const Call<Three> &call, const Tensor &gradient, const
           : norm->backward(gradient, *running_mean, scale_of(widened(*running_variance), epsilon),
                            weight, false, wanted);
   const at::ScalarType type = type_among({weight}, x);
-  return {of_x, formed(of_weight, x.size(1), type), formed(of_bias, x.size(1), type)};
+  at::MemoryFormat format = x.suggest_memory_format();
+  if (x.is_cuda() && !(training && x.is_contiguous(format))) format = at::MemoryFormat::Contiguous;
+  return {wanted[0] ? of_x.contiguous(format) : of_x, formed(of_weight, x.size(1), type),
+          formed(of_bias, x.size(1), type)};
 }
 
 Three cudnn_batch_norm_backward(const Call<Three> &call, const Tensor &x, const Tensor &gradient,
@@ -388,7 +394,9 @@ Tensor rms_norm(const TensorCall &call, const Tensor &x, c10::SymIntArrayRef sha
   const Tensor wide = widened(x), square = wide.mul(wide).mean(dims_from(first, x.dim()), true);
   const double least = x.scalar_type() == at::kDouble ? DBL_EPSILON : FLT_EPSILON;
   const Tensor result = wide.mul(square.add(epsilon.value_or(least)).rsqrt());
-  return (weight ? result.mul(*weight) : result).to(x.scalar_type()).contiguous();
+  return (weight ? result.mul(*weight) : result)
+      .to(x.scalar_type())
+      .contiguous(x.suggest_memory_format());
 }
 
 struct Attention {
@@ -437,6 +445,23 @@ struct Attention {
   }
 };
 
+// Models view the result as torch's fused kernels lay it out, which is as the query is. CUDA's
+// kernel for fp32 always keeps a token's heads together.
+Tensor laid_out_as_if_fused(const Tensor &result, const Tensor &query) {
+  std::array<int64_t, 4> order = {0, 1, 2, 3}, back = order;
+  if (query.is_cuda() && query.scalar_type() == at::kFloat) {
+    std::swap(order[1], order[2]);
+  } else {
+    for (const int d : {0, 1, 0}) {
+      const c10::SymInt outer = query.sym_stride(order[d]), inner = query.sym_stride(order[d + 1]);
+      if (TORCH_GUARD_OR_FALSE(outer.sym_gt(0) & outer.sym_lt(inner)))
+        std::swap(order[d], order[d + 1]);
+    }
+  }
+  for (int64_t d = 0; d < 4; ++d) back[order[d]] = d;
+  return result.permute(order).contiguous().permute(back);
+}
+
 Tensor attention(const TensorCall &call, const Tensor &query, const Tensor &key,
                  const Tensor &value, Optional mask, double dropout, bool is_causal,
                  std::optional<double> scale, bool shares_heads) {
@@ -461,15 +486,15 @@ Tensor attention(const TensorCall &call, const Tensor &query, const Tensor &key,
   const Attention layer = {for_each_head(key).contiguous().transpose(-2, -1),
                            for_each_head(value).contiguous(), mask, dropout, is_causal};
   const Tensor result = layer.in_pieces(widened(query).mul(factor)).to(query.scalar_type());
-  // Models view the result as torch's fused kernels lay it out. They keep a token's heads together
-  // if the query does, and CUDA's kernel for fp32 always does.
-  const bool is_cudas_fp32 = query.is_cuda() && query.scalar_type() == at::kFloat &&
-                             !shares_heads &&
-                             TORCH_GUARD_OR_FALSE((query.sym_size(-1) % 4).sym_eq(0));
-  const bool by_token =
-      result.dim() == 4 && query.dim() == 4 &&
-      (is_cudas_fp32 || TORCH_GUARD_OR_FALSE(query.sym_stride(1).sym_lt(query.sym_stride(2))));
-  return by_token ? result.transpose(1, 2).contiguous().transpose(1, 2) : result;
+  const bool takes_it = query.is_cuda()
+                            ? query.scalar_type() != at::kDouble &&
+                                  !(shares_heads && query.scalar_type() == at::kFloat) &&
+                                  TORCH_GUARD_OR_FALSE((query.sym_size(-1) % 4).sym_eq(0))
+                            : dropout == 0;
+  bool is_fused = takes_it && result.dim() == 4;
+  for (const Tensor &each : {query, key, value})
+    is_fused = is_fused && each.dim() == 4 && TORCH_GUARD_OR_FALSE(each.sym_stride(3).sym_eq(1));
+  return is_fused ? laid_out_as_if_fused(result, query) : result;
 }
 
 // The CPU's own kernel has a sigmoid that depends on an element's position.

@@ -1,5 +1,6 @@
 // Matrix products and convolutions, each as one or more calls of vsum_product.
 #include <ATen/ExpandUtils.h>
+#include <ATen/native/ConvUtils.h>
 #include <ATen/ops/_convolution_ops.h>
 #include <ATen/ops/addbmm_ops.h>
 #include <ATen/ops/addmm_ops.h>
@@ -256,13 +257,6 @@ class Convolution {
     return fits ? std::optional(sizes) : std::nullopt;
   }
 
-  Tensor empty(const Tensor &input, at::IntArrayRef sizes) const {
-    const at::MemoryFormat of_input = input.suggest_memory_format();
-    return input.new_empty(sizes).resize_(sizes, of_input == at::MemoryFormat::Contiguous
-                                                     ? weight_.suggest_memory_format()
-                                                     : of_input);
-  }
-
   void write_features(const Tensor &features, const Tensor &unpadded, const Tensor *bias) const {
     const Tensor image = padded(unpadded, &Convolution::image_padding);
     const int64_t inputs = weight_.size(1), outputs = weight_.size(0) / groups_;
@@ -384,6 +378,26 @@ class Convolution {
   c10::SmallVector<Axis, 3> axes_;
 };
 
+// Whether channels come last in the results is up to the back end that torch would have used. It
+// takes one dimension as two, with an input that it has made contiguous.
+template <class... Settings>
+Tensor empty_result(at::IntArrayRef sizes, const Tensor &x, const Tensor &weight,
+                    const Settings &...settings) {
+  const bool is_1d = x.dim() == 3;
+  const Tensor image = is_1d ? x.new_empty({1, 1, 1, 1}) : x;
+  const Tensor taps = is_1d ? weight.unsqueeze(2) : weight;
+  if (image.suggest_memory_format() == at::MemoryFormat::Contiguous &&
+      taps.suggest_memory_format() == at::MemoryFormat::Contiguous) {
+    return x.new_empty(sizes);
+  }
+  const auto backend = at::native::select_conv_backend(x, weight, {}, settings..., std::nullopt);
+  const auto format = at::native::_determine_backend_memory_format(image, taps, backend);
+  at::DimVector all(sizes);
+  if (is_1d) all.insert(all.begin() + 2, 1);
+  const Tensor result = x.new_empty(all).resize_(all, format);
+  return is_1d ? result.squeeze_(2) : result;
+}
+
 Tensor convolution(const TensorCall &call, const Tensor &x, const Tensor &weight, Optional bias,
                    Sizes stride, Sizes padding, Sizes dilation, bool transposed,
                    Sizes output_padding, const c10::SymInt &groups) {
@@ -391,7 +405,9 @@ Tensor convolution(const TensorCall &call, const Tensor &x, const Tensor &weight
   const std::optional<at::DimVector> sizes = layer.result_sizes(x);
   if (!sizes || (bias && !(is_like(*bias, x) && bias->sizes().equals({(*sizes)[1]}))))
     return refuse(call, x);
-  const Tensor result = layer.empty(x, *sizes), added = bias ? aligned(*bias) : Tensor();
+  const Tensor result = empty_result(*sizes, x, weight, stride, padding, dilation, transposed,
+                                     output_padding, groups);
+  const Tensor added = bias ? aligned(*bias) : Tensor();
   transposed ? layer.write_image(result, x, Optional(added))
              : layer.write_features(result, x, Optional(added));
   return result;
@@ -418,14 +434,18 @@ Gradients convolution_backward(const Call<Gradients> &call, const Tensor &given_
   if (!sizes || !is_like(given_gradient, x) || !given_gradient.sizes().equals(*sizes))
     return refuse(call, x);
   const Tensor gradient = aligned(given_gradient);
+  const auto empty_like = [&](const Tensor &each) {
+    return empty_result(each.sizes(), x, weight, stride, padding, dilation, transposed,
+                        output_padding, groups);
+  };
   Tensor of_x, of_weight, of_bias;
   if (wanted[0]) {
-    of_x = layer.empty(x, x.sizes());
+    of_x = empty_like(x);
     transposed ? layer.write_features(of_x, gradient, nullptr)
                : layer.write_image(of_x, gradient, nullptr);
   }
   if (wanted[1]) {
-    of_weight = layer.empty(x, weight.sizes());
+    of_weight = empty_like(weight);
     transposed ? layer.write_weight(of_weight, gradient, aligned(x))
                : layer.write_weight(of_weight, x, gradient);
   }

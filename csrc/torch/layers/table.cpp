@@ -1,6 +1,6 @@
 // All that `layers` puts in the dispatcher: its kernels, the CPU's elementwise functions made
 // independent of position, and warnings for the operators that it cannot take.
-#include <ATen/ExpandUtils.h>
+#include <ATen/TensorIterator.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/native/Resize.h>
 #include <torch/csrc/stable/c/shim.h>
@@ -155,19 +155,19 @@ class Evenly {
   bool is_inference_ = false;
 };
 
-// A dense tensor of the arguments' common sizes; or none, if torch's kernel is to have the call.
+// A tensor with the sizes and strides of torch's result; or none, if torch's kernel is to have the
+// call.
 Tensor form_of(c10::ArrayRef<c10::IValue> arguments) {
-  Tensor form;
+  at::TensorIteratorConfig config;
+  config.check_all_same_dtype(false).declare_static_dtype_and_device(at::kByte, at::kCPU);
+  config.add_owned_output(Tensor());
   for (const c10::IValue &each : arguments) {
     if (!each.isTensor()) continue;
     const Tensor &x = each.toTensor();
-    if (!x.is_cpu() || x.is_complex()) return {};
-    if (!form.defined() || !form.dim()) form = x;
-    if (!x.dim()) continue;
-    if (form.sizes() != x.sizes()) form = form.new_empty(at::infer_size(form.sizes(), x.sizes()));
+    if (!x.is_cpu() || x.is_complex() || !x.numel()) return {};
+    config.add_const_input(x);
   }
-  if (!form.defined() || !form.numel()) return {};
-  return form.is_non_overlapping_and_dense() ? form : form.clone();
+  return config.build().output();
 }
 
 void run_evenly(const c10::OperatorHandle &op, c10::DispatchKeySet keys, c10::Stack *stack) {
