@@ -4,8 +4,6 @@
 #include "cuda/runtime/run.h"
 #include "vsum.h"
 
-static const vsum_memory no_memory;
-
 static vsum_status run_reduction(const vsum_job *job, void *workspace, const vsum_memory *memory,
                                  void *stream) {
   vsum_call call;
