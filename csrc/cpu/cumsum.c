@@ -18,8 +18,8 @@ enum {
 };
 
 /* What a block's plain sums may lose, as a part of a bound on them. */
-#define PLAIN_ERROR 0x1p-46
-static_assert(BLOCK / 4 + 3 < 128, "an element is in fewer than 128 of sum_plainly's additions");
+#define PLAIN_ERROR 0x1p-45
+static_assert(BLOCK / 2 + 4 < 256, "an element is in fewer than 256 of add_prefixes' additions");
 static_assert(BLOCK % VSUM_PEEL_UNIT == 0 && (int)BLOCK <= VSUM_STRIP,
               "a padded block fits and peels");
 static_assert((MOST_PIECES - 1) * (SUM_BITS - 11) > 277 + 40,
@@ -45,7 +45,6 @@ typedef struct block {
   int64_t count;
   const char *elements; /* adjacent, as are the outputs, which lie apart from them */
   char *outputs;
-  double plain_error; /* which all the sums have, with no low part; or NaN */
 } block;
 
 /* *sum += x, and returns what rounding lost: Knuth's two-sum. An overflow gives NaN. */
@@ -74,55 +73,24 @@ static void widen(block *b, vsum_dtype as) {
   b->loops->widen(b->elements, b->job->dtype, b->count, VSUM_PREFETCH_BYTES / 4, as, b->values);
 }
 
-/* Four at a time, since each addition to `sum` waits for the last. */
-static void sum_plainly(double sum, const double *restrict x, int64_t count,
-                        double *restrict sums) {
-  int64_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    const double pair = x[i] + x[i + 1];
-    sums[i] = sum + x[i];
-    sums[i + 1] = sum + pair;
-    sums[i + 2] = sums[i + 1] + x[i + 2];
-    sums[i + 3] = sum += pair + (x[i + 2] + x[i + 3]);
-  }
-  for (; i < count; ++i) sums[i] = sum += x[i];
-}
-
-/* For the usual types, this takes a third of the time of the test. Returns false for the others. */
-static bool round_exact_sums(const block *b) {
-  const double *restrict sums = b->sums.high;
-  const int64_t count = b->count;
-  if (b->job->out_dtype == VSUM_F32) {
-    float *restrict out = (float *)b->outputs;
-    for (int64_t i = 0; i < count; ++i) out[i] = (float)sums[i];
-    return true;
-  }
-  if (b->job->out_dtype != VSUM_BF16 || b->job->dtype != VSUM_BF16) return false;
-  /* A sum of bf16 values that is subnormal needs no rounding, so the same bits are always dropped.
-   */
-  const int dropped = 52 - vsum_format_of(VSUM_BF16).fraction_bits;
-  uint16_t *restrict out = (uint16_t *)b->outputs;
-  for (int64_t i = 0; i < count; ++i) {
-    uint64_t bits = vsum_bits_of(sums[i]);
-    bits += (UINT64_C(1) << (dropped - 1)) - 1 + (bits >> dropped & 1);
-    const double rounded = vsum_double_of(bits >> dropped << dropped);
-    out[i] = (uint16_t)(vsum_narrow(rounded, vsum_format_of(VSUM_F32)) >> 16);
-  }
-  return true;
-}
-
 /* The unit for sums up to a positive bound. */
 static double unit_for(double bound) {
   return vsum_power_of_two((int)(vsum_bits_of(bound) >> 52) - 1023 + 1 - SUM_BITS);
 }
 
-/* Moves whole units of the values to *piece, and returns a bound on the magnitudes that are left.
- */
-static double peel(block *b, int64_t padded, double unit, double *piece) {
-  int64_t units = 0;
-  const double left = b->loops->peel(b->values, padded, 0x1.8p52 * unit, &units);
-  *piece = (double)units * unit;
-  return VSUM_PEEL_UNIT * left;
+/* Gives pieces whose sum is exactly that of a block of this size, and returns how many. */
+static int peel(block *b, double size, double pieces[MOST_PIECES]) {
+  int64_t padded = b->count;
+  widen(b, VSUM_F64);
+  for (; padded % VSUM_PEEL_UNIT; ++padded) b->values[padded] = 0;
+  int count = 0;
+  for (double left = size; left != 0; ++count) {
+    const double unit = unit_for(VSUM_PEEL_UNIT * left);
+    int64_t units = 0;
+    left = b->loops->peel(b->values, padded, 0x1.8p52 * unit, &units);
+    pieces[count] = (double)units * unit;
+  }
+  return count;
 }
 
 /* Before a line's estimate stops being exact. */
@@ -148,30 +116,27 @@ static void advance(line *l, estimate after, const double *values, int64_t count
 static bool try_plainly(block *b, line *l) {
   const estimate before = l ? l->sum : (estimate){0, 0, 0};
   const int64_t length = l ? b->count : b->job->along.size;
-  int64_t padded = b->count;
-  widen(b, VSUM_F64);
-  for (; padded % VSUM_PEEL_UNIT; ++padded) b->values[padded] = 0;
-  for (int64_t i = 0; i < b->count; i += length)
-    sum_plainly(before.high, b->values + i, length, b->sums.high + i);
-  double sizes[2], pieces[MOST_PIECES];
-  b->loops->make_terms(VSUM_TERM_VALUE, b->values, b->values, padded, NULL, sizes);
-  const double size = VSUM_PEEL_UNIT * sizes[0], bound = size + fabs(before.high) + 0x1p-200;
+  vsum_prefixes prefixes = {b->elements, b->job->dtype, b->count,
+                            length,      before.high,   b->sums.high};
+  if (!vsum_is_f32_or_half(prefixes.dtype)) {
+    widen(b, VSUM_F64);
+    prefixes.x = (const char *)b->values;
+    prefixes.dtype = VSUM_F64;
+  }
+  const vsum_extent extent = b->loops->add_prefixes(&prefixes);
+  const double bound = extent.size + fabs(before.high) + 0x1p-200;
   if (!isfinite(bound + before.slack)) return false;
 
   /* No addition rounds if all that it adds are whole units. */
   const double unit = unit_for(bound), units = before.high / unit;
-  double left = peel(b, padded, unit, pieces);
-  const bool is_whole = left == 0 && units == (double)(int64_t)units;
+  const bool is_whole = extent.grain >= unit && units == (double)(int64_t)units;
   const double error = 2 * (fabs(before.low) + before.slack) + (is_whole ? 0 : bound * PLAIN_ERROR);
-  if (error != b->plain_error) {
-    for (int i = 0; i < BLOCK; ++i) b->sums.rounded[i] = error * 0x1p52;
-    if (isnan(b->plain_error)) memset(b->sums.low, 0, BLOCK * sizeof *b->sums.low);
-    b->plain_error = error;
-  }
-  if (!(error == 0 && round_exact_sums(b)) && !certify(b)) return false;
+  if (!b->loops->round_prefixes(b->sums.high, b->count, error, b->job->out_dtype, b->outputs))
+    return false;
   if (!l) return true;
-  int count = 1;
-  while (left != 0) left = peel(b, padded, unit_for(left), &pieces[count++]);
+  double pieces[MOST_PIECES];
+  pieces[0] = b->sums.high[b->count - 1] - before.high;
+  const int count = is_whole ? 1 : peel(b, extent.size, pieces);
   estimate after = before;
   for (int i = 0; i < count; ++i) add_to_estimate(&after, pieces[i]);
   advance(l, after, pieces, count);
@@ -187,7 +152,6 @@ static bool try_compensated(block *b, line *l) {
     b->sums.low[i] = after.low;
     b->sums.rounded[i] = after.slack * 0x1p53;
   }
-  b->plain_error = NAN;
   if (!isfinite(after.slack + (after.high + after.low)) || !certify(b)) return false;
   advance(l, after, b->values, b->count);
   return true;
@@ -227,7 +191,7 @@ static void wrap(block *b, line *l) {
 }
 
 static bool is_narrow(const vsum_cumsum_job *job) {
-  return vsum_format_of(job->dtype).size < 8 && vsum_format_of(job->out_dtype).size < 8;
+  return vsum_format_of(job->dtype).size < 8 && vsum_is_f32_or_half(job->out_dtype);
 }
 
 static void start_line(const vsum_cumsum_job *job, line *l) {
@@ -352,7 +316,6 @@ static void sum_part(vsum_parts *parts, int32_t part) {
   block b;
   b.job = job;
   b.loops = vsum_current_loops();
-  b.plain_error = NAN;
   for (int64_t i = 0; i < vsum_min(count * length + VSUM_WIDEST, BLOCK); ++i) {
     b.sums.high[i] = b.sums.low[i] = b.sums.rounded[i] = 0;
     b.sums.least[i] = 1;

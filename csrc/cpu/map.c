@@ -4,7 +4,6 @@
  * of the source that it needs are weighted and added first, and then that *line*'s elements are. */
 #include "cpu/map.h"
 
-#include "core/load.h"
 #include "cpu/loops/loops.h"
 #include "cpu/plan/threads.h"
 
@@ -121,72 +120,32 @@ static bool add_through_line(const tile *t) {
   return !fresh;
 }
 
-static void add_one(const vsum_cells *cells, double *sum, double x, double minus_one) {
-  for (int part = VSUM_PLUS; part <= VSUM_MINUS; ++part, sum += cells->pitch, x *= minus_one) {
-    const double before = *sum;
-    *sum += x;
-    if (cells->has_tails)
-      sum[VSUM_TAILS * cells->pitch] += fmin((before - *sum) + x, (x - *sum) + before);
-  }
-}
-
-/* Each source of a row goes to the place that it names, if that is in the tile and in the source's
- * window. Few name this row, and a branch could not foresee which. */
-static __attribute__((noinline)) void add_chosen(const tile *t, int64_t row, range all) {
-  enum { AT_ONCE = 256 };
-  static const volatile double hidden = -1;
-  const vsum_map_job *job = t->job;
-  const vsum_band *band = job->bands;
-  const vsum_cells cells = t->cells;
-  const uint64_t first = (uint64_t)vsum_number_of(job, t->first);
-  const int64_t step = band->source_stride, stride = job->source_strides[0],
-                size = vsum_cell_size(&cells);
-  const int64_t *chosen = job->chosen + t->source_offset + row;
-  const double minus_one = hidden;
-  while (all.begin < all.end) {
-    int64_t found[AT_ONCE + ADJACENT_LANES], matches = 0;
-    for (; all.begin < all.end && matches < AT_ONCE; ++all.begin) {
-      for (int64_t lane = 0; lane < cells.lanes; ++lane) {
-        found[matches] = all.begin * ADJACENT_LANES + lane;
-        matches +=
-            (uint64_t)chosen[all.begin * step + lane * stride] - first < (uint64_t)cells.targets;
-      }
-    }
-    for (int64_t i = 0; i < matches; ++i) {
-      /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it loses the count */
-      const int64_t source = (int64_t)((uint64_t)found[i] / ADJACENT_LANES),
-                    lane = found[i] & (ADJACENT_LANES - 1), at = source * step + lane * stride;
-      const int64_t k = (int64_t)((uint64_t)chosen[at] - first);
-      const vsum_span window = band->spans[t->first.targets[0] + k];
-      if (!window.count ||
-          (uint64_t)(source - band->taps[window.first].source) >= (uint64_t)window.count)
-        continue;
-      add_one(&cells, cells.sums + k * size + lane,
-              vsum_double_at(job->source, t->source_offset + row + at, job->dtype), minus_one);
-    }
-  }
-}
-
 static int64_t row_at(const tile *t, int depth, int row) {
   const vsum_band *bands = t->job->bands;
   return first_tap(t, 2)[depth].source * bands[2].source_stride +
          first_tap(t, 1)[row].source * bands[1].source_stride;
 }
 
+static bool has_weights_of_one(const tile *t, int axis) {
+  bool has = true;
+  for (int k = 0; k < span_at(t, axis).count; ++k) has &= first_tap(t, axis)[k].weight == 1;
+  return has;
+}
+
+/* A line is of no use for one row, nor where each of its elements has one target. */
 static void bound(const tile *t) {
   const int depths = span_at(t, 2).count, rows = span_at(t, 1).count;
-  const bool chooses = t->job->chosen;
-  if (!chooses && depths == 1 && rows == 1 && first_tap(t, 2)->weight == 1 &&
-      first_tap(t, 1)->weight == 1) {
-    const vsum_taps row = source_along(t, 0, row_at(t, 0, 0));
-    t->loops->add_taps(&row, &t->cells);
-    return;
-  }
-  if (!chooses && depths && rows && add_through_line(t)) return;
-  memset(t->cells.sums, 0, (size_t)(t->cells.targets * vsum_cell_size(&t->cells)) * sizeof(double));
-  for (int depth = 0; depth < depths && chooses; ++depth) {
-    const range all = sources_of(t, t->job->bands[0].spans + t->first.targets[0]);
-    for (int row = 0; row < rows; ++row) add_chosen(t, row_at(t, depth, row), all);
+  const bool has_rows = depths && rows;
+  if (has_rows && ((depths == 1 && rows == 1) || t->job->bands[0].width == 1) &&
+      has_weights_of_one(t, 1) && has_weights_of_one(t, 2)) {
+    for (int64_t i = 0; i < (int64_t)depths * rows; ++i) {
+      vsum_taps row = source_along(t, 0, row_at(t, (int)(i / rows), (int)(i % rows)));
+      row.fresh = !i;
+      t->loops->add_taps(&row, &t->cells);
+    }
+  } else if (!has_rows || !add_through_line(t)) {
+    memset(t->cells.sums, 0,
+           (size_t)(t->cells.targets * vsum_cell_size(&t->cells)) * sizeof(double));
   }
 }
 
@@ -197,18 +156,51 @@ static void redo(const void *owner, int64_t target, int64_t lane, char *out) {
   vsum_map_exactly(t->job, t->source_offset + lane * t->job->source_strides[0], pixel, out);
 }
 
-static void finish(const tile *t, int64_t out_offset) {
+static char *out_of(const tile *t, int64_t offset) {
   const vsum_map_job *job = t->job;
+  for (int a = 0; a < VSUM_MAP_AXES; ++a) offset += t->first.targets[a] * job->bands[a].out_stride;
+  return job->out + offset * vsum_format_of(job->out_dtype).size;
+}
+
+static void write_tile(const tile *t, char *out) {
+  const vsum_map_job *job = t->job;
+  vsum_round_up(true);
+  bound(t);
+  vsum_round_up(false);
   const int64_t outer = job->divisor * span_at(t, 1).divisor * span_at(t, 2).divisor;
   int64_t divisors[MOST_TARGETS];
   for (int64_t k = 0; k < t->cells.targets; ++k)
     divisors[k] = outer * job->bands[0].spans[t->first.targets[0] + k].divisor;
-  for (int a = 0; a < VSUM_MAP_AXES; ++a)
-    out_offset += t->first.targets[a] * job->bands[a].out_stride;
   t->loops->round_cells(
-      &t->cells,
-      &(vsum_cell_outputs){divisors, job->out + out_offset * vsum_format_of(job->out_dtype).size,
-                           job->out_dtype, job->bands[0].out_stride, job->out_strides[0], redo, t});
+      &t->cells, &(vsum_cell_outputs){divisors, out, job->out_dtype, job->bands[0].out_stride,
+                                      job->out_strides[0], redo, t});
+}
+
+/* As most rows of a pooling's window do. */
+static bool repeats_last_row(const tile *t) {
+  const vsum_band *band = &t->job->bands[1];
+  if (!t->first.targets[1]) return false;
+  const vsum_span now = span_at(t, 1), last = band->spans[t->first.targets[1] - 1];
+  bool same = now.count == last.count && now.divisor == last.divisor;
+  for (int k = 0; k < now.count && same; ++k) {
+    const vsum_tap a = band->taps[now.first + k], b = band->taps[last.first + k];
+    same = a.source == b.source && a.weight == b.weight;
+  }
+  return same;
+}
+
+/* Returns false if neither the lanes nor the targets are adjacent. */
+static bool copy_last_row(const tile *t, char *out) {
+  const vsum_map_job *job = t->job;
+  const int64_t size = vsum_format_of(job->out_dtype).size, step = job->bands[0].out_stride;
+  if (step != 1 && job->out_strides[0] != 1) return false;
+  const int64_t runs = step == 1 ? t->cells.lanes : t->cells.targets;
+  const int64_t length = step == 1 ? t->cells.targets : t->cells.lanes;
+  for (int64_t run = 0; run < runs; ++run) {
+    char *to = out + run * (step == 1 ? job->out_strides[0] : step) * size;
+    memcpy(to, to - job->bands[1].out_stride * size, (size_t)(length * size));
+  }
+  return true;
 }
 
 /* Tiles go in the order of their outputs. If channels come last, each tile takes all of them in
@@ -225,21 +217,21 @@ static void do_share_of_tiles(vsum_parts *parts, int32_t part) {
   const int64_t run = adjacent ? 8 * lanes : lanes, runs = (channels + run - 1) / run;
   const int64_t in_plane = in_row * bands[1].targets * bands[2].targets,
                 count = job->planes[1] * runs * in_plane;
+  const int64_t begin = vsum_share(count, 1, part, parts->count);
   const int64_t end = vsum_share(count, 1, part + 1, parts->count);
   tile t = {.job = job, .loops = vsum_current_loops()};
-  for (int64_t i = vsum_share(count, 1, part, parts->count); i < end; ++i) {
+  for (int64_t i = begin; i < end; ++i) {
     const int64_t row = i % in_plane / in_row, first = i / in_plane % runs * run,
                   member = i / in_plane / runs;
     t.first = (vsum_pixel){{(int32_t)(i % in_row * most), (int32_t)(row % bands[1].targets),
                             (int32_t)(row / bands[1].targets)}};
+    const bool repeats = i - in_row >= begin && repeats_last_row(&t);
     for (int64_t c = first; c < vsum_clamp(channels, 0, first + run); c += lanes) {
       t.cells = vsum_cells_in(room, TILE_ROOM, vsum_clamp(channels - c, 1, lanes), job->dtype);
       t.cells.targets = vsum_clamp(bands[0].targets - t.first.targets[0], 0, most);
       t.source_offset = c * job->source_strides[0] + member * job->source_strides[1];
-      vsum_round_up(true);
-      bound(&t);
-      vsum_round_up(false);
-      finish(&t, c * job->out_strides[0] + member * job->out_strides[1]);
+      char *out = out_of(&t, c * job->out_strides[0] + member * job->out_strides[1]);
+      if (!repeats || !copy_last_row(&t, out)) write_tile(&t, out);
     }
   }
 }
@@ -264,7 +256,8 @@ vsum_status vsum_map_on_cpu(vsum_map_job *job, const vsum_memory *memory,
   enum { TERMS_PER_TAP = 64 }; /* in the time that each takes */
   const int64_t planes = job->planes[0] * job->planes[1];
   if (!planes) return VSUM_OK;
-  if (job->planes[0] < VSUM_WIDEST && job->planes[0] < job->planes[1]) { /* to fill the lanes */
+  if (!job->chosen && job->planes[0] < VSUM_WIDEST &&
+      job->planes[0] < job->planes[1]) { /* to fill the lanes */
     swap(job->planes);
     swap(job->source_strides);
     swap(job->out_strides);
@@ -284,6 +277,7 @@ vsum_status vsum_map_on_cpu(vsum_map_job *job, const vsum_memory *memory,
     next = band->taps + vsum_most_taps(band);
   }
   vsum_run_parts(threads, vsum_parts_for(threads, entries * TERMS_PER_TAP), fill_in_share, job);
-  vsum_run_parts(threads, vsum_parts_for(threads, terms), do_share_of_tiles, job);
+  vsum_run_parts(threads, vsum_parts_for(threads, terms),
+                 job->chosen ? vsum_map_share_of_chosen : do_share_of_tiles, job);
   return VSUM_OK;
 }

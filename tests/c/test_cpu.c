@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "cpu/hooks.h"
+#include "cpu_tiles.h"
 #include "suite.h"
 
 void *upload(const void *host, size_t bytes) {
@@ -306,6 +307,7 @@ int main(void) {
     run_suite(200000);
     test_reductions(1000, 10000, UINT64_C(1) << 32);
     test_scatters(1000, 3000, UINT64_C(1) << 32);
+    test_tiles();
     test_states_out_of_range();
     test_an_index_out_of_range();
     test_repeats_are_multiplied();

@@ -15,7 +15,8 @@ CPU_CUMSUM = {
         " && units == units",
     ),
     "cumsum: slack": (LINES, "after.slack * 0x1p53", "0"),
-    "cumsum: bf16 ties": (LINES, "(bits >> dropped & 1)", "1"),
+    "cumsum: a term's fraction": (LINES, "extent.grain >= unit &&", "extent.grain >= 0 &&"),
+    "cumsum: the line before": ("cpu/loops/prefixes.h", "places > lanes", "places >= lanes"),
 }
 CUDA_CUMSUM = {
     "cumsum: an inexact tile": (ROWS, "exact = is_exact(tile_tail);", "exact = true;"),

@@ -22,6 +22,18 @@ VECTOR doubles alternate(doubles a, doubles b, int odd) {
                                _MM_SHUFFLE(3, 1, 2, 0));
 }
 
+VECTOR doubles permuted(doubles a, longs picks) {
+  const longs halves_of_picks = 2 * picks | (2 * picks + 1) << 32;
+  return (doubles)_mm256_permutevar8x32_ps((__m256)a, (__m256i)halves_of_picks);
+}
+
+VECTOR bool store_changes(char *at, const char *elements, int size) {
+  if (size == 2) return false;
+  const words values = (words)load(elements);
+  _mm256_maskstore_epi32((int *)at, (__m256i)(values != (words)load(at)), (__m256i)values);
+  return true;
+}
+
 VECTOR bool any(longs mask) {
   return _mm256_movemask_pd((doubles)mask);
 }

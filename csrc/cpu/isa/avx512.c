@@ -24,6 +24,17 @@ VECTOR doubles alternate(doubles a, doubles b, int odd) {
   return _mm512_permutex2var_pd(a, (__m512i)(2 * lane_numbers() + odd), b);
 }
 
+VECTOR doubles permuted(doubles a, longs picks) {
+  return _mm512_permutexvar_pd((__m512i)picks, a);
+}
+
+VECTOR bool store_changes(char *at, const char *elements, int size) {
+  const __m512i values = (__m512i)load(elements), old = (__m512i)load(at);
+  if (size == 2) _mm512_mask_storeu_epi16(at, _mm512_cmpneq_epi16_mask(values, old), values);
+  if (size == 4) _mm512_mask_storeu_epi32(at, _mm512_cmpneq_epi32_mask(values, old), values);
+  return true;
+}
+
 VECTOR bool any(longs mask) {
   return _mm512_movepi64_mask((__m512i)mask);
 }

@@ -43,6 +43,15 @@ VECTOR doubles alternate(doubles a, doubles b, int odd) {
   return (doubles){a[odd], b[odd]};
 }
 
+VECTOR doubles permuted(doubles a, longs picks) {
+  return (doubles){a[picks[0]], a[picks[1]]};
+}
+
+VECTOR bool store_changes(char *at, const char *elements, int size) {
+  (void)at, (void)elements, (void)size;
+  return false;
+}
+
 VECTOR bool any(longs mask) {
   return mask[0] | mask[1];
 }

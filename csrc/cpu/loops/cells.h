@@ -83,8 +83,9 @@ VECTOR void add_taps_to(vsum_taps from, vsum_cells to, int64_t target, int64_t l
         add_cell(&cells[v], (const double *)at, to.pitch, to.has_tails, tap->weight);
         continue;
       }
-      if (from.ahead && v * WIDTH * size % 64 == 0)
-        prefetch(at, (tap[from.ahead].source - tap->source) * from.step * size);
+      if (v * WIDTH * size % 64 == 0 && !offsets)
+        prefetch(at, from.ahead ? (tap[from.ahead].source - tap->source) * from.step * size
+                                : VSUM_PREFETCH_BYTES / 4);
       const doubles x = offsets ? load_apart(at, offsets, from.dtype) : load_floats(at, from.dtype);
       add_to_part(&cells[v], VSUM_PLUS, to.has_tails, weight, x);
       add_to_part(&cells[v], VSUM_MINUS, to.has_tails, negated, x);
@@ -149,6 +150,13 @@ VECTOR interval interval_of_cell(cell sum, bool has_tails) {
                     error + where(is_tiny(high) | is_tiny(low) | is_tiny(error), all(TINY))};
 }
 
+/* For a narrow sum that is not divided. Its bounds are the ends of its interval as they are. */
+VECTOR longs round_bounds(doubles plus, doubles minus, vsum_format format, char *out) {
+  if (format.size == 2)
+    return round_to_half(interval_of_cell((cell){{plus, minus}}, false), format, out);
+  return round_ends_to_f32(0 - minus, plus, out) & (longs)(plus >= -minus);
+}
+
 /* No sum of narrow products overflows a double, so one that is not finite has a term that is not.
  */
 TARGET static __attribute__((noinline)) void write_lanes(const vsum_cells *cells,
@@ -169,36 +177,48 @@ TARGET static __attribute__((noinline)) void write_lanes(const vsum_cells *cells
   }
 }
 
+VECTOR void round_target(const vsum_cells *given, const vsum_cell_outputs *outputs,
+                         vsum_cells cells, vsum_cell_outputs to, int64_t t, vsum_result result) {
+  const vsum_format format = vsum_format_of(result.dtype);
+  const bool narrow = result.dtype != VSUM_F64;
+  const int64_t stride = to.stride * format.size;
+  const double *sums = cells.sums + t * vsum_cell_size(&cells);
+  char *out = to.out + t * to.step * format.size;
+  for (int64_t lane = 0; lane < cells.lanes; lane += WIDTH, out += WIDTH * stride) {
+    _Alignas(64) char results[sizeof(doubles)];
+    const cell sum = load_cell(sums + lane, cells.pitch, !narrow);
+    const interval v = ended(interval_of_cell(sum, !narrow), result, narrow);
+    const longs sure =
+        !narrow ? round_to_f64(v, results)
+        : result.ending == VSUM_ENDING_DIVIDE
+            ? round_narrow(v, format, results)
+            : round_bounds(sum.parts[VSUM_PLUS], sum.parts[VSUM_MINUS], format, results);
+    if (__builtin_expect(any(~sure), 0)) {
+      const longs copy = sure;
+      write_lanes(given, outputs, t, lane, results, &copy);
+    } else if (to.stride == 1 && lane + WIDTH <= cells.lanes) {
+      prefetch(out, VSUM_PREFETCH_BYTES / 4);
+      memcpy(out, results, (size_t)format.size * WIDTH);
+    } else {
+#pragma GCC unroll 8
+      for (int i = 0; i < WIDTH; ++i) {
+        if (lane + i >= cells.lanes) break;
+        memcpy(out + i * stride, results + i * format.size, (size_t)format.size);
+      }
+    }
+  }
+}
+
 VECTOR void round_cells_as(const vsum_cells *given, const vsum_cell_outputs *outputs,
                            vsum_dtype dtype) {
   const vsum_cells cells = *given;
   const vsum_cell_outputs to = *outputs;
-  const vsum_format format = vsum_format_of(dtype);
-  const bool narrow = dtype != VSUM_F64;
-  const int64_t stride = to.stride * format.size;
   for (int64_t t = 0; t < cells.targets; ++t) {
     const int64_t divisor = to.divisors[t];
-    const vsum_result result = {divisor == 1 ? VSUM_ENDING_NONE : VSUM_ENDING_DIVIDE, dtype,
-                                divisor};
-    for (int64_t lane = 0; lane < cells.lanes && divisor; lane += WIDTH) {
-      _Alignas(64) char results[sizeof(doubles)];
-      const cell sum =
-          load_cell(cells.sums + t * vsum_cell_size(&cells) + lane, cells.pitch, !narrow);
-      const interval v = ended(interval_of_cell(sum, !narrow), result, narrow);
-      const longs sure = narrow ? round_narrow(v, format, results) : round_to_f64(v, results);
-      char *out = to.out + t * to.step * format.size + lane * stride;
-      if (any(~sure)) {
-        const longs copy = sure;
-        write_lanes(given, outputs, t, lane, results, &copy);
-      } else if (to.stride == 1 && lane + WIDTH <= cells.lanes) {
-        memcpy(out, results, (size_t)format.size * WIDTH);
-      } else {
-#pragma GCC unroll 8
-        for (int i = 0; i < WIDTH; ++i) {
-          if (lane + i >= cells.lanes) break;
-          memcpy(out + i * stride, results + i * format.size, (size_t)format.size);
-        }
-      }
+    if (divisor == 1) {
+      round_target(given, outputs, cells, to, t, (vsum_result){VSUM_ENDING_NONE, dtype, 1});
+    } else if (divisor) {
+      round_target(given, outputs, cells, to, t, (vsum_result){VSUM_ENDING_DIVIDE, dtype, divisor});
     }
   }
 }

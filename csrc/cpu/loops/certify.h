@@ -87,14 +87,17 @@ VECTOR doubles narrow_reach(interval v) {
 }
 
 /* The ends are compared as bits, so that zeros of two signs differ. */
-VECTOR longs round_to_f32(interval v, char *out) {
-  const doubles reach = narrow_reach(v), top = v.high + reach;
+VECTOR longs round_ends_to_f32(doubles bottom, doubles top, char *out) {
   const VECTOR_OF(float) above = __builtin_convertvector(top, VECTOR_OF(float));
-  const VECTOR_OF(float) below = __builtin_convertvector(v.high + (0 - reach), VECTOR_OF(float));
+  const VECTOR_OF(float) below = __builtin_convertvector(bottom, VECTOR_OF(float));
   const VECTOR_OF(int32_t) changed = (VECTOR_OF(int32_t))below ^ (VECTOR_OF(int32_t))above;
   memcpy(out, &above, sizeof above);
-  return (longs)(__builtin_convertvector(changed, doubles) == 0) &
-         (longs)(magnitude(top) < INFINITY);
+  return (longs)load_narrow((const char *)&changed, VSUM_F32) == 0;
+}
+
+VECTOR longs round_to_f32(interval v, char *out) {
+  const doubles reach = narrow_reach(v), top = v.high + reach;
+  return round_ends_to_f32(v.high + (0 - reach), top, out) & (longs)(magnitude(top) < INFINITY);
 }
 
 /* Adding a power of two whose last bit is the format's last rounds a magnitude to the format, and

@@ -130,6 +130,27 @@ static inline vsum_cells vsum_cells_in(double *sums, int64_t room, int64_t lanes
   return cells;
 }
 
+/* The two bounds of a narrow cell, side by side, for sums that take their terms in any order. */
+typedef double vsum_pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+static inline vsum_pair vsum_pair_of(double x) {
+  return (vsum_pair){x, -x};
+}
+
+/* Plain running sums of adjacent floats, in lines of one length. */
+typedef struct vsum_prefixes {
+  const char *x;
+  vsum_dtype dtype; /* narrow, or fp64 */
+  int64_t count, length;
+  double start; /* zero unless there is one line */
+  double *sums; /* has room for whole vectors */
+} vsum_prefixes;
+
+/* Some values' sum of magnitudes. They are all multiples of any power of two up to the grain. */
+typedef struct vsum_extent {
+  double size, grain;
+} vsum_extent;
+
 typedef void vsum_add_lines(const vsum_lines *lines, vsum_estimates *estimates, int64_t first);
 
 typedef struct vsum_loops {
@@ -182,6 +203,25 @@ typedef struct vsum_loops {
   /* For weighted sums. The first of these alone needs rounding up. */
   void (*add_taps)(const vsum_taps *taps, const vsum_cells *cells);
   void (*round_cells)(const vsum_cells *cells, const vsum_cell_outputs *outputs);
+
+  /* For pairs. */
+  void (*make_pairs)(const char *x, vsum_dtype dtype, int64_t count, int64_t stride,
+                     vsum_pair *pairs);
+  /* It needs rounding up. Each of `count` rows of VSUM_WIDEST doubles has some
+   * taps. A tap adds its weight times the row, which must be exact, to row `source` of the sums. */
+  void (*add_to_pairs)(const double *rows, int64_t count, const vsum_tap *taps, int taps_of_each,
+                       double *sums);
+  /* Leaves adjacent narrow results where the pairs began, and returns whether all are certain. It
+   * takes whole vectors of pairs. */
+  bool (*round_pairs)(vsum_pair *pairs, int64_t count, vsum_dtype dtype);
+  /* Writes only the outputs that differ from their results, of 2 or 4 bytes. */
+  void (*write_changes)(const char *results, int64_t count, int size, char *out, int64_t stride);
+
+  /* For running sums. */
+  vsum_extent (*add_prefixes)(const vsum_prefixes *job);
+  /* Writes `count` narrow outputs, and returns whether this error leaves all of them certain. */
+  bool (*round_prefixes)(const double *sums, int64_t count, double error, vsum_dtype dtype,
+                         char *out);
 } vsum_loops;
 
 extern const vsum_loops vsum_avx512_loops, vsum_avx2_loops, vsum_portable_loops;

@@ -34,9 +34,7 @@ VECTOR void pack_vector(const vsum_stretch *stretch, int64_t line, vsum_dtype dt
     const doubles a = magnitude(x);
     magnitudes += a;
     greatest = greater(a, greatest);
-    /* This is x's lowest set bit; or if x is a power of two, between x / 2 and x. */
-    const doubles lowest = a - (doubles)((longs)a & ((longs)a - 1));
-    unit = lesser((doubles)((longs)lowest | (longs)(a == 0)), unit);
+    unit = lesser(grain_of(a), unit);
   }
   store(stretch->magnitudes + line, magnitudes);
   store(stretch->greatest + line, greatest);

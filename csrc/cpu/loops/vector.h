@@ -26,6 +26,10 @@ VECTOR doubles root(doubles a);
 VECTOR bool any(longs mask);
 /* The even lanes of a and then of b, or else their odd lanes. */
 VECTOR doubles alternate(doubles a, doubles b, int odd);
+VECTOR doubles permuted(doubles a, longs picks); /* lane i is a[picks[i]] */
+/* Stores those of a vector's elements, of 2 or 4 bytes, that differ from the ones in their places.
+ * An instruction set that has no quick way to do so returns false. */
+VECTOR bool store_changes(char *at, const char *elements, int size);
 
 VECTOR doubles all(double value) {
   return value - (doubles){0};
@@ -73,6 +77,13 @@ VECTOR doubles where(longs mask, doubles a) {
 
 VECTOR doubles pick(longs mask, doubles a, doubles b) {
   return (doubles)((mask & (longs)a) | (~mask & (longs)b));
+}
+
+/* Of a magnitude: its lowest set bit; or if it is a power of two, between half of it and itself.
+ * Zero gives NaN. */
+VECTOR doubles grain_of(doubles a) {
+  const doubles lowest = a - (doubles)((wrapping)a & ((wrapping)a - 1));
+  return (doubles)((longs)lowest | (longs)(a == 0));
 }
 
 VECTOR doubles term_of(vsum_term term, doubles x, doubles y) {

@@ -63,9 +63,8 @@ static inline __attribute__((always_inline)) void add_strip(const vsum_groups *g
 static void add_share_of_slots(vsum_parts *parts, int32_t part) {
   const vsum_groups *groups = parts->work;
   const vsum_scatter_plan *plan = groups->plan;
-  const int64_t first = groups->first_slot, left = plan->slots - first;
-  const int64_t end = first + vsum_share(left, 1, part + 1, parts->count);
-  for (int64_t slot = first + vsum_share(left, 1, part, parts->count); slot < end;) {
+  const int64_t end = vsum_share(plan->slots, 1, part + 1, parts->count);
+  for (int64_t slot = vsum_share(plan->slots, 1, part, parts->count); slot < end;) {
     int64_t slots[STRIP] = {0}, count = 0;
     for (; slot < end && count < STRIP; ++slot) {
       slots[count] = slot;

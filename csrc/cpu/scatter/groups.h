@@ -33,37 +33,26 @@ typedef struct vsum_scatter_plan {
    * too much memory, a task has several *rounds*: with 600 slots, keys 0 to 599, then 600 on. */
   bool hashes;
   int64_t slots, rounds;
-  bool tries_pairs; /* as pairs.c does, before any sort */
+  int64_t pairs;      /* that a task tries before any sort, as pairs.c does; or 0 */
+  bool has_few_terms; /* for its targets */
 } vsum_scatter_plan;
 
 typedef struct vsum_groups {
   const vsum_scatter_plan *plan;
   vsum_place place; /* of the task's first lane */
   int64_t lanes;
-  int64_t first_key;  /* of this round */
-  int64_t first_slot; /* those before it have been written */
-  int64_t *bounds;    /* slot s has items bounds[s] up to bounds[s + 1] */
-  int64_t *keys;      /* of each slot, if the plan hashes */
-  char *items;        /* by rows, int64 offsets in bytes from `source`; else the elements */
+  int64_t first_key; /* of this round */
+  int64_t *bounds;   /* slot s has items bounds[s] up to bounds[s + 1] */
+  int64_t *keys;     /* of each slot, if the plan hashes */
+  char *items;       /* by rows, int64 offsets in bytes from `source`; else the elements */
 } vsum_groups;
 
 /* The bytes that one task's groups need, a multiple of 64; and groups that lie in such memory. */
 size_t vsum_groups_size(const vsum_scatter_plan *plan);
 vsum_groups vsum_groups_in(const vsum_scatter_plan *plan, char *memory);
 
-/* Some of a task's terms. Each step has a loop of its own over them, so that no load waits behind
- * a store whose address is still being fetched. */
-typedef struct vsum_block {
-  int64_t count;
-  int64_t slots[VSUM_SORTED_AT_ONCE], offsets[VSUM_SORTED_AT_ONCE]; /* in elements of source */
-} vsum_block;
-
-/* Threads share the terms by their slots. */
-typedef void vsum_visit(const vsum_groups *groups, vsum_block *block);
-void vsum_visit_terms(const vsum_groups *groups, const vsum_threads *threads, vsum_visit *visit);
-
-/* Writes outputs until it meets one in doubt, and returns how many slots are done. */
-int64_t vsum_add_in_pairs(const vsum_groups *groups, const vsum_threads *threads);
+/* Writes a task's outputs; or, if any is in doubt, returns false and writes none. */
+bool vsum_add_in_pairs(const vsum_groups *groups, const vsum_threads *threads);
 
 /* Fills the groups from `place`, `lanes` and `first_key`. Every index must be in range. */
 void vsum_sort_into_groups(const vsum_groups *groups, const vsum_threads *threads);
@@ -85,6 +74,21 @@ void vsum_add_exactly(const vsum_scatter_plan *plan, vsum_scattered_terms terms,
 /* Whether a source's lanes lie closer together than a lane's sources. */
 static inline bool vsum_lies_across(const vsum_scatter_plan *plan) {
   return llabs(plan->lanes.strides[VSUM_SOURCE]) < llabs(plan->along.strides[VSUM_SOURCE]);
+}
+
+/* A run of lanes is a cache line or two, too far from the last for the hardware to foresee. This
+ * prefetches a later one, of the runs that are left. */
+static inline __attribute__((always_inline)) void vsum_prefetch_run(const vsum_scatter_plan *plan,
+                                                                    vsum_place first, int64_t left,
+                                                                    int64_t lanes) {
+  enum { RUNS_AHEAD = 16 };
+  const int64_t index_size = plan->job->index_dtype == VSUM_I64 ? 8 : 4;
+  for (int end = 0; end < 2 && left > RUNS_AHEAD; ++end) {
+    const vsum_place at =
+        vsum_step(vsum_step(first, &plan->along, RUNS_AHEAD), &plan->lanes, end * (lanes - 1));
+    __builtin_prefetch(plan->job->index + at.offsets[VSUM_INDEX] * index_size);
+    __builtin_prefetch(plan->job->source + at.offsets[VSUM_SOURCE] * plan->size);
+  }
 }
 
 /* Where certain estimates go: to out[0], out[stride] and so on. */

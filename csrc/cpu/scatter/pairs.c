@@ -1,109 +1,202 @@
-/* Adds narrow elements with no sort, where a line has few more targets than terms.
- *
- * Each slot is a pair of doubles: upper bounds on its sum and on the negative, as in vsum_cells. */
-#include "core/bounds.h"
+/* Adds narrow elements with no sort, into a pair of bounds for each of a task's outputs. Threads
+ * share a task by its targets: each reads all the terms, and adds those of its own. */
 #include "cpu/scatter/groups.h"
 
 #define ALWAYS static inline __attribute__((always_inline))
-#define WITH_TYPE(function, groups, ...)                                                \
-  ((groups)->plan->job->dtype == VSUM_F32    ? function(VSUM_F32, groups, __VA_ARGS__)  \
-   : (groups)->plan->job->dtype == VSUM_BF16 ? function(VSUM_BF16, groups, __VA_ARGS__) \
-                                             : function(VSUM_F16, groups, __VA_ARGS__))
 
-typedef double pair __attribute__((vector_size(16), aligned(8), may_alias));
+typedef struct work {
+  const vsum_groups *groups;
+  atomic_bool in_doubt;
+} work;
 
-/* Adding +0.0 leaves -0.0 only in a slot that has no terms, which so keeps its bits. */
-ALWAYS void add_as(vsum_dtype dtype, const vsum_groups *groups, const vsum_block *block) {
-  static const volatile double minus_one = -1, zero = 0;
-  const pair signs = {1, minus_one}, zeros = {zero, zero};
-  pair *pairs = (pair *)groups->bounds;
-  const char *source = groups->plan->job->source;
-  const int64_t count = block->count;
-  pair terms[VSUM_SORTED_AT_ONCE];
-  for (int64_t i = 0; i < count; ++i) {
-    __builtin_prefetch(pairs + block->slots[i], 1);
-    terms[i] = signs * vsum_double_at(source, block->offsets[i], dtype) + zeros;
-  }
-  int64_t i = 0;
-  for (; i + 4 <= count; i += 4) { /* each address is known before the stores begin */
-    pair *a = pairs + block->slots[i], *b = pairs + block->slots[i + 1],
-         *c = pairs + block->slots[i + 2], *d = pairs + block->slots[i + 3];
-    *a += terms[i];
-    *b += terms[i + 1];
-    *c += terms[i + 2];
-    *d += terms[i + 3];
-  }
-  for (; i < count; ++i) pairs[block->slots[i]] += terms[i];
-}
+/* Some targets in every lane. Their pairs follow the order of the outputs, in runs. */
+typedef struct share {
+  int64_t first, targets;
+  vsum_pair *pairs;
+  int64_t target_step, lane_step; /* in pairs */
+  char *out;
+  int64_t runs, length, pitch, stride; /* the last two in elements of out */
+} share;
 
-static __attribute__((noinline)) void add_upwards(const vsum_groups *groups,
-                                                  const vsum_block *block) {
-  WITH_TYPE(add_as, groups, block);
-}
-
-static void add_block(const vsum_groups *groups, vsum_block *block) {
-  vsum_round_up(true);
-  add_upwards(groups, block);
-  vsum_round_up(false);
-}
-
-/* Where the slots' outputs lie. A task's last lanes may be missing, and then repeat its first. */
-typedef struct outputs {
-  char *first;
-  int64_t along, across, lanes; /* the first two in bytes */
-  int lane_bits;
-} outputs;
-
-ALWAYS outputs outputs_of(const vsum_groups *groups) {
+static share share_of(const vsum_groups *groups, int32_t part, int32_t parts) {
   const vsum_scatter_plan *plan = groups->plan;
-  return (outputs){vsum_output_of_slot(groups, 0), plan->along.strides[VSUM_OUT] * plan->size,
-                   plan->lanes.strides[VSUM_OUT] * plan->size, groups->lanes, plan->lane_bits};
+  const int64_t all = plan->job->targets, lanes = groups->lanes;
+  const int64_t along = plan->along.strides[VSUM_OUT], across = plan->lanes.strides[VSUM_OUT];
+  const int64_t first = vsum_share(all, VSUM_SHARE_UNIT, part, parts);
+  const int64_t targets = vsum_share(all, VSUM_SHARE_UNIT, part + 1, parts) - first;
+  vsum_pair *pairs = (vsum_pair *)groups->bounds + first * lanes;
+  char *out = plan->job->out + (groups->place.offsets[VSUM_OUT] + first * along) * plan->size;
+  share s = lanes > 1 && llabs(across) < llabs(along)
+                ? (share){first, targets, pairs, lanes, 1, out, targets, lanes, along, across}
+                : (share){first, targets, pairs, 1, targets, out, lanes, targets, across, along};
+  if (s.pitch == s.length * s.stride) {
+    s.length *= s.runs;
+    s.runs = 1;
+  }
+  return s;
 }
 
-ALWAYS char *output_at(outputs all, int64_t slot) {
-  const int64_t lane = slot & ((1 << all.lane_bits) - 1);
-  return all.first + (slot >> all.lane_bits) * all.along +
-         (lane < all.lanes ? lane : 0) * all.across;
+/* Some terms that follow each other. Term i goes to pair lane + i * lane_step of its target's. */
+typedef struct run {
+  const char *indices, *source;
+  int64_t length, index_step, source_step, lane, lane_step;
+} run;
+
+/* Adding +0.0 leaves -0.0 only in a pair that has no terms, whose output so keeps its bits. */
+static const volatile double hidden_zero = 0;
+
+ALWAYS vsum_pair term_of(run r, int64_t i, vsum_dtype dtype, double zero) {
+  return vsum_pair_of(vsum_double_at(r.source, i * r.source_step, dtype)) + zero;
 }
 
-ALWAYS void start_as(vsum_dtype dtype, const vsum_groups *groups, outputs all) {
-  pair *pairs = (pair *)groups->bounds;
-  for (int64_t slot = 0, slots = groups->plan->slots; slot < slots; ++slot)
-    pairs[slot] = (pair){1, -1} * vsum_double_at(output_at(all, slot), 0, dtype);
+ALWAYS void add_run(share s, run r, vsum_dtype dtype, vsum_dtype index_type, double zero) {
+  vsum_pair *pairs = s.pairs + r.lane;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < r.length; ++i) {
+    const int64_t target = vsum_load_index(r.indices, i * r.index_step, index_type);
+    pairs[target * s.target_step + i * r.lane_step] += term_of(r, i, dtype, zero);
+  }
 }
 
-/* An output whose bits stay the same is not written, since it may have no terms. */
-ALWAYS int64_t finish_as(vsum_dtype dtype, const vsum_groups *groups, outputs all) {
-  const vsum_format format = vsum_format_of(dtype);
-  const pair *pairs = (const pair *)groups->bounds;
-  const int64_t slots = groups->plan->slots, last_lane = (1 << all.lane_bits) - 1;
-  for (int64_t first = 0; first < slots; first += 64) {
-    uint32_t results[64];
-    uint64_t changed = 0;
-    for (int64_t i = 0, count = vsum_min(slots - first, 64); i < count; ++i) {
-      const pair sum = pairs[first + i];
-      results[i] = vsum_narrow(sum[0], format);
-      if (sum[0] != -sum[1] && (isnan(sum[0]) || results[i] != vsum_narrow(0 - sum[1], format)))
-        return first;
-      const bool differs = results[i] != vsum_load_bits(output_at(all, first + i), format.size);
-      changed |= (uint64_t)(differs & (((first + i) & last_lane) < all.lanes)) << i;
+/* For pairs that are not cached, and perhaps shared: it lists a few of its own terms at a time. */
+ALWAYS void add_far_run(share s, run r, vsum_dtype dtype, vsum_dtype index_type, double zero) {
+  for (int64_t i = 0; i < r.length;) {
+    int64_t numbers[VSUM_SORTED_AT_ONCE], slots[VSUM_SORTED_AT_ONCE], count = 0;
+    for (; i < r.length && count < VSUM_SORTED_AT_ONCE; ++i) {
+      const int64_t target = vsum_load_index(r.indices, i * r.index_step, index_type) - s.first;
+      numbers[count] = i;
+      slots[count] = target * s.target_step + r.lane + i * r.lane_step;
+      count += (uint64_t)target < (uint64_t)s.targets;
     }
-    for (; changed; changed &= changed - 1) {
-      const int i = __builtin_ctzll(changed);
-      vsum_store_bits(results[i], output_at(all, first + i), format.size);
+    for (int64_t k = 0; k < count; ++k) __builtin_prefetch(s.pairs + slots[k], 1);
+    for (int64_t k = 0; k < count; ++k) s.pairs[slots[k]] += term_of(r, numbers[k], dtype, zero);
+  }
+}
+
+ALWAYS void add_terms(const vsum_groups *groups, share s, vsum_dtype dtype, vsum_dtype index_type) {
+  const double zero = hidden_zero;
+  const vsum_scatter_plan *plan = groups->plan;
+  const bool across = groups->lanes > 1 && vsum_lies_across(plan);
+  const bool are_far = s.targets < plan->job->targets;
+  const vsum_dim inner = across ? plan->lanes : plan->along;
+  const vsum_dim outer = across ? plan->along : plan->lanes;
+  for (int64_t i = 0, runs = across ? outer.size : groups->lanes; i < runs; ++i) {
+    const vsum_place at = vsum_step(groups->place, &outer, i);
+    run r = {plan->job->index + at.offsets[VSUM_INDEX] * vsum_format_of(index_type).size,
+             plan->job->source + at.offsets[VSUM_SOURCE] * vsum_format_of(dtype).size,
+             across ? groups->lanes : inner.size,
+             inner.strides[VSUM_INDEX],
+             inner.strides[VSUM_SOURCE],
+             across ? 0 : i * s.lane_step,
+             across ? s.lane_step : 0};
+    if (across) vsum_prefetch_run(plan, at, runs - i, r.length);
+    if (are_far) {
+      add_far_run(s, r, dtype, index_type, zero);
+    } else if (r.index_step == 1 && r.source_step == 1 && !across && s.target_step == 1) {
+      add_run((share){.pairs = s.pairs, .target_step = 1},
+              (run){r.indices, r.source, r.length, 1, 1, r.lane, 0}, dtype, index_type, zero);
+    } else {
+      add_run(s, r, dtype, index_type, zero);
     }
   }
-  return slots;
 }
 
-/* A task of one lane gets loops of its own. */
-ALWAYS int64_t add_all(vsum_dtype dtype, const vsum_groups *groups, const vsum_threads *threads) {
-  const outputs all = outputs_of(groups), one = {all.first, all.along, 0, 1, 0};
-  all.lane_bits ? start_as(dtype, groups, all) : start_as(dtype, groups, one);
-  vsum_visit_terms(groups, threads, add_block);
-  return all.lane_bits ? finish_as(dtype, groups, all) : finish_as(dtype, groups, one);
+ALWAYS void bound_as(const vsum_groups *groups, share s, vsum_dtype dtype) {
+  if (groups->plan->job->index_dtype == VSUM_I64) add_terms(groups, s, dtype, VSUM_I64);
+  if (groups->plan->job->index_dtype == VSUM_I32) add_terms(groups, s, dtype, VSUM_I32);
 }
 
-int64_t vsum_add_in_pairs(const vsum_groups *groups, const vsum_threads *threads) {
-  return WITH_TYPE(add_all, groups, threads);
+/* With few terms, the lanes take turns at one pair for each target, and touch only those that they
+ * need. Each term then keeps a copy of its target's pair, which becomes its result. */
+ALWAYS void visit_few_as(const vsum_groups *groups, vsum_dtype dtype, bool writes) {
+  const vsum_scatter_job *job = groups->plan->job;
+  const vsum_dim along = groups->plan->along;
+  const int size = vsum_format_of(dtype).size;
+  vsum_pair *copies = (vsum_pair *)groups->bounds,
+            *pairs = copies + groups->plan->pairs - job->targets;
+  const char *results = (const char *)copies;
+  for (int64_t lane = 0; lane < groups->lanes; ++lane) {
+    const vsum_place at = vsum_step(groups->place, &groups->plan->lanes, lane);
+    char *out = job->out + at.offsets[VSUM_OUT] * size;
+    for (int pass = 0; pass < (writes ? 1 : 3); ++pass) {
+      for (int64_t i = 0; i < along.size; ++i) {
+        const vsum_place term = vsum_step(at, &along, i);
+        const int64_t target =
+            vsum_load_index(job->index, term.offsets[VSUM_INDEX], job->index_dtype);
+        char *output = out + target * along.strides[VSUM_OUT] * size;
+        if (writes) {
+          memcpy(output, results + (lane * along.size + i) * size, (size_t)size);
+        } else if (pass == 0) {
+          pairs[target] = vsum_pair_of(vsum_double_at(output, 0, dtype));
+        } else if (pass == 1) {
+          pairs[target] +=
+              vsum_pair_of(vsum_double_at(job->source, term.offsets[VSUM_SOURCE], dtype)) +
+              hidden_zero;
+        } else {
+          *copies++ = pairs[target];
+        }
+      }
+    }
+  }
+}
+
+static __attribute__((noinline)) void visit_few(const vsum_groups *groups, bool writes) {
+  if (groups->plan->job->dtype == VSUM_F32) visit_few_as(groups, VSUM_F32, writes);
+  if (groups->plan->job->dtype == VSUM_BF16) visit_few_as(groups, VSUM_BF16, writes);
+  if (groups->plan->job->dtype == VSUM_F16) visit_few_as(groups, VSUM_F16, writes);
+}
+
+static bool round_all(const vsum_scatter_plan *plan, vsum_pair *pairs, int64_t count) {
+  for (int64_t i = count; i % VSUM_WIDEST; ++i) pairs[i] = vsum_pair_of(0);
+  return plan->loops->round_pairs(pairs, count, plan->job->dtype);
+}
+
+static bool add_few(const vsum_groups *groups) {
+  vsum_round_up(true);
+  visit_few(groups, false);
+  vsum_round_up(false);
+  const vsum_scatter_plan *plan = groups->plan;
+  if (!round_all(plan, (vsum_pair *)groups->bounds, groups->lanes * plan->along.size)) return false;
+  visit_few(groups, true);
+  return true;
+}
+
+static __attribute__((noinline)) void bound(const vsum_groups *groups, const share *s) {
+  if (groups->plan->job->dtype == VSUM_F32) bound_as(groups, *s, VSUM_F32);
+  if (groups->plan->job->dtype == VSUM_BF16) bound_as(groups, *s, VSUM_BF16);
+  if (groups->plan->job->dtype == VSUM_F16) bound_as(groups, *s, VSUM_F16);
+}
+
+static void add_share(vsum_parts *parts, int32_t part) {
+  work *w = parts->work;
+  const vsum_scatter_plan *plan = w->groups->plan;
+  const share s = share_of(w->groups, part, parts->count);
+  if (!s.targets) return;
+  for (int64_t i = 0; i < s.runs; ++i) {
+    plan->loops->make_pairs(s.out + i * s.pitch * plan->size, plan->job->dtype, s.length, s.stride,
+                            s.pairs + i * s.length);
+  }
+  vsum_round_up(true);
+  bound(w->groups, &s);
+  vsum_round_up(false);
+  if (!round_all(plan, s.pairs, s.runs * s.length)) w->in_doubt = true;
+}
+
+static void write_share(vsum_parts *parts, int32_t part) {
+  const work *w = parts->work;
+  const vsum_scatter_plan *plan = w->groups->plan;
+  const share s = share_of(w->groups, part, parts->count);
+  for (int64_t i = 0; i < s.runs; ++i) {
+    plan->loops->write_changes((const char *)s.pairs + i * s.length * plan->size, s.length,
+                               (int)plan->size, s.out + i * s.pitch * plan->size, s.stride);
+  }
+}
+
+bool vsum_add_in_pairs(const vsum_groups *groups, const vsum_threads *threads) {
+  if (groups->plan->has_few_terms) return add_few(groups);
+  work w = {.groups = groups};
+  const int32_t parts = vsum_parts_for(threads, groups->plan->slots);
+  vsum_run_parts(threads, parts, add_share, &w);
+  if (!w.in_doubt) vsum_run_parts(threads, parts, write_share, &w);
+  return !w.in_doubt;
 }

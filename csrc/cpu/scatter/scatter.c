@@ -20,17 +20,17 @@ static void check_share_of_index(vsum_parts *parts, int32_t part) {
   const int64_t end = vsum_share(dims->count, 1, part + 1, parts->count);
   vsum_cursor cursor;
   vsum_seek(&cursor, vsum_indices_of(dims, (vsum_place){{0}}, begin, end));
-  bool failed = false;
+  const int64_t stride = dims->dims->strides[VSUM_X];
+  uint64_t signs = 0;
   for (int64_t left = end - begin, run = 0; left; left -= run, vsum_advance(&cursor, run)) {
     run = vsum_run_length(&cursor, left);
     const char *indices = vsum_element(layout, cursor.place, VSUM_X);
     for (int64_t i = 0; i < run; ++i) {
-      const int64_t offset = i * dims->dims->strides[VSUM_X];
-      failed |=
-          (uint64_t)vsum_load_index(indices, offset, layout->dtypes[VSUM_X]) >= check->targets;
+      const uint64_t index = (uint64_t)vsum_load_index(indices, i * stride, layout->dtypes[VSUM_X]);
+      signs |= index | (check->targets - 1 - index); /* unlike a comparison, SSE2 has these */
     }
   }
-  if (failed) check->failed = true;
+  if (signs >> 63) check->failed = true;
 }
 
 static bool is_in_range(const vsum_tensor *index, int64_t targets, const vsum_threads *threads) {
@@ -138,13 +138,21 @@ static void choose_slots(vsum_scatter_plan *plan) {
   const int64_t all = (plan->hashes ? 2 * job->sources : job->targets) << plan->lane_bits;
   plan->slots = all;
   plan->rounds = 1;
-  plan->tries_pairs = false;
+  plan->pairs = 0;
   while (!plan->hashes && !plan->by_rows && (double)vsum_groups_size(plan) > budget_of(plan)) {
     plan->slots = (all - 1) / ++plan->rounds + 1;
   }
-  plan->tries_pairs = !plan->by_rows && job->dtype != VSUM_F64 && plan->rounds == 1 &&
-                      job->targets <= VSUM_PAIRED_TARGETS * job->sources &&
-                      16 * (double)all + 64 <= budget_of(plan);
+}
+
+static void choose_pairs(vsum_scatter_plan *plan) {
+  const vsum_scatter_job *job = plan->job;
+  plan->has_few_terms = job->targets > VSUM_PAIRED_TARGETS * job->sources;
+  if (plan->by_rows || job->dtype == VSUM_F64) return;
+  if (plan->has_few_terms && job->targets > VSUM_CACHED_PAIRS) return;
+  const int64_t lanes = vsum_min(plan->lanes.size, 1 << plan->lane_bits);
+  plan->pairs = VSUM_WIDEST +
+                (plan->has_few_terms ? job->targets + job->sources * lanes : job->targets * lanes);
+  if ((double)vsum_groups_size(plan) > budget_of(plan)) plan->pairs = 0;
 }
 
 static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
@@ -166,6 +174,7 @@ static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
     choose_lanes(plan);
   }
   choose_slots(plan);
+  choose_pairs(plan);
 }
 
 typedef struct tasks {
@@ -186,8 +195,8 @@ static void do_share_of_tasks(vsum_parts *parts, int32_t part) {
     const int64_t first = task % all->per_run << plan->lane_bits;
     groups.place = vsum_step(cursor.place, &plan->lanes, first);
     groups.lanes = vsum_min(plan->lanes.size - first, 1 << plan->lane_bits);
-    groups.first_slot = plan->tries_pairs ? vsum_add_in_pairs(&groups, all->threads) : 0;
-    for (int64_t round = 0; round < plan->rounds && groups.first_slot < plan->slots; ++round) {
+    if (plan->pairs && vsum_add_in_pairs(&groups, all->threads)) continue;
+    for (int64_t round = 0; round < plan->rounds; ++round) {
       groups.first_key = round * plan->slots;
       vsum_sort_into_groups(&groups, all->threads);
       if (plan->by_rows) {

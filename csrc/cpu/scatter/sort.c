@@ -2,7 +2,14 @@
  * whole index, which is cheap, and counts and places only the terms of its own slots. */
 #include "cpu/scatter/groups.h"
 
-enum { NO_KEY = -1, SPARE_BOUNDS = 2, RUNS_AHEAD = 16 };
+enum { NO_KEY = -1, SPARE_BOUNDS = 2 };
+
+/* Some of a task's terms. Each step has a loop of its own over them, so that no load waits behind
+ * a store whose address is still being fetched. */
+typedef struct block {
+  int64_t count;
+  int64_t slots[VSUM_SORTED_AT_ONCE], offsets[VSUM_SORTED_AT_ONCE]; /* in elements of source */
+} block;
 
 static int64_t words_before_items(const vsum_scatter_plan *plan) {
   return plan->slots * (1 + plan->hashes) + SPARE_BOUNDS;
@@ -11,7 +18,7 @@ static int64_t words_before_items(const vsum_scatter_plan *plan) {
 size_t vsum_groups_size(const vsum_scatter_plan *plan) {
   const int64_t items = plan->along.size * vsum_min(plan->lanes.size, 1 << plan->lane_bits);
   const int64_t bytes = 8 * words_before_items(plan) + items * (plan->by_rows ? 8 : plan->size);
-  const int64_t pairs = plan->tries_pairs ? 16 * plan->slots : 0;
+  const int64_t pairs = plan->pairs * (int64_t)sizeof(vsum_pair);
   return (size_t)((bytes > pairs ? bytes : pairs) + 63) / 64 * 64;
 }
 
@@ -32,18 +39,18 @@ static inline int64_t hashed_slot(int64_t *keys, int64_t slots, int64_t key) {
   return slot;
 }
 
-static void count_block(const vsum_groups *groups, vsum_block *b) {
+static void count_block(const vsum_groups *groups, block *b) {
   int64_t *counters = groups->bounds + 2;
   for (int64_t i = 0, count = b->count; i < count; ++i) ++counters[b->slots[i]];
 }
 
-static inline void copy_items(char *items, const char *source, const vsum_block *b, int64_t size) {
+static inline void copy_items(char *items, const char *source, const block *b, int64_t size) {
   for (int64_t i = 0, count = b->count; i < count; ++i) {
     vsum_copy_element(items + b->slots[i] * size, source + b->offsets[i] * size, size);
   }
 }
 
-static void place_block(const vsum_groups *groups, vsum_block *b) {
+static void place_block(const vsum_groups *groups, block *b) {
   const vsum_scatter_plan *plan = groups->plan;
   const int64_t count = b->count, size = plan->size;
   int64_t *counters = groups->bounds + 1, *offsets = (int64_t *)groups->items;
@@ -67,7 +74,7 @@ static inline __attribute__((always_inline)) void read_run(const vsum_scatter_pl
                                                            vsum_place at, vsum_dim dim,
                                                            int64_t count, int64_t lane,
                                                            int64_t lane_step, vsum_dtype index_type,
-                                                           vsum_block *b) {
+                                                           block *b) {
   const char *indices = plan->job->index;
   const int lane_bits = plan->lane_bits;
   int64_t *keys = b->slots + b->count, *offsets = b->offsets + b->count;
@@ -78,17 +85,7 @@ static inline __attribute__((always_inline)) void read_run(const vsum_scatter_pl
   b->count += count;
 }
 
-/* A run of lanes is a cache line or two, too far from the last for the hardware to foresee. */
-static inline void prefetch_run(const vsum_scatter_plan *plan, vsum_place first, int64_t count) {
-  const int64_t index_size = plan->job->index_dtype == VSUM_I64 ? 8 : 4;
-  for (int end = 0; end < 2; ++end) {
-    const vsum_place at = vsum_step(first, &plan->lanes, end * (count - 1));
-    __builtin_prefetch(plan->job->index + at.offsets[VSUM_INDEX] * index_size);
-    __builtin_prefetch(plan->job->source + at.offsets[VSUM_SOURCE] * plan->size);
-  }
-}
-
-static void keep_slots(vsum_block *b, int64_t first_key, int64_t begin, int64_t end) {
+static void keep_slots(block *b, int64_t first_key, int64_t begin, int64_t end) {
   int64_t kept = 0;
   for (int64_t i = 0, count = b->count; i < count; ++i) {
     const int64_t slot = b->slots[i] - first_key;
@@ -101,7 +98,7 @@ static void keep_slots(vsum_block *b, int64_t first_key, int64_t begin, int64_t 
 
 typedef struct sort_step {
   const vsum_groups *groups;
-  vsum_visit *visit;
+  void (*visit)(const vsum_groups *groups, block *b);
 } sort_step;
 
 /* Takes the terms in runs along the lanes or along the sources, whichever lie closer together. */
@@ -116,13 +113,12 @@ static void visit_terms(vsum_parts *parts, int32_t part) {
   const vsum_dim *outer = across ? &plan->along : &plan->lanes;
   const int64_t length = across ? groups->lanes : inner->size;
   const int64_t runs = across ? outer->size : groups->lanes;
-  vsum_block b;
+  block b;
   for (int64_t run = 0, i = 0; run < runs && begin < end; step->visit(groups, &b)) {
     for (b.count = 0; run < runs && b.count < VSUM_SORTED_AT_ONCE;) {
       const vsum_place at = vsum_step(vsum_step(groups->place, outer, run), inner, i);
       const int64_t count = vsum_min(length - i, VSUM_SORTED_AT_ONCE - b.count);
-      if (across && run + RUNS_AHEAD < runs)
-        prefetch_run(plan, vsum_step(at, outer, RUNS_AHEAD), count);
+      if (across) vsum_prefetch_run(plan, at, runs - run, count);
       if (plan->job->index_dtype == VSUM_I64) {
         read_run(plan, at, *inner, count, across ? i : run, across, VSUM_I64, &b);
       } else {
@@ -138,20 +134,16 @@ static void visit_terms(vsum_parts *parts, int32_t part) {
   }
 }
 
-void vsum_visit_terms(const vsum_groups *groups, const vsum_threads *threads, vsum_visit *visit) {
-  const int64_t terms = groups->lanes * groups->plan->along.size;
-  const int32_t parts = groups->plan->hashes ? 1 : vsum_parts_for(threads, terms);
-  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, visit});
-}
-
 /* Slot s is counted in bounds[s + 2]. Running sums then leave its start in bounds[s + 1], and
  * placing its items moves that on to its end. */
 void vsum_sort_into_groups(const vsum_groups *groups, const vsum_threads *threads) {
   const int64_t slots = groups->plan->slots;
+  const int64_t terms = groups->lanes * groups->plan->along.size;
+  const int32_t parts = groups->plan->hashes ? 1 : vsum_parts_for(threads, terms);
   int64_t *bounds = groups->bounds;
   memset(bounds, 0, (size_t)(slots + SPARE_BOUNDS) * sizeof *bounds);
   if (groups->plan->hashes) memset(groups->keys, NO_KEY, (size_t)slots * sizeof *groups->keys);
-  vsum_visit_terms(groups, threads, count_block);
+  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, count_block});
   for (int64_t s = 2, sum = 0; s <= slots; ++s) bounds[s] = sum += bounds[s];
-  vsum_visit_terms(groups, threads, place_block);
+  vsum_run_parts(threads, parts, visit_terms, &(sort_step){groups, place_block});
 }

@@ -43,32 +43,24 @@ static void visit_index(const vsum_member *member, bool placing) {
   }
 }
 
-static inline __attribute__((always_inline)) void visit_taps(const vsum_member *member,
-                                                             vsum_grid_kind kind, bool placing) {
+static void visit_taps(const vsum_member *member, bool placing) {
   const vsum_grid grid = member->job->sampling.grid;
-  for (int64_t sample = 0; sample < grid.samples; ++sample) {
-    vsum_spot spots[VSUM_GRID_AXES] = {{0, 0}};
-    vsum_find_spots(&grid, kind, member->number, sample, spots);
-#pragma GCC unroll 4
-    for (int tap = 0; tap < vsum_taps_of(kind); ++tap) {
-      const int64_t pixel = vsum_pixel_of_tap(&grid, kind, spots, tap);
-      if (pixel < 0) continue;
-      const int64_t place = member->bounds[pixel + 2 - placing]++;
-      if (placing) member->list[place] = (vsum_tap){vsum_weight_of_tap(kind, spots, tap), sample};
+  const int bits = member->job->kind.axes * vsum_tap_bits(member->job->kind.mode);
+  enum { AT_ONCE = 16 };
+  vsum_tap taps[AT_ONCE * VSUM_MOST_TAPS];
+  for (int64_t first = 0; first < grid.samples; first += AT_ONCE) {
+    const int64_t count = vsum_clamp(grid.samples - first, 0, AT_ONCE);
+    vsum_visit_samples(member->job, (vsum_samples){member->number, first, count, taps});
+    for (int64_t i = 0; i < count << bits; ++i) {
+      if (taps[i].source < 0) continue;
+      const int64_t place = member->bounds[taps[i].source + 2 - placing]++;
+      if (placing) member->list[place] = (vsum_tap){taps[i].weight, first + (i >> bits)};
     }
   }
 }
 
-/* The usual sampling gets a loop of its own. */
-static __attribute__((flatten)) void visit_terms(const vsum_member *member, bool placing) {
-  const vsum_grid_kind kind = member->job->kind;
-  if (!kind.axes) {
-    visit_index(member, placing);
-  } else if (kind.axes == 2 && kind.mode == VSUM_SAMPLE_LINEAR) {
-    visit_taps(member, (vsum_grid_kind){kind.dtype, 2, VSUM_SAMPLE_LINEAR}, placing);
-  } else {
-    visit_taps(member, (vsum_grid_kind){kind.dtype, kind.axes == 2 ? 2 : 3, kind.mode}, placing);
-  }
+static void visit_terms(const vsum_member *member, bool placing) {
+  (member->job->kind.axes ? visit_taps : visit_index)(member, placing);
 }
 
 void vsum_list_terms(const vsum_member *member) {

@@ -13,7 +13,7 @@ enum {
   MOST_TARGETS = TILE_ROOM / (VSUM_TAILS * VSUM_WIDEST),
   ADJACENT_LANES = 256,
   TAPS_AT_ONCE = 512,
-  TAPS_AHEAD = 12,
+  TAPS_AHEAD = 48,
   MOST_SPAN =
       64 /* a target's rows are read a few lanes at a time, and must stay cached meanwhile */
 };
@@ -197,20 +197,46 @@ static int32_t parts_for(const vsum_scatter_job *scatter, int64_t count,
   return vsum_parts_for(threads, rows * vsum_clamp(scatter->row.count, VSUM_WIDEST, INT32_MAX));
 }
 
+static void write_member(const members *all, int32_t part, vsum_member member) {
+  const vsum_scatter_job *scatter = &member.job->scatter;
+  vsum_add_offsets(&scatter->batch, 0, member.number, member.offsets);
+  if (all->list_size) {
+    member.list = (vsum_tap *)(all->memory + (size_t)part * all->list_size);
+    member.bounds = (int64_t *)(member.list + scatter->sources);
+    vsum_list_terms(&member);
+  }
+  vsum_run_parts(all->threads, parts_for(scatter, 1, all->threads), take_tiles,
+                 &(shared_member){.member = member});
+}
+
 static void do_share_of_members(vsum_parts *parts, int32_t part) {
   const members *all = parts->work;
-  const vsum_scatter_job *scatter = &all->job->scatter;
-  const int64_t end = vsum_share(scatter->batch.count, 1, part + 1, parts->count);
-  for (int64_t m = vsum_share(scatter->batch.count, 1, part, parts->count); m < end; ++m) {
-    shared_member shared = {.member = {.job = all->job, .number = m}};
-    vsum_member *member = &shared.member;
-    vsum_add_offsets(&scatter->batch, 0, m, member->offsets);
-    if (all->list_size) {
-      member->list = (vsum_tap *)(all->memory + (size_t)part * all->list_size);
-      member->bounds = (int64_t *)(member->list + scatter->sources);
-      vsum_list_terms(member);
-    }
-    vsum_run_parts(all->threads, parts_for(scatter, 1, all->threads), take_tiles, &shared);
+  const int64_t count = all->job->scatter.batch.count;
+  const int64_t end = vsum_share(count, 1, part + 1, parts->count);
+  for (int64_t m = vsum_share(count, 1, part, parts->count); m < end; ++m)
+    write_member(all, part, (vsum_member){.job = all->job, .number = m});
+}
+
+static int64_t strips_of(const vsum_scatter_job *scatter) {
+  return (scatter->row.count + VSUM_PAIRED_CHANNELS - 1) / VSUM_PAIRED_CHANNELS;
+}
+
+/* A few channels of an image at a time. If they leave a doubt, they become a job of their own. */
+static void do_share_of_strips(vsum_parts *parts, int32_t part) {
+  const members *all = parts->work;
+  const int64_t strips = strips_of(&all->job->scatter);
+  const int64_t count = all->job->scatter.batch.count * strips;
+  const int64_t end = vsum_share(count, 1, part + 1, parts->count);
+  for (int64_t i = vsum_share(count, 1, part, parts->count); i < end; ++i) {
+    const int64_t first = i % strips * VSUM_PAIRED_CHANNELS;
+    char *memory = all->memory + (size_t)part * all->list_size;
+    if (vsum_add_samples_in_pairs(all->job, i / strips, first, memory)) continue;
+    vsum_weighted_job strip = *all->job;
+    vsum_scatter_dims *row = &strip.scatter.row;
+    vsum_member member = {.job = &strip, .number = i / strips};
+    vsum_add_offsets(row, 0, first, member.offsets);
+    row->count = row->dims->size = vsum_clamp(row->count - first, 1, VSUM_PAIRED_CHANNELS);
+    write_member(all, part, member);
   }
 }
 
@@ -223,13 +249,26 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
   const int32_t worth = parts_for(scatter, scatter->batch.count, threads);
   const bool shares = scatter->batch.count == 1 ||
                       (scatter->batch.count < worth / 2 && scatter->row.count > VSUM_WIDEST);
-  const int32_t parts = shares ? 1 : (int32_t)vsum_clamp(scatter->batch.count, 1, worth);
+  int32_t parts = shares ? 1 : (int32_t)vsum_clamp(scatter->batch.count, 1, worth);
   members all = {job, shares ? threads : NULL, NULL, 0};
-  if (!job->weighting.offsets.dtype) {
+  if (!job->weighting.offsets.dtype)
     all.list_size = (size_t)(scatter->sources + scatter->targets / 2 + 2) * sizeof(vsum_tap);
+  const bool in_pairs =
+      job->kind.axes && scatter->dtype != VSUM_F64 && scatter->sources >= scatter->targets;
+  if (in_pairs) {
+    if (all.list_size < vsum_paired_size(job)) all.list_size = vsum_paired_size(job);
+    all.list_size = (all.list_size + 63) / 64 * 64;
+    all.threads = NULL;
+    /* An image is shared by as many threads as the memory of its tensors has lists for. */
+    const int64_t bytes = (2 * scatter->targets + job->sampling.grid.samples) * scatter->row.count *
+                          vsum_format_of(scatter->dtype).size;
+    const int64_t lists = vsum_clamp(bytes / (int64_t)all.list_size, 1, strips_of(scatter));
+    parts = (int32_t)vsum_clamp(scatter->batch.count * lists, 1, worth);
+  }
+  if (all.list_size) {
     all.memory = memory->scratch(memory->owner, (size_t)parts * all.list_size);
     if (!all.memory) return VSUM_ERROR_MEMORY;
   }
-  vsum_run_parts(threads, parts, do_share_of_members, &all);
+  vsum_run_parts(threads, parts, in_pairs ? do_share_of_strips : do_share_of_members, &all);
   return VSUM_OK;
 }

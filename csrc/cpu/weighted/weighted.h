@@ -8,6 +8,21 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
                                  const vsum_threads *threads);
 void vsum_grid_gradient_on_cpu(const vsum_weighted_job *job, const vsum_threads *threads);
 
+/* Some samples of one member. With taps it gets theirs; without, their gradients are written. */
+typedef struct vsum_samples {
+  int64_t member, first, count;
+  vsum_tap *taps; /* whose sources are pixels, or -1 */
+} vsum_samples;
+
+void vsum_visit_samples(const vsum_weighted_job *job, vsum_samples some);
+
+/* Some channels of a narrow image's gradient can be added with no list, in this memory.
+ * If any output is in doubt, the second returns false and writes none. */
+enum { VSUM_PAIRED_CHANNELS = 4 };
+size_t vsum_paired_size(const vsum_weighted_job *job);
+bool vsum_add_samples_in_pairs(const vsum_weighted_job *job, int64_t member, int64_t first_channel,
+                               char *memory);
+
 /* One member of the batch, and its terms by target. Given offsets need no list. */
 typedef struct vsum_member {
   const vsum_weighted_job *job;
