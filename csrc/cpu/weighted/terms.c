@@ -1,4 +1,5 @@
 /* Checks a weighted sum's terms, and lists them by target with a counting sort. */
+#include "cpu/plan/threads.h"
 #include "cpu/weighted/weighted.h"
 
 static int64_t target_of(const vsum_scatter_job *job, int64_t member_offset, int64_t e) {
@@ -10,24 +11,40 @@ static bool is_skipped(const vsum_scatter_job *job, int64_t target) {
   return job->strays.skip && target == job->strays.skipped;
 }
 
-bool vsum_are_terms_in_range(const vsum_weighted_job *job) {
-  const vsum_scatter_job *scatter = &job->scatter;
-  const vsum_weighting *weighting = &job->weighting;
+typedef struct check {
+  const vsum_weighted_job *job;
+  atomic_bool failed;
+} check;
+
+static void check_share(vsum_parts *parts, int32_t part) {
+  check *all = parts->work;
+  const vsum_scatter_job *scatter = &all->job->scatter;
+  const vsum_weighting *weighting = &all->job->weighting;
+  const int64_t begin = vsum_share(weighting->terms, 1, part, parts->count);
+  const int64_t end = vsum_share(weighting->terms, 1, part + 1, parts->count);
+  const int64_t last = vsum_share(scatter->targets, 1, part + 1, parts->count);
   bool fit = true;
-  for (int64_t e = 0; e < weighting->terms && weighting->picks.dtype; ++e)
+  for (int64_t e = begin; e < end && weighting->picks.dtype; ++e)
     fit &= (uint64_t)vsum_index_in(weighting->picks, e) < (uint64_t)weighting->slices;
-  for (int64_t t = 0; t < scatter->targets && weighting->offsets.dtype; ++t)
+  for (int64_t t = vsum_share(scatter->targets, 1, part, parts->count); t < last && weighting->offsets.dtype; ++t)
     fit &= vsum_are_in_order(weighting, vsum_offset_of(weighting, t),
                              vsum_offset_of(weighting, t + 1));
   for (int64_t m = 0; m < scatter->batch.count && scatter->index; ++m) {
     int64_t offsets[VSUM_SCATTER_ARRAYS] = {0};
     vsum_add_offsets(&scatter->batch, 0, m, offsets);
-    for (int64_t e = 0; e < weighting->terms; ++e) {
+    for (int64_t e = begin; e < end; ++e) {
       const int64_t target = target_of(scatter, offsets[VSUM_SCATTER_INDEX], e);
       fit &= (uint64_t)target < (uint64_t)scatter->targets || is_skipped(scatter, target);
     }
   }
-  return fit;
+  if (!fit) all->failed = true;
+}
+
+bool vsum_are_terms_in_range(const vsum_weighted_job *job, const vsum_threads *threads) {
+  check all = {.job = job};
+  const int64_t terms = job->kind.axes ? 0 : job->scatter.batch.count * job->weighting.terms;
+  vsum_run_parts(threads, vsum_parts_for(threads, terms), check_share, &all);
+  return !all.failed;
 }
 
 /* Target t is counted in bounds[t + 2]. Running sums then leave its start in bounds[t + 1], and

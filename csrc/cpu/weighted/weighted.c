@@ -59,6 +59,7 @@ static void add_terms(const tile *t) {
   rows.taps = taps;
   rows.ahead = llabs(rows.step) > llabs(rows.stride) ? TAPS_AHEAD : 0;
   const int64_t last = bound_of(member, member->job->scatter.targets) - 1;
+  const vsum_weighting weighting = member->job->weighting;
   vsum_cells cells = t->cells;
   for (int64_t k = 0, place = bound_of(member, t->first); k < t->cells.targets;) {
     int64_t count = 0;
@@ -71,8 +72,10 @@ static void add_terms(const tile *t) {
       if (taken < left) break;
     }
     if (!count) continue;
-    for (int64_t i = 0; i < count + rows.ahead; ++i)
-      taps[i] = term_at(member, vsum_clamp(place + i, 0, last));
+    const int64_t known = vsum_clamp(last + 1 - place, count, count + rows.ahead);
+    if (member->list) memcpy(taps, member->list + place, (size_t)known * sizeof *taps);
+    for (int64_t i = 0; i < known && !member->list; ++i) taps[i] = vsum_term_at(&weighting, place + i);
+    for (int64_t i = known; i < count + rows.ahead; ++i) taps[i] = taps[0];
     t->loops->add_taps(&rows, &cells);
     place += count;
   }
@@ -244,7 +247,7 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
                                  const vsum_threads *threads) {
   const vsum_scatter_job *scatter = &job->scatter;
   if (!scatter->targets) return VSUM_OK;
-  if (!vsum_are_terms_in_range(job)) return VSUM_ERROR_INDEX;
+  if (!vsum_are_terms_in_range(job, threads)) return VSUM_ERROR_INDEX;
   /* Each thread takes whole members, unless a few wide ones would leave threads idle. */
   const int32_t worth = parts_for(scatter, scatter->batch.count, threads);
   const bool shares = scatter->batch.count == 1 ||

@@ -50,5 +50,5 @@ static inline vsum_tap vsum_term_at(const vsum_weighting *weighting, int64_t e) 
 }
 
 /* terms.c. The first covers the index, the picks and the offsets. The second fills in a list. */
-bool vsum_are_terms_in_range(const vsum_weighted_job *job);
+bool vsum_are_terms_in_range(const vsum_weighted_job *job, const vsum_threads *threads);
 void vsum_list_terms(const vsum_member *member);
