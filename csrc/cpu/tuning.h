@@ -29,7 +29,7 @@ enum {
 
   /* Scatter sums. */
   VSUM_HASHED_TARGETS = 16,    /* with more targets than this for each source, groups are hashed */
-  VSUM_PAIRED_TARGETS = 8,     /* with up to this many, each narrow output first gets a pair */
+  VSUM_PAIRED_TARGETS = 4,     /* with up to this many, each narrow output first gets a pair */
   VSUM_CACHED_PAIRS = 1 << 16, /* with more, those that have terms do, in a line this short */
   VSUM_LISTED_PREFETCH_BYTES = 4096, /* of source rows, ahead of the one being added */
   VSUM_RANGED_LINES = 16,            /* source rows that share one proof; 32 of bf16 are slower */
@@ -37,6 +37,9 @@ enum {
   VSUM_SORTED_AT_ONCE = 256,         /* terms that go through each step of the sort together */
   VSUM_GROUPS_AT_ONCE = 64,          /* groups of elements that are estimated together */
   VSUM_SHORT_GROUP = 32,             /* a longer group of elements is added as a row */
+
+  /* Samplings. */
+  VSUM_SLOPES_AT_ONCE = 32,
 
   /* Exact totals. */
   VSUM_SHORTEST_PIECE = 256, /* fewer terms are peeled without trying an estimate */

@@ -83,9 +83,11 @@ VECTOR void add_taps_to(vsum_taps from, vsum_cells to, int64_t target, int64_t l
         add_cell(&cells[v], (const double *)at, to.pitch, to.has_tails, tap->weight);
         continue;
       }
-      if (v * WIDTH * size % 64 == 0 && !offsets)
-        prefetch(at, from.ahead ? (tap[from.ahead].source - tap->source) * from.step * size
-                                : VSUM_PREFETCH_BYTES / 4);
+      if (v * WIDTH * size % 64 == 0 && from.ahead) {
+        __builtin_prefetch(at + (tap[from.ahead].source - tap->source) * from.step * size);
+      } else if (v * WIDTH * size % 64 == 0 && !offsets) {
+        prefetch(at, VSUM_PREFETCH_BYTES / 4);
+      }
       const doubles x = offsets ? load_apart(at, offsets, from.dtype) : load_floats(at, from.dtype);
       add_to_part(&cells[v], VSUM_PLUS, to.has_tails, weight, x);
       add_to_part(&cells[v], VSUM_MINUS, to.has_tails, negated, x);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/band.h"
+#include "core/grid.h"
 #include "core/job.h"
 #include "cpu/tuning.h"
 
@@ -151,6 +152,22 @@ typedef struct vsum_extent {
   double size, grain;
 } vsum_extent;
 
+/* One tap along one axis, for each of a few samples of an image. All offsets here are in bytes. */
+typedef struct vsum_axis_tap {
+  _Alignas(64) int64_t offsets[VSUM_SLOPES_AT_ONCE]; /* 0 if it lies outside */
+  int64_t within[VSUM_SLOPES_AT_ONCE];               /* all ones, or 0 */
+  double weights[VSUM_SLOPES_AT_ONCE], slopes[VSUM_SLOPES_AT_ONCE];
+} vsum_axis_tap;
+
+typedef struct vsum_slopes {
+  vsum_axis_tap taps[VSUM_GRID_AXES][4];
+  double results[VSUM_GRID_AXES][VSUM_SLOPES_AT_ONCE]; /* they start as the spots' slopes */
+  int64_t samples[VSUM_SLOPES_AT_ONCE];                /* their offsets in the gradient */
+  const char *image, *gradient;
+  int64_t channels, image_pitch, gradient_pitch;
+  vsum_grid_kind kind;
+} vsum_slopes;
+
 typedef void vsum_add_lines(const vsum_lines *lines, vsum_estimates *estimates, int64_t first);
 
 typedef struct vsum_loops {
@@ -222,6 +239,9 @@ typedef struct vsum_loops {
   /* Writes `count` narrow outputs, and returns whether this error leaves all of them certain. */
   bool (*round_prefixes)(const double *sums, int64_t count, double error, vsum_dtype dtype,
                          char *out);
+
+  /* For a grid's gradient. The samples must fill whole vectors. */
+  void (*add_slopes)(vsum_slopes *job, int64_t count);
 } vsum_loops;
 
 extern const vsum_loops vsum_avx512_loops, vsum_avx2_loops, vsum_portable_loops;

@@ -34,6 +34,7 @@ TARGET static void add_to_pairs(const double *rows, int64_t count, const vsum_ta
     memcpy(row, rows, sizeof row);
     for (const vsum_tap *end = taps + taps_of_each; taps < end; ++taps) {
       double *sums = pairs + taps->source * VSUM_WIDEST;
+      prefetch((const char *)sums, VSUM_PREFETCH_BYTES / 4); /* a smooth grid soon comes to it */
       const doubles weight = (doubles)((longs){0} + (int64_t)vsum_bits_of(taps->weight));
 #pragma GCC unroll 4
       for (int v = 0; v < VECTORS; ++v)

@@ -58,8 +58,8 @@ ALWAYS void add_run(share s, run r, vsum_dtype dtype, vsum_dtype index_type, dou
   }
 }
 
-/* For pairs that are not cached, and perhaps shared: it lists a few of its own terms at a time. */
-ALWAYS void add_far_run(share s, run r, vsum_dtype dtype, vsum_dtype index_type, double zero) {
+/* A branch could not foresee which terms are this thread's, so a few are listed at a time. */
+ALWAYS void add_shared_run(share s, run r, vsum_dtype dtype, vsum_dtype index_type, double zero) {
   for (int64_t i = 0; i < r.length;) {
     int64_t numbers[VSUM_SORTED_AT_ONCE], slots[VSUM_SORTED_AT_ONCE], count = 0;
     for (; i < r.length && count < VSUM_SORTED_AT_ONCE; ++i) {
@@ -77,7 +77,6 @@ ALWAYS void add_terms(const vsum_groups *groups, share s, vsum_dtype dtype, vsum
   const double zero = hidden_zero;
   const vsum_scatter_plan *plan = groups->plan;
   const bool across = groups->lanes > 1 && vsum_lies_across(plan);
-  const bool are_far = s.targets < plan->job->targets;
   const vsum_dim inner = across ? plan->lanes : plan->along;
   const vsum_dim outer = across ? plan->along : plan->lanes;
   for (int64_t i = 0, runs = across ? outer.size : groups->lanes; i < runs; ++i) {
@@ -90,8 +89,8 @@ ALWAYS void add_terms(const vsum_groups *groups, share s, vsum_dtype dtype, vsum
              across ? 0 : i * s.lane_step,
              across ? s.lane_step : 0};
     if (across) vsum_prefetch_run(plan, at, runs - i, r.length);
-    if (are_far) {
-      add_far_run(s, r, dtype, index_type, zero);
+    if (s.targets < plan->job->targets) {
+      add_shared_run(s, r, dtype, index_type, zero);
     } else if (r.index_step == 1 && r.source_step == 1 && !across && s.target_step == 1) {
       add_run((share){.pairs = s.pairs, .target_step = 1},
               (run){r.indices, r.source, r.length, 1, 1, r.lane, 0}, dtype, index_type, zero);
@@ -104,6 +103,12 @@ ALWAYS void add_terms(const vsum_groups *groups, share s, vsum_dtype dtype, vsum
 ALWAYS void bound_as(const vsum_groups *groups, share s, vsum_dtype dtype) {
   if (groups->plan->job->index_dtype == VSUM_I64) add_terms(groups, s, dtype, VSUM_I64);
   if (groups->plan->job->index_dtype == VSUM_I32) add_terms(groups, s, dtype, VSUM_I32);
+}
+
+static __attribute__((noinline)) void bound(const vsum_groups *groups, const share *s) {
+  if (groups->plan->job->dtype == VSUM_F32) bound_as(groups, *s, VSUM_F32);
+  if (groups->plan->job->dtype == VSUM_BF16) bound_as(groups, *s, VSUM_BF16);
+  if (groups->plan->job->dtype == VSUM_F16) bound_as(groups, *s, VSUM_F16);
 }
 
 /* With few terms, the lanes take turns at one pair for each target, and touch only those that they
@@ -159,12 +164,6 @@ static bool add_few(const vsum_groups *groups) {
   if (!round_all(plan, (vsum_pair *)groups->bounds, groups->lanes * plan->along.size)) return false;
   visit_few(groups, true);
   return true;
-}
-
-static __attribute__((noinline)) void bound(const vsum_groups *groups, const share *s) {
-  if (groups->plan->job->dtype == VSUM_F32) bound_as(groups, *s, VSUM_F32);
-  if (groups->plan->job->dtype == VSUM_BF16) bound_as(groups, *s, VSUM_BF16);
-  if (groups->plan->job->dtype == VSUM_F16) bound_as(groups, *s, VSUM_F16);
 }
 
 static void add_share(vsum_parts *parts, int32_t part) {

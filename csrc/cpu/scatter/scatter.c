@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "cpu/plan/scratch.h"
 #include "cpu/scatter/groups.h"
 
 typedef struct index_check {
@@ -101,8 +102,8 @@ static void append(vsum_dims *to, const vsum_scatter_dims *from, int first) {
 }
 
 /* The lanes are the dimension in which sources lie closest together. A task takes enough of them to
- * use whole cache lines, and to be worth starting. */
-static void choose_lanes(vsum_scatter_plan *plan) {
+ * be worth starting, and to use whole cache lines unless that would leave threads idle. */
+static void choose_lanes(vsum_scatter_plan *plan, int32_t threads) {
   const vsum_scatter_job *job = plan->job;
   const vsum_scatter_dim *batch = job->batch.dims, *row = job->row.dims;
   const bool of_row =
@@ -112,7 +113,8 @@ static void choose_lanes(vsum_scatter_plan *plan) {
   plan->lanes = dim_of(lanes->size, lanes->strides);
   append(&plan->outer, &job->row, of_row);
   append(&plan->outer, &job->batch, !of_row);
-  const int64_t wanted = vsum_lies_across(plan) ? VSUM_BUNDLE : 1;
+  const int64_t wanted =
+      vsum_lies_across(plan) ? vsum_min(VSUM_BUNDLE, plan->outer.count * lanes->size / threads) : 1;
   const int64_t per_lane = vsum_min(job->targets, job->sources) + job->sources;
   for (int64_t taken = 1;
        taken < lanes->size && (taken < wanted || taken * per_lane < VSUM_CALL_COST); taken *= 2) {
@@ -155,7 +157,7 @@ static void choose_pairs(vsum_scatter_plan *plan) {
   if ((double)vsum_groups_size(plan) > budget_of(plan)) plan->pairs = 0;
 }
 
-static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
+static void make_plan(const vsum_scatter_job *job, int32_t threads, vsum_scatter_plan *plan) {
   plan->job = job;
   plan->loops = vsum_current_loops();
   plan->size = vsum_format_of(job->dtype).size;
@@ -171,7 +173,7 @@ static void make_plan(const vsum_scatter_job *job, vsum_scatter_plan *plan) {
     append(&plan->row, &job->row, 0);
     append(&plan->outer, &job->batch, 0);
   } else {
-    choose_lanes(plan);
+    choose_lanes(plan, threads);
   }
   choose_slots(plan);
   choose_pairs(plan);
@@ -216,17 +218,17 @@ vsum_status vsum_scatter_on_cpu(const vsum_scatter *scatter, const vsum_scatter_
     return VSUM_OK;
   }
   if (!is_in_range(&scatter->index, job->targets, threads)) return VSUM_ERROR_INDEX;
+  const int32_t worth = vsum_parts_for(threads, job->batch.count * job->sources * job->row.count);
   vsum_scatter_plan plan;
-  make_plan(job, &plan);
+  make_plan(job, worth, &plan);
   tasks all = {.plan = &plan, .per_run = ((plan.lanes.size - 1) >> plan.lane_bits) + 1};
   all.count = plan.outer.count * all.per_run;
   /* Each thread takes whole tasks, unless there is one, or fewer tasks of rows than threads. */
-  const int32_t worth = vsum_parts_for(threads, job->batch.count * job->sources * job->row.count);
   if (all.count == 1 || (plan.by_rows && all.count < worth)) all.threads = threads;
   const size_t each = vsum_groups_size(&plan);
   int32_t parts = all.threads ? 1 : (int32_t)vsum_min(worth, all.count);
   while (parts > 1 && parts * (double)each > budget_of(&plan)) --parts;
-  all.memory = memory->scratch(memory->owner, (size_t)parts * each);
+  all.memory = vsum_dense_scratch(memory, (size_t)parts * each);
   if (!all.memory) return VSUM_ERROR_MEMORY;
   if (!job->in_place) copy_x(job, threads);
   vsum_run_parts(threads, parts, do_share_of_tasks, &all);

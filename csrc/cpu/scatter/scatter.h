@@ -1,5 +1,6 @@
 /* The CPU's scatter sums. x is copied to out, and the rest is done in place: a counting sort groups
- * the terms by target, estimates prove most outputs, and exact totals give the others. */
+ * the terms by target, estimates prove most outputs, and exact totals give the others.
+ * Single narrow elements first try pairs of bounds, which need no sort. */
 #pragma once
 
 #include "core/scatter.h"

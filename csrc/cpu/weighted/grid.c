@@ -8,11 +8,53 @@
 enum { CHANNELS = VSUM_PAIRED_CHANNELS, SAMPLES_AT_ONCE = 64 };
 static_assert(2 * CHANNELS == VSUM_WIDEST, "a pixel's pairs are a row for add_to_pairs");
 
+/* For at most VSUM_SLOPES_AT_ONCE samples. The last one repeats, to fill the vectors. */
+ALWAYS void write_gradients(const vsum_grid_gradient *job, vsum_samples some, vsum_grid_kind kind) {
+  const vsum_test test = vsum_test_for((vsum_result){VSUM_ENDING_NONE, kind.dtype, 0}, 1);
+  const int size = test.format.size;
+  vsum_slopes all;
+  const int64_t member = some.member * size;
+  all.image = job->channels ? job->image + member * job->image_strides[0] : NULL;
+  all.gradient = job->channels ? job->gradient + member * job->gradient_strides[0] : NULL;
+  all.channels = job->channels;
+  all.image_pitch = job->image_strides[1] * size;
+  all.gradient_pitch = job->gradient_strides[1] * size;
+  all.kind = kind;
+  const int64_t padded = (some.count + VSUM_WIDEST - 1) / VSUM_WIDEST * VSUM_WIDEST;
+  for (int a = 0; a < kind.axes; ++a) {
+    for (int64_t i = 0; i < padded; ++i) {
+      const int64_t sample = some.first + (i < some.count ? i : some.count - 1);
+      const vsum_spot spot = vsum_spot_of(
+          &job->grid, kind, a, vsum_coordinate(&job->grid, kind, some.member, sample, a));
+      all.samples[i] = sample * job->gradient_strides[2] * size;
+      all.results[a][i] = spot.slope;
+      for (int k = 0; k < 1 << vsum_tap_bits(kind.mode); ++k) {
+        vsum_axis_tap *tap = &all.taps[a][k];
+        const int32_t index = vsum_tap_index(&job->grid, kind, a, spot.place, k);
+        tap->within[i] = -(int64_t)((uint32_t)index < (uint32_t)job->grid.sizes[a]);
+        tap->offsets[i] = (index & tap->within[i]) * job->image_strides[2 + a] * size;
+        tap->weights[i] = vsum_tap_weight(kind, spot.place, k);
+        tap->slopes[i] = vsum_tap_slope(kind, spot.place, k);
+      }
+    }
+  }
+  vsum_current_loops()->add_slopes(&all, padded);
+  char *out = job->out + (some.member * job->grid.samples + some.first) * kind.axes * size;
+  for (int64_t i = 0; i < some.count; ++i) {
+    for (int a = 0; a < kind.axes; ++a, out += size) {
+      const double sum = all.results[a][i];
+      vsum_store_bits(isnan(sum)  ? test.nan
+                      : size == 8 ? vsum_bits_of(sum)
+                                  : vsum_narrow(sum, test.format),
+                      out, size);
+    }
+  }
+}
+
 ALWAYS void visit_as(const vsum_grid_gradient *job, vsum_samples some, vsum_grid_kind kind) {
   const vsum_grid_gradient own = *job;
   const int64_t end = some.first + some.count;
-  for (int64_t sample = some.first; sample < end && !some.taps; ++sample)
-    vsum_write_grid_gradient(&own, kind, some.member, sample);
+  if (!some.taps) write_gradients(&own, some, kind);
   for (int64_t sample = some.first; sample < end && some.taps; ++sample) {
     vsum_spot spots[VSUM_GRID_AXES] = {{0, 0}};
     vsum_find_spots(&own.grid, kind, some.member, sample, spots);
@@ -105,7 +147,8 @@ static void write_share(vsum_parts *parts, int32_t part) {
   const int64_t each = job->sampling.grid.samples, count = job->sampling.grid.members * each;
   const int64_t end = vsum_share(count, 1, part + 1, parts->count);
   for (int64_t i = vsum_share(count, 1, part, parts->count); i < end;) {
-    const vsum_samples some = {i / each, i % each, vsum_clamp(end - i, 1, each - i % each), NULL};
+    const int64_t left = vsum_clamp(end - i, 1, each - i % each);
+    const vsum_samples some = {i / each, i % each, vsum_clamp(left, 1, VSUM_SLOPES_AT_ONCE), NULL};
     vsum_visit_samples(job, some);
     i += some.count;
   }

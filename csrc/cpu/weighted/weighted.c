@@ -6,6 +6,7 @@
 
 #include "core/exact_dot.h"
 #include "cpu/loops/loops.h"
+#include "cpu/plan/scratch.h"
 #include "cpu/plan/threads.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
   MOST_TARGETS = TILE_ROOM / (VSUM_TAILS * VSUM_WIDEST),
   ADJACENT_LANES = 256,
   TAPS_AT_ONCE = 512,
-  TAPS_AHEAD = 48,
+  TAPS_AHEAD = 32,
   MOST_SPAN =
       64 /* a target's rows are read a few lanes at a time, and must stay cached meanwhile */
 };
@@ -74,7 +75,8 @@ static void add_terms(const tile *t) {
     if (!count) continue;
     const int64_t known = vsum_clamp(last + 1 - place, count, count + rows.ahead);
     if (member->list) memcpy(taps, member->list + place, (size_t)known * sizeof *taps);
-    for (int64_t i = 0; i < known && !member->list; ++i) taps[i] = vsum_term_at(&weighting, place + i);
+    for (int64_t i = 0; i < known && !member->list; ++i)
+      taps[i] = vsum_term_at(&weighting, place + i);
     for (int64_t i = known; i < count + rows.ahead; ++i) taps[i] = taps[0];
     t->loops->add_taps(&rows, &cells);
     place += count;
@@ -269,7 +271,7 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
     parts = (int32_t)vsum_clamp(scatter->batch.count * lists, 1, worth);
   }
   if (all.list_size) {
-    all.memory = memory->scratch(memory->owner, (size_t)parts * all.list_size);
+    all.memory = vsum_dense_scratch(memory, (size_t)parts * all.list_size);
     if (!all.memory) return VSUM_ERROR_MEMORY;
   }
   vsum_run_parts(threads, parts, in_pairs ? do_share_of_strips : do_share_of_members, &all);

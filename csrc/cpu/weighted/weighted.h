@@ -8,7 +8,8 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
                                  const vsum_threads *threads);
 void vsum_grid_gradient_on_cpu(const vsum_weighted_job *job, const vsum_threads *threads);
 
-/* Some samples of one member. With taps it gets theirs; without, their gradients are written. */
+/* Some samples of one member. Their taps are listed; or with no list, their gradients are written,
+ * and there are at most VSUM_SLOPES_AT_ONCE. */
 typedef struct vsum_samples {
   int64_t member, first, count;
   vsum_tap *taps; /* whose sources are pixels, or -1 */
