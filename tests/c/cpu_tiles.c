@@ -1,7 +1,8 @@
-/* Work on the CPU that is larger than a tile, or than one thread's share. Its terms are whole
- * numbers, which 128 bits add exactly. */
+/* Work on the CPU that is larger than a tile, or than one thread's share. The random terms are
+ * whole numbers, which 128 bits add exactly. */
 #include "cpu_tiles.h"
 
+#include "cumsums.h"
 #include "suite.h"
 #include "tensors.h"
 
@@ -84,7 +85,18 @@ static void check_long_line(bool has_giants) {
   for (int i = 0; i < TARGETS; ++i) CHECK(x[i] == (float)sums[i]);
 }
 
+/* A later block's sum would be a tie, but for a trace that the first hands on. */
+static void check_carried_trace(void) {
+  enum { LENGTH = 1000 };
+  const int64_t length = LENGTH;
+  float x[LENGTH] = {0x1p-40F, [LENGTH - 2] = 0x1p24F, 1}, out[LENGTH];
+  const vsum_cumsum cumsum = {sizeof cumsum, 0,        {x, VSUM_F32, 0, 1, &length, NULL},
+                              out,           VSUM_F32, NULL};
+  CHECK(running_sum(&cumsum) == VSUM_OK && out[LENGTH - 1] == 0x1p24F + 2);
+}
+
 void test_tiles(void) {
+  check_carried_trace();
   for (int i = 0; i < 4; ++i) { /* each has another number of threads */
     for (int last = 0; last < 2; ++last) {
       check_pooling(19, 20 + i, 23, last, true);

@@ -16,11 +16,7 @@ CPU = {
     "a pair in doubt": ("cpu/scatter/pairs.c", "w->in_doubt = true;", "w->in_doubt = false;"),
     "a pair's term of -0.0": ("cpu/scatter/pairs.c", "dtype)) + zero;", "dtype)) - zero;"),
     "a half of -0.0": ("cpu/loops/pairs.h", "& INT16_MIN;", "& 0;"),
-    "another thread's target": (
-        "cpu/scatter/pairs.c",
-        "target < (uint64_t)s",
-        "target <= (uint64_t)s",
-    ),
+    "a thread's first target": ("cpu/scatter/pairs.c", "index_type) - s.first;", "index_type);"),
     "channels in doubt": (
         "cpu/weighted/weighted.c",
         "(row, 0, first, member",

@@ -90,9 +90,9 @@ VECTOR doubles narrow_reach(interval v) {
 VECTOR longs round_ends_to_f32(doubles bottom, doubles top, char *out) {
   const VECTOR_OF(float) above = __builtin_convertvector(top, VECTOR_OF(float));
   const VECTOR_OF(float) below = __builtin_convertvector(bottom, VECTOR_OF(float));
-  const VECTOR_OF(int32_t) changed = (VECTOR_OF(int32_t))below ^ (VECTOR_OF(int32_t))above;
+  const VECTOR_OF(int32_t) changed = (VECTOR_OF(int32_t))below != (VECTOR_OF(int32_t))above;
   memcpy(out, &above, sizeof above);
-  return (longs)load_narrow((const char *)&changed, VSUM_F32) == 0;
+  return (longs)(load_narrow((const char *)&changed, VSUM_F32) == 0); /* all ones is a NaN */
 }
 
 VECTOR longs round_to_f32(interval v, char *out) {

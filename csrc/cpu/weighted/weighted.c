@@ -262,7 +262,7 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
       job->kind.axes && scatter->dtype != VSUM_F64 && scatter->sources >= scatter->targets;
   if (in_pairs) {
     if (all.list_size < vsum_paired_size(job)) all.list_size = vsum_paired_size(job);
-    all.list_size = (all.list_size + 63) / 64 * 64;
+    all.list_size = all.list_size / 64 * 64 + 64;
     all.threads = NULL;
     /* An image is shared by as many threads as the memory of its tensors has lists for. */
     const int64_t bytes = (2 * scatter->targets + job->sampling.grid.samples) * scatter->row.count *
