@@ -24,6 +24,7 @@ typedef struct work {
 typedef struct side {
   vsum_stretch stretch;
   int64_t count; /* of the lines that exist */
+  bool has_adjacent_outs;
   int64_t starts[MOST_LINES], outs[MOST_LINES], biases[MOST_LINES];
   _Alignas(64) double magnitudes[MOST_LINES], greatest[MOST_LINES], units[MOST_LINES];
   double norms[MOST_LINES], widths[MOST_LINES];
@@ -70,11 +71,13 @@ static void locate_lines(const work *all, int64_t number, tile *t) {
     const int64_t first = number % all->counts[s] * all->lines[s], width = t->loops->widths[s];
     it->count = lesser_of(all->lines[s], job->lines[s].size - first);
     it->stretch.lines = count_of(it->count, width) * width;
+    it->has_adjacent_outs = true;
     for (int64_t i = 0; i < it->stretch.lines; ++i) { /* a line past the last is the last again */
       const vsum_position at =
           vsum_locate(&job->lines[s], first + lesser_of(i, it->count - 1), batch);
       it->starts[i] = at.factors[s];
       it->outs[i] = at.out - s * batch.out;
+      it->has_adjacent_outs &= i >= it->count || it->outs[i] == it->outs[0] + i;
       it->biases[i] = at.bias - s * batch.bias;
       it->magnitudes[i] = it->greatest[i] = 0;
       it->units[i] = 0x1p128;
@@ -89,10 +92,13 @@ static void add_terms(tile *t, bool of_magnitudes) {
   for (int64_t first = 0; first < job->terms.size; first += VSUM_STRETCH) {
     const int64_t terms = lesser_of(VSUM_STRETCH, job->terms.size - first);
     rows->terms = columns->terms = terms;
+    rows->is_adjacent = columns->is_adjacent = true;
     for (int64_t k = 0; k < terms; ++k) {
       const vsum_position at = vsum_locate(&job->terms, first + k, (vsum_position){0});
       rows->offsets[k] = at.factors[0];
       columns->offsets[k] = at.factors[1];
+      rows->is_adjacent &= at.factors[0] == rows->offsets[0] + k;
+      columns->is_adjacent &= at.factors[1] == columns->offsets[0] + k;
     }
     t->loops->pack(rows, job->dtype, t->loops->widths[0]);
     t->loops->pack(columns, job->dtype, t->loops->widths[1]);
@@ -129,6 +135,10 @@ static inline __attribute__((always_inline)) int64_t write_column(tile *t, int64
   int64_t zeros = 0;
   memset(t->doubts[c], 0, sizeof t->doubts[c]);
   for (int64_t r = 0, count = rows->count; r < count; ++r) {
+    if (out_dtype == VSUM_F32 && rows->has_adjacent_outs && r % 8 == 0) {
+      r += t->loops->write_floats(lows + r, highs + r, count - r, out + rows->outs[r] * 4);
+      if (r == count) break;
+    }
     uint64_t bits = 0;
     if (!vsum_certify_interval_quickly((vsum_interval){lows[r], highs[r]}, test, &bits)) {
       t->doubts[c][r / 64] |= UINT64_C(1) << r % 64;
@@ -236,7 +246,7 @@ static void cut_tiles(work *all, int32_t parts) {
     }
     const int64_t tiles = all->counts[0] * all->counts[1] * job->batch.size;
     const int longer = all->lines[1] > all->lines[0];
-    if (4 * tiles >= 3 * count_of(tiles, parts) * parts ||
+    if (10 * tiles >= 9 * count_of(tiles, parts) * parts ||
         all->lines[longer] <= all->loops->widths[0]) {
       break;
     }

@@ -11,7 +11,7 @@ typedef struct vsum_stretch {
   const char *factor;
   int64_t lines, terms; /* the lines fill whole panels */
   int64_t *starts, offsets[VSUM_STRETCH];
-  bool clears_signs;
+  bool clears_signs, is_adjacent; /* the second, if each offset is one more than the last */
   double *panels; /* each has a few lines side by side, as doubles, term after term */
   double *magnitudes, *greatest, *units; /* of each line, as vsum_measure_line takes them */
 } vsum_stretch;
@@ -33,6 +33,9 @@ typedef struct vsum_product_loops {
                    int64_t pitch, bool is_first);
   /* Gives the ends of an interval for each output, with its bias. */
   void (*bound)(const vsum_column *column, double *lows, double *highs);
+  /* Rounds such intervals to adjacent fp32 outputs, until it meets a vector with a zero or a doubt.
+   * Returns how many it has settled. */
+  int64_t (*write_floats)(const double *lows, const double *highs, int64_t count, char *out);
 } vsum_product_loops;
 
 extern const vsum_product_loops vsum_avx512_products, vsum_avx2_products, vsum_portable_products;

@@ -2,10 +2,32 @@
 #pragma once
 
 #include "core/bounds.h"
-#include "cpu/loops/vector.h"
+#include "cpu/loops/certify.h"
 #include "cpu/product.h"
 
 enum { PANEL_VECTORS = 3, PANEL_ROWS = PANEL_VECTORS * WIDTH };
+
+/* Copies WIDTH adjacent terms of each line to the panel. Each round moves a bit of an element's
+ * place from its lane to its vector. */
+VECTOR void transpose(const char *const *lines, int64_t offset, vsum_dtype dtype, double *panel,
+                      int width) {
+  doubles x[WIDTH], y[WIDTH];
+#pragma GCC unroll 8
+  for (int i = 0; i < WIDTH; ++i) {
+    prefetch(lines[i] + offset, 2 * WIDTH * (lines[1] - lines[0]));
+    x[i] = load_narrow(lines[i] + offset, dtype);
+  }
+#pragma GCC unroll 3
+  for (int round = 1; round < WIDTH; round *= 2) {
+#pragma GCC unroll 8
+    for (int i = 0; i < WIDTH; ++i)
+      y[i] = alternate(x[2 * i % WIDTH], x[2 * i % WIDTH + 1], 2 * i >= WIDTH);
+#pragma GCC unroll 8
+    for (int i = 0; i < WIDTH; ++i) x[i] = y[i];
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < WIDTH; ++i) store(panel + i * width, x[i]);
+}
 
 /* Packs WIDTH lines, from this one on, into a panel of this width. */
 VECTOR void pack_vector(const vsum_stretch *stretch, int64_t line, vsum_dtype dtype, double *panel,
@@ -19,7 +41,10 @@ VECTOR void pack_vector(const vsum_stretch *stretch, int64_t line, vsum_dtype dt
     adjacent &= starts[i] == starts[0] + i;
   }
   char gathered[VSUM_STRETCH][WIDTH * sizeof(float)];
-  for (int64_t k = 0; k < terms && !adjacent; ++k) {
+  const int64_t transposed = stretch->is_adjacent && !adjacent ? terms / WIDTH * WIDTH : 0;
+  for (int64_t k = 0; k < transposed; k += WIDTH)
+    transpose(lines, stretch->offsets[k] * size, dtype, panel + k * width, width);
+  for (int64_t k = transposed; k < terms && !adjacent; ++k) {
     const int64_t offset = stretch->offsets[k] * size;
 #pragma GCC unroll 8
     for (int i = 0; i < WIDTH; ++i) memcpy(gathered[k] + i * size, lines[i] + offset, (size_t)size);
@@ -29,7 +54,9 @@ VECTOR void pack_vector(const vsum_stretch *stretch, int64_t line, vsum_dtype dt
   const int64_t mask = stretch->clears_signs ? INT64_MAX : -1;
   for (int64_t k = 0; k < terms; ++k) {
     const doubles x =
-        load_narrow(adjacent ? lines[0] + stretch->offsets[k] * size : gathered[k], dtype);
+        k < transposed
+            ? load(panel + k * width)
+            : load_narrow(adjacent ? lines[0] + stretch->offsets[k] * size : gathered[k], dtype);
     store(panel + k * width, (doubles)((longs)x & mask));
     const doubles a = magnitude(x);
     magnitudes += a;
@@ -53,6 +80,8 @@ TARGET static void pack(const vsum_stretch *stretch, vsum_dtype dtype, int width
 TARGET static void multiply(const double *rows, const double *columns, int64_t terms, double *sums,
                             int64_t pitch, bool is_first) {
   doubles block[PANEL_COLUMNS][PANEL_VECTORS] = {0};
+  for (int i = 0; i < PANEL_COLUMNS * PANEL_VECTORS; ++i)
+    __builtin_prefetch(sums + i / PANEL_VECTORS * pitch + i % PANEL_VECTORS * WIDTH, 1);
   for (int64_t k = 0; k < terms; ++k, rows += PANEL_ROWS, columns += PANEL_COLUMNS) {
 #pragma GCC unroll 24
     for (int i = 0; i < PANEL_COLUMNS * PANEL_VECTORS; ++i) {
@@ -85,4 +114,14 @@ TARGET static void bound(const vsum_column *column, double *restrict lows, doubl
   }
 }
 
-#define PRODUCT_LOOPS {PANEL_ROWS, PANEL_COLUMNS}, pack, multiply, bound
+TARGET static int64_t write_floats(const double *lows, const double *highs, int64_t count,
+                                   char *out) {
+  int64_t i = 0;
+  for (; i + WIDTH <= count; i += WIDTH) {
+    const doubles low = load(lows + i), high = load(highs + i);
+    if (any(~(round_ends_to_f32(low, high, out + i * 4) & (longs)(low * high > 0)))) break;
+  }
+  return i;
+}
+
+#define PRODUCT_LOOPS {PANEL_ROWS, PANEL_COLUMNS}, pack, multiply, bound, write_floats
