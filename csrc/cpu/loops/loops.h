@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/band.h"
+#include "core/grid.h"
 #include "core/job.h"
 #include "cpu/tuning.h"
 
@@ -131,6 +132,43 @@ static inline vsum_cells vsum_cells_in(double *sums, int64_t room, int64_t lanes
   return cells;
 }
 
+/* The two bounds of a narrow cell, side by side, for sums that take their terms in any order. */
+typedef double vsum_pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+static inline vsum_pair vsum_pair_of(double x) {
+  return (vsum_pair){x, -x};
+}
+
+/* Plain running sums of adjacent floats, in lines of one length. */
+typedef struct vsum_prefixes {
+  const char *x;
+  vsum_dtype dtype; /* narrow, or fp64 */
+  int64_t count, length;
+  double start; /* zero unless there is one line */
+  double *sums; /* has room for whole vectors */
+} vsum_prefixes;
+
+/* Some values' sum of magnitudes. They are all multiples of any power of two up to the grain. */
+typedef struct vsum_extent {
+  double size, grain;
+} vsum_extent;
+
+/* One tap along one axis, for each of a few samples of an image. All offsets here are in bytes. */
+typedef struct vsum_axis_tap {
+  _Alignas(64) int64_t offsets[VSUM_SLOPES_AT_ONCE]; /* 0 if it lies outside */
+  int64_t within[VSUM_SLOPES_AT_ONCE];               /* all ones, or 0 */
+  double weights[VSUM_SLOPES_AT_ONCE], slopes[VSUM_SLOPES_AT_ONCE];
+} vsum_axis_tap;
+
+typedef struct vsum_slopes {
+  vsum_axis_tap taps[VSUM_GRID_AXES][4];
+  double results[VSUM_GRID_AXES][VSUM_SLOPES_AT_ONCE]; /* they start as the spots' slopes */
+  int64_t samples[VSUM_SLOPES_AT_ONCE];                /* their offsets in the gradient */
+  const char *image, *gradient;
+  int64_t channels, image_pitch, gradient_pitch;
+  vsum_grid_kind kind;
+} vsum_slopes;
+
 typedef void vsum_add_lines(const vsum_lines *lines, vsum_estimates *estimates, int64_t first);
 
 typedef struct vsum_loops {
@@ -183,6 +221,28 @@ typedef struct vsum_loops {
   /* For weighted sums. The first of these alone needs rounding up. */
   void (*add_taps)(const vsum_taps *taps, const vsum_cells *cells);
   void (*round_cells)(const vsum_cells *cells, const vsum_cell_outputs *outputs);
+
+  /* For pairs. */
+  void (*make_pairs)(const char *x, vsum_dtype dtype, int64_t count, int64_t stride,
+                     vsum_pair *pairs);
+  /* It needs rounding up. Each of `count` rows of VSUM_WIDEST doubles has some
+   * taps. A tap adds its weight times the row, which must be exact, to row `source` of the sums. */
+  void (*add_to_pairs)(const double *rows, int64_t count, const vsum_tap *taps, int taps_of_each,
+                       double *sums);
+  /* Leaves adjacent narrow results where the pairs began, and returns whether all are certain. It
+   * takes whole vectors of pairs. */
+  bool (*round_pairs)(vsum_pair *pairs, int64_t count, vsum_dtype dtype);
+  /* Writes only the outputs that differ from their results, of 2 or 4 bytes. */
+  void (*write_changes)(const char *results, int64_t count, int size, char *out, int64_t stride);
+
+  /* For running sums. */
+  vsum_extent (*add_prefixes)(const vsum_prefixes *job);
+  /* Writes `count` narrow outputs, and returns whether this error leaves all of them certain. */
+  bool (*round_prefixes)(const double *sums, int64_t count, double error, vsum_dtype dtype,
+                         char *out);
+
+  /* For a grid's gradient. The samples must fill whole vectors. */
+  void (*add_slopes)(vsum_slopes *job, int64_t count);
 } vsum_loops;
 
 extern const vsum_loops vsum_avx512_loops, vsum_avx2_loops, vsum_portable_loops;

@@ -6,6 +6,7 @@
 
 #include "core/exact_dot.h"
 #include "cpu/loops/loops.h"
+#include "cpu/plan/scratch.h"
 #include "cpu/plan/threads.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
   MOST_TARGETS = TILE_ROOM / (VSUM_TAILS * VSUM_WIDEST),
   ADJACENT_LANES = 256,
   TAPS_AT_ONCE = 512,
-  TAPS_AHEAD = 12,
+  TAPS_AHEAD = 32,
   MOST_SPAN =
       64 /* a target's rows are read a few lanes at a time, and must stay cached meanwhile */
 };
@@ -59,6 +60,7 @@ static void add_terms(const tile *t) {
   rows.taps = taps;
   rows.ahead = llabs(rows.step) > llabs(rows.stride) ? TAPS_AHEAD : 0;
   const int64_t last = bound_of(member, member->job->scatter.targets) - 1;
+  const vsum_weighting weighting = member->job->weighting;
   vsum_cells cells = t->cells;
   for (int64_t k = 0, place = bound_of(member, t->first); k < t->cells.targets;) {
     int64_t count = 0;
@@ -71,8 +73,11 @@ static void add_terms(const tile *t) {
       if (taken < left) break;
     }
     if (!count) continue;
-    for (int64_t i = 0; i < count + rows.ahead; ++i)
-      taps[i] = term_at(member, vsum_clamp(place + i, 0, last));
+    const int64_t known = vsum_clamp(last + 1 - place, count, count + rows.ahead);
+    if (member->list) memcpy(taps, member->list + place, (size_t)known * sizeof *taps);
+    for (int64_t i = 0; i < known && !member->list; ++i)
+      taps[i] = vsum_term_at(&weighting, place + i);
+    for (int64_t i = known; i < count + rows.ahead; ++i) taps[i] = taps[0];
     t->loops->add_taps(&rows, &cells);
     place += count;
   }
@@ -197,20 +202,46 @@ static int32_t parts_for(const vsum_scatter_job *scatter, int64_t count,
   return vsum_parts_for(threads, rows * vsum_clamp(scatter->row.count, VSUM_WIDEST, INT32_MAX));
 }
 
+static void write_member(const members *all, int32_t part, vsum_member member) {
+  const vsum_scatter_job *scatter = &member.job->scatter;
+  vsum_add_offsets(&scatter->batch, 0, member.number, member.offsets);
+  if (all->list_size) {
+    member.list = (vsum_tap *)(all->memory + (size_t)part * all->list_size);
+    member.bounds = (int64_t *)(member.list + scatter->sources);
+    vsum_list_terms(&member);
+  }
+  vsum_run_parts(all->threads, parts_for(scatter, 1, all->threads), take_tiles,
+                 &(shared_member){.member = member});
+}
+
 static void do_share_of_members(vsum_parts *parts, int32_t part) {
   const members *all = parts->work;
-  const vsum_scatter_job *scatter = &all->job->scatter;
-  const int64_t end = vsum_share(scatter->batch.count, 1, part + 1, parts->count);
-  for (int64_t m = vsum_share(scatter->batch.count, 1, part, parts->count); m < end; ++m) {
-    shared_member shared = {.member = {.job = all->job, .number = m}};
-    vsum_member *member = &shared.member;
-    vsum_add_offsets(&scatter->batch, 0, m, member->offsets);
-    if (all->list_size) {
-      member->list = (vsum_tap *)(all->memory + (size_t)part * all->list_size);
-      member->bounds = (int64_t *)(member->list + scatter->sources);
-      vsum_list_terms(member);
-    }
-    vsum_run_parts(all->threads, parts_for(scatter, 1, all->threads), take_tiles, &shared);
+  const int64_t count = all->job->scatter.batch.count;
+  const int64_t end = vsum_share(count, 1, part + 1, parts->count);
+  for (int64_t m = vsum_share(count, 1, part, parts->count); m < end; ++m)
+    write_member(all, part, (vsum_member){.job = all->job, .number = m});
+}
+
+static int64_t strips_of(const vsum_scatter_job *scatter) {
+  return (scatter->row.count + VSUM_PAIRED_CHANNELS - 1) / VSUM_PAIRED_CHANNELS;
+}
+
+/* A few channels of an image at a time. If they leave a doubt, they become a job of their own. */
+static void do_share_of_strips(vsum_parts *parts, int32_t part) {
+  const members *all = parts->work;
+  const int64_t strips = strips_of(&all->job->scatter);
+  const int64_t count = all->job->scatter.batch.count * strips;
+  const int64_t end = vsum_share(count, 1, part + 1, parts->count);
+  for (int64_t i = vsum_share(count, 1, part, parts->count); i < end; ++i) {
+    const int64_t first = i % strips * VSUM_PAIRED_CHANNELS;
+    char *memory = all->memory + (size_t)part * all->list_size;
+    if (vsum_add_samples_in_pairs(all->job, i / strips, first, memory)) continue;
+    vsum_weighted_job strip = *all->job;
+    vsum_scatter_dims *row = &strip.scatter.row;
+    vsum_member member = {.job = &strip, .number = i / strips};
+    vsum_add_offsets(row, 0, first, member.offsets);
+    row->count = row->dims->size = vsum_clamp(row->count - first, 1, VSUM_PAIRED_CHANNELS);
+    write_member(all, part, member);
   }
 }
 
@@ -218,18 +249,31 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
                                  const vsum_threads *threads) {
   const vsum_scatter_job *scatter = &job->scatter;
   if (!scatter->targets) return VSUM_OK;
-  if (!vsum_are_terms_in_range(job)) return VSUM_ERROR_INDEX;
+  if (!vsum_are_terms_in_range(job, threads)) return VSUM_ERROR_INDEX;
   /* Each thread takes whole members, unless a few wide ones would leave threads idle. */
   const int32_t worth = parts_for(scatter, scatter->batch.count, threads);
   const bool shares = scatter->batch.count == 1 ||
                       (scatter->batch.count < worth / 2 && scatter->row.count > VSUM_WIDEST);
-  const int32_t parts = shares ? 1 : (int32_t)vsum_clamp(scatter->batch.count, 1, worth);
+  int32_t parts = shares ? 1 : (int32_t)vsum_clamp(scatter->batch.count, 1, worth);
   members all = {job, shares ? threads : NULL, NULL, 0};
-  if (!job->weighting.offsets.dtype) {
+  if (!job->weighting.offsets.dtype)
     all.list_size = (size_t)(scatter->sources + scatter->targets / 2 + 2) * sizeof(vsum_tap);
-    all.memory = memory->scratch(memory->owner, (size_t)parts * all.list_size);
+  const bool in_pairs =
+      job->kind.axes && scatter->dtype != VSUM_F64 && scatter->sources >= scatter->targets;
+  if (in_pairs) {
+    if (all.list_size < vsum_paired_size(job)) all.list_size = vsum_paired_size(job);
+    all.list_size = all.list_size / 64 * 64 + 64;
+    all.threads = NULL;
+    /* An image is shared by as many threads as the memory of its tensors has lists for. */
+    const int64_t bytes = (2 * scatter->targets + job->sampling.grid.samples) * scatter->row.count *
+                          vsum_format_of(scatter->dtype).size;
+    const int64_t lists = vsum_clamp(bytes / (int64_t)all.list_size, 1, strips_of(scatter));
+    parts = (int32_t)vsum_clamp(scatter->batch.count * lists, 1, worth);
+  }
+  if (all.list_size) {
+    all.memory = vsum_dense_scratch(memory, (size_t)parts * all.list_size);
     if (!all.memory) return VSUM_ERROR_MEMORY;
   }
-  vsum_run_parts(threads, parts, do_share_of_members, &all);
+  vsum_run_parts(threads, parts, in_pairs ? do_share_of_strips : do_share_of_members, &all);
   return VSUM_OK;
 }

@@ -8,6 +8,22 @@ vsum_status vsum_weighted_on_cpu(const vsum_weighted_job *job, const vsum_memory
                                  const vsum_threads *threads);
 void vsum_grid_gradient_on_cpu(const vsum_weighted_job *job, const vsum_threads *threads);
 
+/* Some samples of one member. Their taps are listed; or with no list, their gradients are written,
+ * and there are at most VSUM_SLOPES_AT_ONCE. */
+typedef struct vsum_samples {
+  int64_t member, first, count;
+  vsum_tap *taps; /* whose sources are pixels, or -1 */
+} vsum_samples;
+
+void vsum_visit_samples(const vsum_weighted_job *job, vsum_samples some);
+
+/* Some channels of a narrow image's gradient can be added with no list, in this memory.
+ * If any output is in doubt, the second returns false and writes none. */
+enum { VSUM_PAIRED_CHANNELS = 4 };
+size_t vsum_paired_size(const vsum_weighted_job *job);
+bool vsum_add_samples_in_pairs(const vsum_weighted_job *job, int64_t member, int64_t first_channel,
+                               char *memory);
+
 /* One member of the batch, and its terms by target. Given offsets need no list. */
 typedef struct vsum_member {
   const vsum_weighted_job *job;
@@ -35,5 +51,5 @@ static inline vsum_tap vsum_term_at(const vsum_weighting *weighting, int64_t e) 
 }
 
 /* terms.c. The first covers the index, the picks and the offsets. The second fills in a list. */
-bool vsum_are_terms_in_range(const vsum_weighted_job *job);
+bool vsum_are_terms_in_range(const vsum_weighted_job *job, const vsum_threads *threads);
 void vsum_list_terms(const vsum_member *member);
