@@ -149,3 +149,24 @@ vsum_status vsum_make_map_job(const vsum_map *map, vsum_map_job *job) {
   fesetenv(&mode);
   return status;
 }
+
+static __attribute__((noinline)) int64_t count_taps_before(const vsum_band *band, int64_t target) {
+  int64_t source = vsum_first_source_of(band, target), taps = source * band->width;
+  for (; source < band->sources; ++source) {
+    const int64_t before = vsum_count_before(band, vsum_footprint_of(band, source), target);
+    if (!before) break;
+    taps += before;
+  }
+  return taps;
+}
+
+int64_t vsum_taps_before(const vsum_band *band, int64_t target) {
+  if (target == band->targets) return vsum_most_taps(band);
+  if (!target || band->axis.kind == VSUM_MAP_REFLECTED) return VSUM_REFLECTED_TAPS * target;
+  fenv_t mode;
+  fegetenv(&mode);
+  fesetenv(FE_DFL_ENV);
+  const int64_t taps = count_taps_before(band, target);
+  fesetenv(&mode);
+  return taps;
+}

@@ -7,6 +7,11 @@
 
 enum { VSUM_MAP_AXES = 3 };
 
+/* An output's place in its plane. */
+typedef struct vsum_pixel {
+  int32_t targets[VSUM_MAP_AXES];
+} vsum_pixel;
+
 typedef struct vsum_map_job {
   vsum_dtype dtype, out_dtype;
   int axes;                       /* that were given; the other bands have one place */
@@ -17,17 +22,15 @@ typedef struct vsum_map_job {
   const char *source;
   const int64_t *chosen;
   char *out;
+  vsum_pixel first; /* at which the tables start, if an engine makes them a part at a time */
 } vsum_map_job;
 
 #ifndef __cplusplus
 /* Takes arguments whose tensors have been checked. `planes` are zero if there are no outputs. */
 vsum_status vsum_make_map_job(const vsum_map *map, vsum_map_job *job);
+/* Where a target's taps start in the band's table; or after the last target, where they end. */
+int64_t vsum_taps_before(const vsum_band *band, int64_t target);
 #endif
-
-/* An output's place in its plane. */
-typedef struct vsum_pixel {
-  int32_t targets[VSUM_MAP_AXES];
-} vsum_pixel;
 
 VSUM_INLINE int64_t vsum_number_of(const vsum_map_job *job, vsum_pixel pixel) {
   const int64_t row = (int64_t)pixel.targets[2] * job->bands[1].targets + pixel.targets[1];
@@ -91,7 +94,7 @@ VSUM_INLINE void vsum_map_exactly(const vsum_map_job *job, int64_t plane, vsum_p
   int64_t terms = 1, divisor = job->divisor;
   VSUM_UNROLL
   for (int a = 0; a < VSUM_MAP_AXES; ++a) {
-    spans[a] = job->bands[a].spans[pixel.targets[a]];
+    spans[a] = job->bands[a].spans[pixel.targets[a] - job->first.targets[a]];
     terms *= spans[a].count;
     divisor *= spans[a].divisor;
   }

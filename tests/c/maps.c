@@ -2,6 +2,7 @@
  * Python tests check that value and the weights, against fractions. */
 /* A copy of its own, since the library hides it. */
 #define vsum_make_map_job make_job_for_the_test
+#define vsum_taps_before taps_before_for_the_test
 #include "core/map.c" /* NOLINT(bugprone-suspicious-include) */
 #include "suite.h"
 #include "tensors.h"

@@ -1,7 +1,8 @@
-// A separable map. A thread, or a warp, gathers one pixel of a few planes, with no atomics.
+// A separable map. A thread, or a warp, gathers one pixel of a few planes at a time, with no
+// atomics.
 //
 // It bounds the sum along the last axis for each of the pixel's rows, and adds those bounds with
-// the rows' weights, and so on outwards. An output in doubt is redone at once, by one thread.
+// the rows' weights, and so on outwards. An output in doubt is redone by its thread.
 #pragma once
 
 #include "core/bounds.h"
@@ -13,12 +14,18 @@
 namespace vsum::map {
 
 template <int kAxisCount, int kPlaneCount, int kTeamSize, bool kHasDivisors, bool kHasChoices,
-          bool kHasSigns, bool kHasVectors>
+          bool kHasSigns, bool kHasVectors, int kHeldTaps>
 struct Shape {
   static constexpr int kAxes = kAxisCount, kPlanes = kPlaneCount, kTeam = kTeamSize;
   static constexpr bool kDivides = kHasDivisors, kChosen = kHasChoices;
   static constexpr bool kSigned = kHasSigns;      // a weight may be negative
   static constexpr bool kAdjacent = kHasVectors;  // an item's planes lie side by side, aligned
+  // So many of an axis's taps stay in registers. Four along every axis would spill.
+  static __device__ constexpr int held(int axis) {
+    return axis && kHeldTaps > 2 ? 0 : kHeldTaps;
+  }
+  static constexpr int kMostHeld = kHeldTaps ? kHeldTaps : 1;
+  static_assert(kTeam == 1 || !kHeldTaps);
 };
 
 // Each step has a form for either kind of bounds.
@@ -62,13 +69,6 @@ __device__ __forceinline__ bool certify(vsum_bounds sum, const vsum_test &test, 
   return vsum_certify_bounds_quickly(sum, test, bits) || vsum_certify_bounds(sum, test, bits);
 }
 
-// Returns n % size, and leaves n / size.
-__device__ __forceinline__ uint32_t take(uint32_t &n, const vsum_divider &by) {
-  const uint32_t quotient = (__umulhi(n, by.magic) + n) >> by.shift, rest = n - quotient * by.size;
-  n = quotient;
-  return rest;
-}
-
 // A span or a tap, in one load. The kernel before this one wrote it, so the load is a plain one.
 template <class Entry>
 __device__ __forceinline__ Entry entry_at(const Entry *address) {
@@ -91,19 +91,25 @@ __device__ __forceinline__ const Element *kept(const Element *pointer) {
 // Where an item lies. Offsets within a plane have 32 bits, which the planner has checked.
 struct Place {
   vsum_pixel pixel = {};
+  uint32_t inner, outer;  // the parts of its number before and after the pixel's
   uint32_t slot, member;  // the slot as its first channel
 
   template <int kAxes>
-  static __device__ __forceinline__ Place of(const vsum_map_items &items, uint32_t number) {
+  static __device__ __forceinline__ Place of(const vsum_map_job &job, const vsum_map_items &items,
+                                             uint32_t number) {
     Place place;
-    place.slot = take(number, items.inner_slots);
+    place.inner = vsum_take(&number, items.inner_slots);
 #pragma unroll
     for (int a = 0; a < kAxes; ++a)
-      place.pixel.targets[a] = static_cast<int32_t>(take(number, items.targets[a]));
-    place.slot += take(number, items.outer_slots);
-    place.slot *= items.slot_step;
-    place.member = number;
+      place.pixel.targets[a] =
+          job.first.targets[a] + static_cast<int32_t>(vsum_take(&number, items.targets[a]));
+    place.move_to(items, number);
     return place;
+  }
+
+  __device__ __forceinline__ void move_to(const vsum_map_items &items, uint32_t next) {
+    outer = member = next;
+    slot = (inner + vsum_take(&member, items.outer_slots)) * items.slot_step;
   }
 
   // Of the first plane, by the strides of a channel and of the batch.
@@ -119,14 +125,17 @@ struct Place {
   }
 };
 
-// `doubts` has a bit for each of the item's planes.
+// `doubts` has a bit for each plane of each of a thread's items, from this one on.
 __device__ __noinline__ inline void redo(const vsum_map_job &job, const vsum_map_items &items,
                                          uint32_t number, unsigned doubts) {
 #pragma unroll 1
-  for (Place place = Place::of<VSUM_MAP_AXES>(items, number); doubts;
-       doubts >>= 1, place.slot += items.plane_step) {
+  for (; doubts; doubts &= doubts - 1) {
+    const int bit = __ffs(static_cast<int>(doubts)) - 1;
+    Place place =
+        Place::of<VSUM_MAP_AXES>(job, items, number + bit / kMostPlanesInItem * items.in_round);
+    place.slot += bit % kMostPlanesInItem * items.plane_step;
     char *out = job.out + place.out_offset(job, VSUM_MAP_AXES) * vsum_format_of(job.out_dtype).size;
-    if (doubts & 1) vsum_map_exactly(&job, place.offset(job.source_strides), place.pixel, out);
+    vsum_map_exactly(&job, place.offset(job.source_strides), place.pixel, out);
   }
 }
 
@@ -138,56 +147,59 @@ class Item {
 
   __device__ __forceinline__ Item(const vsum_map_job &job, const vsum_map_items &items,
                                   uint32_t number)
-      : job_(job), items_(items), place_(Place::of<Shape::kAxes>(items, number)) {
+      : job_(job), items_(items), place_(Place::of<Shape::kAxes>(job, items, number)) {
 #pragma unroll
     for (int a = 0; a < Shape::kAxes; ++a)
-      spans_[a] = entry_at(job.bands[a].spans + place_.pixel.targets[a]);
-    const int64_t first = place_.offset(job.source_strides);
+      spans_[a] = entry_at(job.bands[a].spans + (place_.pixel.targets[a] - job.first.targets[a]));
+#pragma unroll
+    for (int a = 0; a < Shape::kAxes; ++a) {
+#pragma unroll
+      for (int i = 0; i < Shape::kMostHeld; ++i) {
+        held_[a][i] = {};
+        if (i < Shape::held(a) && i < spans_[a].count) held_[a][i] = tap_of(a, i);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void next_round() {
+    place_.move_to(items_, place_.outer + items_.outers_in_round);
+  }
+
+  __device__ __forceinline__ void find_planes() {
+    const int64_t first = place_.offset(job_.source_strides);
 #pragma unroll
     for (int p = 0; p < Shape::kPlanes; ++p) {  // a plane past the last reads the first again
-      const int64_t offset = first + (has_plane(p) ? p * items.source_step : 0);
-      planes_[p] = kept(reinterpret_cast<const Element *>(job.source) + offset);
-      if (Shape::kChosen) choices_[p] = kept(job.chosen + offset);
+      const int64_t offset = first + (has_plane(p) ? p * items_.source_step : 0);
+      planes_[p] = kept(reinterpret_cast<const Element *>(job_.source) + offset);
+      if (Shape::kChosen) choices_[p] = kept(job_.chosen + offset);
     }
   }
 
   // Adds the terms along this axis and those within it, from `offset` in each plane.
   template <int kAxis>
   __device__ __forceinline__ void gather(Sums &sums, int32_t offset) const {
-    const vsum_band &band = job_.bands[kAxis];
-    const vsum_tap *taps = band.taps + spans_[kAxis].first;
-    const int lane = static_cast<int>(threadIdx.x % Shape::kTeam), bits = items_.row_lane_bits;
-    const bool shared = Shape::kTeam > 1 && kAxis < 2;
-    const int first = !shared ? 0 : kAxis ? lane >> bits : lane & ((1 << bits) - 1);
-    const int step = !shared ? 1 : kAxis ? Shape::kTeam >> bits : 1 << bits;
-    const bool is_layered = kAxis == 0 && spans_[0].count <= items_.layers;
-    if (is_layered) taps = items_.layered + place_.pixel.targets[0];
-    const int pitch = is_layered ? band.targets : 1;
-    constexpr int kAtOnce = kAxis || Shape::kChosen ? 1 : Shape::kPlanes > 1 ? 2 : 4;
-#pragma unroll kAtOnce
-    for (int i = first; i < spans_[kAxis].count; i += step) {
-      const vsum_tap tap = entry_at(taps + int64_t{i} * pitch);
-      const int32_t at =
-          offset + static_cast<int32_t>(tap.source) * static_cast<int32_t>(band.source_stride);
-      if constexpr (kAxis == 0 && Shape::kAdjacent) {
-        const auto words = *reinterpret_cast<const Planes<Element> *>(planes_[0] + at);
+    constexpr int kHeld = Shape::held(kAxis);
+    const int count = spans_[kAxis].count;
+    if constexpr (kAxis == 0 && kHeld) {
+      Planes<Element> words[kHeld];
 #pragma unroll
-        for (int p = 0; p < Shape::kPlanes; ++p)
-          add(&sums[p], tap.weight, unpack_one<Type>(words.of[p]));
-      } else if constexpr (kAxis == 0) {
+      for (int i = 0; i < kHeld; ++i)
+        words[i] = i < count ? words_at(offset + held_[0][i].offset) : Planes<Element>{};
 #pragma unroll
-        for (int p = 0; p < Shape::kPlanes; ++p)
-          add(&sums[p], tap.weight, unpack_one<Type>(word_at(p, at)));
-      } else if constexpr (Shape::kChosen) {  // whose weights are all 1
-        gather<kAxis - 1>(sums, at);
-      } else {
-        Sums within = {};
-        gather<kAxis - 1>(within, at);
+      for (int i = 0; i < kHeld; ++i) add_words(sums, held_[0][i].weight, words[i]);
+    } else {
 #pragma unroll
-        for (int p = 0; p < Shape::kPlanes; ++p)
-          add(&sums[p], tap.weight, Shape::kSigned && tap.weight < 0, within[p]);
+      for (int i = 0; i < kHeld; ++i) {
+        if (i < count) add_tap<kAxis>(sums, offset, held_[kAxis][i]);
       }
     }
+    const int lane = static_cast<int>(threadIdx.x % Shape::kTeam), bits = items_.row_lane_bits;
+    const bool shared = Shape::kTeam > 1 && kAxis < 2;
+    const int first = !shared ? kHeld : kAxis ? lane >> bits : lane & ((1 << bits) - 1);
+    const int step = !shared ? 1 : kAxis ? Shape::kTeam >> bits : 1 << bits;
+    constexpr int kAtOnce = kAxis || kHeld || Shape::kChosen ? 1 : Shape::kPlanes > 1 ? 2 : 4;
+#pragma unroll kAtOnce
+    for (int i = first; i < count; i += step) add_tap<kAxis>(sums, offset, tap_of(kAxis, i));
   }
 
   // In pooling whose windows lie apart, an output is its one term or zero. Returns false otherwise.
@@ -199,20 +211,17 @@ class Item {
     }
 #pragma unroll
     for (int a = 0; a < Shape::kAxes; ++a)
-      offset += static_cast<int32_t>(job_.bands[a].taps[spans_[a].first].source) *
-                static_cast<int32_t>(job_.bands[a].source_stride);
+      offset += Shape::held(a) ? held_[a][0].offset : tap_of(a, 0).offset;
     const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, Type::kDtype, 0}, 1);
     auto *out = reinterpret_cast<Element *>(job_.out) + place_.out_offset(job_, Shape::kAxes);
-    Element words[Shape::kPlanes];
-#pragma unroll
-    for (int p = 0; p < Shape::kPlanes; ++p) words[p] = word_at(p, offset);
+    const Planes<Element> words = words_at(offset);
 #pragma unroll
     for (int p = 0; p < Shape::kPlanes; ++p) {
-      const Element magnitude = words[p] & static_cast<Element>(~Element{0}) >> 1;
+      const Element magnitude = words.of[p] & static_cast<Element>(~Element{0}) >> 1;
       if (has_plane(p))
         out[p * items_.out_step] = magnitude > static_cast<Element>(test.infinity)
                                        ? static_cast<Element>(test.nan)
-                                   : magnitude ? words[p]
+                                   : magnitude ? words.of[p]
                                                : 0;
     }
     return true;
@@ -248,21 +257,66 @@ class Item {
     Word of[Shape::kPlanes];
   };
 
+  struct Tap {
+    double weight;
+    int32_t offset;
+  };
+
+  __device__ __forceinline__ Tap tap_of(int axis, int i) const {
+    const vsum_band &band = job_.bands[axis];
+    const bool is_layered = !axis && spans_[0].count <= items_.layers;
+    const vsum_tap *first =
+        is_layered ? items_.layered + place_.pixel.targets[0] : band.taps + spans_[axis].first;
+    const vsum_tap tap = entry_at(first + int64_t{i} * (is_layered ? band.targets : 1));
+    return {tap.weight,
+            static_cast<int32_t>(tap.source) * static_cast<int32_t>(band.source_stride)};
+  }
+
+  template <int kAxis>
+  __device__ __forceinline__ void add_tap(Sums &sums, int32_t offset, Tap tap) const {
+    if constexpr (kAxis == 0) {
+      add_words(sums, tap.weight, words_at(offset + tap.offset));
+    } else if constexpr (Shape::kChosen) {
+      gather<kAxis - 1>(sums, offset + tap.offset);
+    } else {
+      Sums within = {};
+      gather<kAxis - 1>(within, offset + tap.offset);
+#pragma unroll
+      for (int p = 0; p < Shape::kPlanes; ++p)
+        add(&sums[p], tap.weight, Shape::kSigned && tap.weight < 0, within[p]);
+    }
+  }
+
+  // The weights of choices are all 1.
+  static __device__ __forceinline__ void add_words(Sums &sums, double weight,
+                                                   const Planes<Element> &words) {
+#pragma unroll
+    for (int p = 0; p < Shape::kPlanes; ++p)
+      add(&sums[p], Shape::kChosen ? 1 : weight, unpack_one<Type>(words.of[p]));
+  }
+
   __device__ __forceinline__ bool has_plane(int p) const {
     return !p || Shape::kAdjacent || place_.slot < items_.slots_with[p];
   }
 
-  __device__ __forceinline__ Element word_at(int p, int32_t offset) const {
-    const Element word = __ldg(planes_[p] + offset);
-    const bool counts =
-        !Shape::kChosen || __ldg(choices_[p] + offset) == vsum_number_of(&job_, place_.pixel);
-    return counts ? word : 0;
+  __device__ __forceinline__ Planes<Element> words_at(int32_t offset) const {
+    if (Shape::kAdjacent) return *reinterpret_cast<const Planes<Element> *>(planes_[0] + offset);
+    Planes<Element> words;
+#pragma unroll
+    for (int p = 0; p < Shape::kPlanes; ++p) {
+      const Element word = __ldg(planes_[p] + offset);
+      const bool counts =
+          !Shape::kChosen || __ldg(choices_[p] + offset) == vsum_number_of(&job_, place_.pixel);
+      words.of[p] = counts ? word : 0;
+    }
+    return words;
   }
 
   const vsum_map_job &job_;
   const vsum_map_items &items_;
-  const Place place_;
+  Place place_;
   vsum_span spans_[Shape::kAxes];
+  Tap held_[Shape::kAxes][Shape::kMostHeld];
   const Element *planes_[Shape::kPlanes];
   const int64_t *choices_[Shape::kPlanes] = {};
 };
@@ -273,21 +327,28 @@ __global__ void __launch_bounds__(kThreads, 3)
                   const __grid_constant__ vsum_map_items items) {
   const unsigned number = blockIdx.x * (kThreads / Shape::kTeam) + threadIdx.x / Shape::kTeam;
   wait_for_last_kernel();
-  if (number >= items.count) return;
-  const Item<Type, Shape> item(job, items, number);
-  if constexpr (Shape::kChosen && !Shape::kDivides && Shape::kTeam == 1 &&
-                std::is_same_v<Type, OutType>) {
-    if (item.copy_chosen()) return;
-  }
-  typename Item<Type, Shape>::Sums sums = {};
-  item.template gather<Shape::kAxes - 1>(sums, 0);
+  if (number >= items.in_round) return;
+  Item<Type, Shape> item(job, items, number);
+  unsigned doubts = 0;  // a call within the loop would spill the item
+#pragma unroll 1
+  for (unsigned round = 0; number + round * items.in_round < items.count;
+       ++round, item.next_round()) {
+    item.find_planes();
+    if constexpr (Shape::kChosen && !Shape::kDivides && Shape::kTeam == 1 &&
+                  std::is_same_v<Type, OutType>) {
+      if (item.copy_chosen()) continue;
+    }
+    typename Item<Type, Shape>::Sums sums = {};
+    item.template gather<Shape::kAxes - 1>(sums, 0);
 #pragma unroll
-  for (int gap = 1; gap < Shape::kTeam; gap *= 2) {
+    for (int gap = 1; gap < Shape::kTeam; gap *= 2) {
 #pragma unroll
-    for (auto &sum : sums) join_lane(&sum, gap);
+      for (auto &sum : sums) join_lane(&sum, gap);
+    }
+    if (threadIdx.x % Shape::kTeam == 0)
+      doubts |= item.template finish<OutType>(sums) << round * kMostPlanesInItem;
   }
-  if (threadIdx.x % Shape::kTeam) return;
-  if (const unsigned doubts = item.template finish<OutType>(sums)) redo(job, items, number, doubts);
+  if (doubts) redo(job, items, number, doubts);
 }
 
 }  // namespace vsum::map
