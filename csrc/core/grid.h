@@ -48,31 +48,65 @@ VSUM_INLINE double vsum_grid_number(bool in_doubles, int32_t n) {
   return in_doubles ? (double)n : (double)(float)n;
 }
 
+/* Steps on numbers of that arithmetic. They are written in fp32, since a GPU's conversions are slow
+ * and its compiler would keep most of those in vsum_step_of. */
+VSUM_INLINE double vsum_grid_add(bool in_doubles, double x, double y) {
+  return in_doubles ? x + y : (double)((float)x + (float)y);
+}
+
+VSUM_INLINE double vsum_grid_subtract(bool in_doubles, double x, double y) {
+  return in_doubles ? x - y : (double)((float)x - (float)y);
+}
+
+VSUM_INLINE double vsum_grid_multiply(bool in_doubles, double x, double y) {
+  return in_doubles ? x * y : (double)((float)x * (float)y);
+}
+
+VSUM_INLINE double vsum_grid_floor(bool in_doubles, double x) {
+  return in_doubles ? floor(x) : (double)floorf((float)x);
+}
+
+VSUM_INLINE double vsum_grid_choose(bool in_doubles, bool first, double x, double y) {
+  return in_doubles ? (first ? x : y) : (double)(first ? (float)x : (float)y);
+}
+
+VSUM_INLINE int32_t vsum_grid_whole(bool in_doubles, double x) {
+  return in_doubles ? (int32_t)x : (int32_t)(float)x;
+}
+
 VSUM_INLINE vsum_spot vsum_reflected(const vsum_grid *grid, bool in_doubles, int axis,
                                      vsum_spot spot) {
   const double start = grid->align_corners ? 0 : -0.5;
   const double span = vsum_grid_number(in_doubles, grid->sizes[axis] - grid->align_corners);
-  const double from_start = vsum_step_of(in_doubles, spot.place - start);
-  const double rest = vsum_step_of(in_doubles, fmod(fabs(from_start), span));
-  const double half_turns = floor(vsum_step_of(in_doubles, fabs(from_start) / span)) / 2;
+  const double from_start = vsum_grid_subtract(in_doubles, spot.place, start),
+               far = fabs(from_start);
+  const double rest = in_doubles ? fmod(far, span) : (double)fmodf((float)far, (float)span);
+  const double half_turns = floor(in_doubles ? far / span : (double)((float)far / (float)span)) / 2;
   const bool flips = half_turns != floor(half_turns);
-  const double within = flips ? vsum_step_of(in_doubles, span - rest) : rest;
-  const vsum_spot reflected = {span == 0 ? 0 : vsum_step_of(in_doubles, within + start),
-                               flips != (from_start < 0) ? -spot.slope : spot.slope};
+  const double within = flips ? vsum_grid_subtract(in_doubles, span, rest) : rest;
+  const vsum_spot reflected = {
+      vsum_grid_choose(in_doubles, span == 0, 0, vsum_grid_add(in_doubles, within, start)),
+      flips != (from_start < 0) ? -spot.slope : spot.slope};
   return reflected;
 }
 
 /* Applies the rule for places outside the image. NaNs and huge places end well outside. */
 VSUM_INLINE vsum_spot vsum_confined(const vsum_grid *grid, bool in_doubles, int axis,
                                     vsum_spot spot) {
-  if (grid->outside == VSUM_OUTSIDE_REFLECTED) spot = vsum_reflected(grid, in_doubles, axis, spot);
+  const bool reflects = grid->outside == VSUM_OUTSIDE_REFLECTED,
+             clamps = grid->outside != VSUM_OUTSIDE_ZEROS;
+  vsum_spot reflected = {0, spot.slope};
+  if (reflects) reflected = vsum_reflected(grid, in_doubles, axis, spot);
+  double place = vsum_grid_choose(in_doubles, reflects, reflected.place, spot.place);
   const double last = vsum_grid_number(in_doubles, grid->sizes[axis] - 1);
-  if (grid->outside != VSUM_OUTSIDE_ZEROS && (spot.place <= 0 || spot.place >= last)) {
-    spot.place = spot.place <= 0 ? 0 : last;
-    spot.slope = 0;
-  }
-  if (!(fabs(spot.place) < 0x3p29)) spot.place = -100;
-  return spot;
+  const bool is_before = clamps && place <= 0,
+             is_after = clamps && (in_doubles ? place >= last : (float)place >= (float)last);
+  place = vsum_grid_choose(in_doubles, is_before, 0,
+                           vsum_grid_choose(in_doubles, is_after, last, place));
+  const bool is_near = in_doubles ? fabs(place) < 0x3p29 : fabsf((float)place) < 0x3p29F;
+  const vsum_spot confined = {vsum_grid_choose(in_doubles, is_near, place, -100),
+                              is_before || is_after ? 0 : reflected.slope};
+  return confined;
 }
 
 VSUM_INLINE double vsum_coordinate(const vsum_grid *grid, vsum_grid_kind kind, int64_t member,
@@ -88,10 +122,10 @@ VSUM_INLINE vsum_spot vsum_spot_of(const vsum_grid *grid, vsum_grid_kind kind, i
                                    double coordinate) {
   const bool in_doubles = kind.dtype == VSUM_F64;
   const double span = vsum_grid_number(in_doubles, grid->sizes[axis] - grid->align_corners);
-  const double from_edge = vsum_step_of(in_doubles, coordinate + 1);
-  const double twice = vsum_two_steps(in_doubles, from_edge, span,
-                                      vsum_grid_number(in_doubles, grid->align_corners - 1));
-  const vsum_spot spot = {vsum_step_of(in_doubles, twice * 0.5), span * 0.5};
+  const double from_edge = vsum_grid_add(in_doubles, coordinate, 1);
+  const double twice = vsum_grid_add(in_doubles, vsum_grid_multiply(in_doubles, from_edge, span),
+                                     vsum_grid_number(in_doubles, grid->align_corners - 1));
+  const vsum_spot spot = {vsum_grid_multiply(in_doubles, twice, 0.5), span * 0.5};
   return kind.mode == VSUM_SAMPLE_CUBIC ? spot : vsum_confined(grid, in_doubles, axis, spot);
 }
 
@@ -105,22 +139,26 @@ VSUM_INLINE int32_t vsum_tap_index(const vsum_grid *grid, vsum_grid_kind kind, i
                                    double place, int k) {
   const bool in_doubles = kind.dtype == VSUM_F64;
   if (kind.mode == VSUM_SAMPLE_NEAREST) return (int32_t)rint(place);
-  if (kind.mode == VSUM_SAMPLE_LINEAR) return (int32_t)floor(place) + k;
-  const vsum_spot tap = {
-      vsum_step_of(in_doubles, floor(place) + vsum_grid_number(in_doubles, k - 1)), 0};
-  return (int32_t)vsum_confined(grid, in_doubles, axis, tap).place;
+  const double below = vsum_grid_floor(in_doubles, place);
+  if (kind.mode == VSUM_SAMPLE_LINEAR) return vsum_grid_whole(in_doubles, below) + k;
+  const vsum_spot tap = {vsum_grid_add(in_doubles, below, vsum_grid_number(in_doubles, k - 1)), 0};
+  return vsum_grid_whole(in_doubles, vsum_confined(grid, in_doubles, axis, tap).place);
 }
 
 VSUM_INLINE double vsum_tap_weight(vsum_grid_kind kind, double place, int k) {
   const bool in_doubles = kind.dtype == VSUM_F64;
   if (kind.mode == VSUM_SAMPLE_NEAREST) return 1;
-  const double below = vsum_step_of(in_doubles, floor(place)),
-               past = vsum_step_of(in_doubles, place - below);
+  const double below = vsum_grid_floor(in_doubles, place),
+               past = vsum_grid_subtract(in_doubles, place, below);
   if (kind.mode == VSUM_SAMPLE_LINEAR)
-    return k ? past : vsum_step_of(in_doubles, vsum_step_of(in_doubles, below + 1) - place);
-  const double near = k < 2 ? past : vsum_step_of(in_doubles, 1 - past);
+    return vsum_grid_choose(
+        in_doubles, k, past,
+        vsum_grid_subtract(in_doubles, vsum_grid_add(in_doubles, below, 1), place));
+  const double near =
+      vsum_grid_choose(in_doubles, k < 2, past, vsum_grid_subtract(in_doubles, 1, past));
   const bool is_near = k == 1 || k == 2;
-  return vsum_cubic(in_doubles, -0.75, is_near ? near : vsum_step_of(in_doubles, near + 1),
+  return vsum_cubic(in_doubles, -0.75,
+                    vsum_grid_choose(in_doubles, is_near, near, vsum_grid_add(in_doubles, near, 1)),
                     is_near);
 }
 
@@ -161,8 +199,8 @@ VSUM_INLINE double vsum_weight_of_tap(vsum_grid_kind kind, const vsum_spot *spot
   VSUM_UNROLL
   for (int a = 1; a < kind.axes; ++a)
     weight =
-        vsum_step_of(kind.dtype == VSUM_F64,
-                     weight * vsum_tap_weight(kind, spots[a].place, vsum_tap_along(kind, a, tap)));
+        vsum_grid_multiply(kind.dtype == VSUM_F64, weight,
+                           vsum_tap_weight(kind, spots[a].place, vsum_tap_along(kind, a, tap)));
   return weight;
 }
 

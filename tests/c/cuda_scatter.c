@@ -57,7 +57,7 @@ static void test_plans(void) {
   check_plan((shape){VSUM_F32, 1000, 1 << 26, 1}, "method=cells");
   check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 1}, "method=bounds");
   check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 3}, "method=bounds");
-  check_plan((shape){VSUM_F32, 1 << 26, 1 << 24, 1}, "method=rows");
+  check_plan((shape){VSUM_F32, 1 << 26, 1 << 24, 1}, "method=bounds");
   check_plan((shape){VSUM_F32, 1 << 27, 16, 1}, "method=chains");
   check_plan((shape){VSUM_F32, 1 << 27, 16, 1}, "launches=3\n");
 }
@@ -84,6 +84,52 @@ static void test_scratch_is_no_larger_than_the_tensors(void) {
     /* In place, it also follows the source, however large x is. */
     if (s.sources <= 1 << 27)
       CHECK((int64_t)size <= s.sources * (17 * s.width * facts[s.dtype].size + 200) + 256);
+  }
+}
+
+static void test_scratch_of_one_signal(void) {
+  const vsum_map_axis axes[] = {{.kind = VSUM_MAP_LINEAR},
+                                {.kind = VSUM_MAP_CUBIC_ANTIALIASED},
+                                {.kind = VSUM_MAP_ADAPTIVE_WINDOWS, .counts = VSUM_COUNT_INSIDE},
+                                {.kind = VSUM_MAP_REFLECTED},
+                                {.kind = VSUM_MAP_WINDOWS, .window = 9, .stride = 1, .padding = 4}};
+  for (int i = 0; i < 200; ++i) {
+    const vsum_dtype dtype = floats[below(4)];
+    const int64_t targets = 300 + any_size(1 << 25), channels = any_size(8),
+                  sources = i % 5 < 3 ? targets * between(1, 24) / 8 : targets;
+    const vsum_map map = {sizeof map,
+                          dtype,
+                          {never_read, dtype, 0, 3, (const int64_t[]){1, channels, sources}, NULL},
+                          {axes[i % 5]},
+                          .divisor = 1,
+                          .out = never_read,
+                          .out_sizes = (const int64_t[]){1, channels, targets}};
+    size_t size = 0;
+    CHECK(vsum_cuda_map_scratch_size(&map, &size) == VSUM_OK);
+    CHECK((int64_t)size <= (sources + targets) * channels * facts[dtype].size + (1 << 17));
+  }
+}
+
+static void test_scratch_of_one_image(void) {
+  for (int i = 0; i < 1000; ++i) {
+    const vsum_dtype dtype = floats[below(4)];
+    const int mode = between(VSUM_SAMPLE_LINEAR, VSUM_SAMPLE_CUBIC),
+              axes = mode == VSUM_SAMPLE_CUBIC ? 2 : between(2, 3);
+    const int64_t sizes[] = {1, any_size(100), any_size(2000), any_size(2000), any_size(100)},
+                  samples = any_size(1 << 24),
+                  pixels = sizes[2] * sizes[3] * (axes == 3 ? sizes[4] : 1);
+    const vsum_sampling sampling = {
+        sizeof sampling,
+        mode,
+        between(VSUM_OUTSIDE_ZEROS, VSUM_OUTSIDE_REFLECTED - (mode == VSUM_SAMPLE_CUBIC)),
+        .image = {never_read, dtype, 0, 2 + axes, sizes, NULL},
+        .grid = {never_read, dtype, 0, 3, (const int64_t[]){1, samples, axes}, NULL},
+        .gradient = {never_read, dtype, 0, 3, (const int64_t[]){1, sizes[1], samples}, NULL},
+        .image_gradient = never_read};
+    size_t size = 0;
+    CHECK(vsum_cuda_sampling_scratch_size(&sampling, &size) == VSUM_OK);
+    const int64_t elements = 2 * pixels * sizes[1] + samples * (sizes[1] + axes);
+    CHECK((int64_t)size <= elements * facts[dtype].size + pixels / 128 + (1 << 17));
   }
 }
 
@@ -118,8 +164,9 @@ static uint64_t term_bits(vsum_dtype dtype, data kind, int64_t rank, int64_t cou
                                                 : sign;
 }
 
-/* Works in place, checks every bit, and returns how many outputs were redone. */
-static int64_t run_case(shape s, const int64_t *index, data kind) {
+/* Works in place, checks every bit, and returns how many outputs were redone. With `lines`, that
+ * many equal parts of the sources each name only their own part of the targets. */
+static int64_t run_in_lines(shape s, const int64_t *index, data kind, int64_t lines) {
   const size_t size = (size_t)facts[s.dtype].size, x_bytes = (size_t)(s.targets * s.width) * size,
                source_bytes = (size_t)(s.sources * s.width) * size;
   char *x = allocate(x_bytes), *right = allocate(x_bytes), *source = allocate(source_bytes);
@@ -150,12 +197,21 @@ static int64_t run_case(shape s, const int64_t *index, data kind) {
     }
     memcpy(right + output * size, &bits, size);
   }
+  for (int64_t j = 0; j < s.sources; ++j) next[j] = index[j] % (s.targets / lines);
   unsigned long long redone = 0;
-  void *there[] = {upload(x, x_bytes), upload(index, (size_t)s.sources * sizeof *index),
+  void *there[] = {upload(x, x_bytes), upload(next, (size_t)s.sources * sizeof *next),
                    upload(source, source_bytes), upload(&redone, sizeof redone)};
   described d;
   vsum_private_cuda_count_redone(there[3]);
-  CHECK(scatter_add(describe(&d, s, VSUM_I64, there[0], there[1], there[2])) == VSUM_OK);
+  describe(&d, s, VSUM_I64, there[0], there[1], there[2]);
+  if (lines > 1) {
+    d.x_sizes[0] = d.source_sizes[0] = lines;
+    d.x_sizes[1] = s.targets / lines;
+    d.source_sizes[1] = s.sources / lines;
+    d.scatter.dim = 1;
+    d.scatter.index.strides = NULL;
+  }
+  CHECK(scatter_add(&d.scatter) == VSUM_OK);
   vsum_private_cuda_count_redone(NULL);
   download(x, there[0], x_bytes);
   download(&redone, there[3], sizeof redone);
@@ -171,6 +227,53 @@ static int64_t run_case(shape s, const int64_t *index, data kind) {
   free(first);
   free(next);
   return (int64_t)redone;
+}
+
+static int64_t run_case(shape s, const int64_t *index, data kind) {
+  return run_in_lines(s, index, kind, 1);
+}
+
+static void check_trace(const char *words) {
+  char text[1024];
+  vsum_private_cuda_trace(text, sizeof text);
+  CHECK(strstr(text, words) != NULL);
+}
+
+/* Many lines to a block, of which the last has fewer; lines that just fit one; and ragged slices.
+ */
+static void test_lines(void) {
+  const struct {
+    vsum_dtype dtype;
+    int64_t lines, targets, sources;
+  } cases[] = {{VSUM_F32, 100, 50, 45},
+               {VSUM_F32, 2, 3072, 1025},
+               {VSUM_F32, 2, 3073, 2000},
+               {VSUM_F64, 3, 4099, 1000}};
+  int64_t *index = allocate(4500 * sizeof *index);
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
+    const int64_t lines = cases[i].lines, targets = cases[i].targets, sources = cases[i].sources;
+    const shape s = {cases[i].dtype, lines * targets, lines * sources, 1};
+    for (int64_t j = 0; j < s.sources; ++j)
+      index[j] = (j / sources + 1) * targets - 1 - j % sources / 5 * 16 % targets;
+    CHECK(run_in_lines(s, index, ON_TIES, lines) == 0);
+    check_trace("method=lines scratch=0 launches=1\n");
+    CHECK(run_in_lines(s, index, LOST, lines) > 0);
+    run_in_lines(s, index, NOT_FINITE, lines);
+  }
+  free(index);
+}
+
+/* The bounds of so many keys take three parts, of which the last has fewer. */
+static void test_parts_of_the_keys(void) {
+  const shape s = {VSUM_BF16, 20000, 5000, 1};
+  int64_t *index = allocate((size_t)s.sources * sizeof *index);
+  for (int64_t j = 0; j < s.sources; ++j)
+    index[j] = (6667 * (j / 5 % 3) + 19833 + j / 15) % s.targets;
+  CHECK(run_case(s, index, ON_TIES) == 0);
+  check_trace("method=bounds");
+  check_trace("launches=27\n");
+  CHECK(run_case(s, index, LOST) > 0);
+  free(index);
 }
 
 /* Groups on both sides of a batch, a short group and a piece. They lie at the edges of the tiles of
@@ -302,10 +405,14 @@ void test_cuda_scatter(void) {
   check_bad_indices((shape){VSUM_F32, 10, 3000, 2}, "method=scan");
   vsum_private_cuda_force_scatter(VSUM_NO_SCAN);
   test_scratch_is_no_larger_than_the_tensors();
+  test_scratch_of_one_signal();
+  test_scratch_of_one_image();
   test_lengths_of_groups();
   test_the_longest_groups();
   test_keys_in_cells();
   test_chains();
+  test_lines();
+  test_parts_of_the_keys();
   check_bad_indices((shape){VSUM_F32, 10, 9000, 8}, "method=rows");
   check_bad_indices((shape){VSUM_F32, 7000, 100, 1}, "method=chains");
   check_bad_indices((shape){VSUM_F32, 10, 9000, 1}, "method=cells");

@@ -5,7 +5,8 @@ CELLS, CHAINS, GATHER, GROUPING, MAPS, SCALARS, SCAN, SUMS = (
     for name in ("cells", "chains", "gather", "grouping", "maps", "scalars", "scan", "sums")
 )
 TERMS, WEIGHTED = "cuda/kernels/scatter/terms.cuh", "cuda/kernels/scatter/weighted.cuh"
-MAP = "cuda/kernels/map/gather.cuh"
+LINES, SAMPLES = "cuda/kernels/scatter/lines.cuh", "cuda/kernels/scatter/samples.cuh"
+MAP, TABLES = "cuda/kernels/map/gather.cuh", "cuda/kernels/map/tables.cuh"
 MAKE_MAPS, PLAN = "cuda/plan/scatter/maps.c", "cuda/plan/scatter/scatter.c"
 
 # name: (file, right, wrong)
@@ -24,7 +25,7 @@ CUDA_SCATTER = {
     "scatter: x in a redo": (SUMS, "    add(Outputs<Type>::bits_of_x(output));\n", ""),
     "scatter: start of a tile": (GROUPING, "key % kKeysInTile ? ends", "key ? ends"),
     "scatter: loser of an entry": (GROUPING, "kEntries] == keys[i];", "kEntries] >= keys[i];"),
-    "scatter: keys in doubt": (GROUPING, ">> key % 32 & 1))", ">> key % 16 & 1))"),
+    "scatter: keys in doubt": (GROUPING, ">> place % 32 & 1)", ">> place % 16 & 1)"),
     "scatter: group of a piece": (GATHER, "first_piece <= piece", "first_piece < piece"),
     "scatter: end of a piece": (GATHER, "min(begin + length,", "min(begin + length - 1,"),
     "scatter: a joint's doubts": (GATHER, "doubts() |= 1U << e", "doubts() = 1U << e"),
@@ -47,9 +48,13 @@ CUDA_SCATTER = {
     "weighted: a joint's doubts": (WEIGHTED, "doubts() |= 1U << e", "doubts() = 1U << e"),
     "map: a negative weight": (MAP, "negative ? x.high : x.low, sum->low", "x.low, sum->low"),
     "map: a layer of taps": (MAP, "<= items_.layers;", "<= items_.layers + 1;"),
-    "scatter: memory for scalars": (
-        PLAN,
-        "keys, plan);\n  return fits(job,",
-        "keys, plan);\n  return 1 || fits(job,",
-    ),
+    "scatter: memory for scalars": (PLAN, "if (fits(job, plan)) return", "if (keys) return"),
+    "scatter: keys of a part": (GROUPING, "key - first_wanted;", "key;"),
+    "lines: the last term": (LINES, "&& first + i * kThreads < terms", "&& first < terms"),
+    "lines: a place in doubt": (LINES, "1U << place / kThreads", "1U << first / kThreads"),
+    "weighted: a corner at the edge": (SAMPLES, "back <= pixel_[a]", "back < pixel_[a] + !a"),
+    "weighted: a sample that misses": (SAMPLES, "away(a, 0) <= 1", "away(a, 0) <= 2"),
+    "weighted: a crowded pixel": (GROUPING, "counts[i] << grouping.reach_bits", "counts[i]"),
+    "map: the taps of a part": (TABLES, "span.first - first_tap", "span.first"),
+    "map: the round of a doubt": (MAP, "<< round * kMostPlanesInItem", "<< 0"),
 }

@@ -1,13 +1,16 @@
 """Strided, overlapping and unaligned tensors, stray indices, and what a small update costs."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
+from torch.nn import functional
 from torch.profiler import profile
 
 import vsum
-from tests.support.functions import FLOATS, assert_same_bits
+from tests.support.functions import FLOATS, assert_same_bits, name_of
 from tests.support.scatters import expected_scatter
 from tests.support.switch import every_warning
 from tests.support.tensors import noise
@@ -85,6 +88,74 @@ def test_a_small_update_takes_memory_for_its_terms_alone(device, update, count):
     taken = [max(each.cpu_memory_usage, each.device_memory_usage) for each in run.events()]
     assert max(taken) <= 4096 + 400 * count
     assert torch.equal(ours, torchs)
+
+
+def sampling(mode, outside):
+    def forward(x):
+        generator = torch.Generator().manual_seed(0)
+        grid = torch.randn(1, *x.shape[2:], x.ndim - 2, generator=generator) / 2
+        return functional.grid_sample(x, grid.to(x), mode, outside, align_corners=False)
+
+    return forward
+
+
+# name: (a forward function, its input's shape, a grid's elements for each of the input's places)
+FEW_CHANNELS = {
+    "enlarging": (
+        partial(functional.interpolate, scale_factor=2.5, mode="linear"),
+        (1, 1, 300_001),
+        0,
+    ),
+    "pooling": (partial(functional.avg_pool1d, kernel_size=5, stride=2), (1, 2, 300_001), 0),
+    "max pooling": (partial(functional.max_pool1d, kernel_size=3, stride=1), (1, 1, 300_001), 0),
+    "padding": (partial(functional.pad, pad=[200, 9], mode="reflect"), (2, 1, 300_001), 0),
+    "linear samples": (sampling("bilinear", "reflection"), (1, 1, 500, 700), 2),
+    "cubic samples": (sampling("bicubic", "border"), (1, 3, 300, 400), 2),
+    "samples of a volume": (sampling("bilinear", "zeros"), (1, 1, 50, 60, 70), 3),
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=name_of)
+@pytest.mark.parametrize("kind", FEW_CHANNELS)
+def test_one_signal_or_image_takes_no_more_memory_than_it_has(kind, dtype):
+    forward, shape, axes = FEW_CHANNELS[kind]
+
+    def gradient_on(device):
+        x = noise(math.prod(shape), dtype, binades=8).view(shape).to(device).requires_grad_()
+        y = forward(x)
+        gradient = noise(y.numel(), dtype, seed=1, binades=8).view_as(y).to(device)
+        torch.cuda.reset_peak_memory_stats()
+        with vsum.use_exact_reductions():
+            (result,) = torch.autograd.grad(y, x, gradient, retain_graph=True)
+        grid_bytes = axes * x.nbytes // shape[1]
+        results = x.nbytes + grid_bytes
+        scratch = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() - grid_bytes
+        return result, scratch, 2 * results + y.nbytes
+
+    ours, scratch, tensors = gradient_on("cuda")
+    assert scratch <= tensors
+    assert_same_bits(ours, gradient_on("cpu")[0])
+
+
+# The lines, and the targets and terms of each.
+LINES = [(3000, 8, 2), (700, 100, 130), (40, 3073, 900), (9, 9001, 3000), (1, 700_001, 200_000)]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("sizes", [*LINES, (64, 20_000, 1)], ids=str)
+def test_elements_along_lines_on_both_devices(sizes, dtype):
+    (lines, targets, count), generator = sizes, torch.Generator().manual_seed(0)
+    x = noise(lines * targets, dtype, binades=8).view(lines, targets)
+    terms = noise(lines * count, dtype, seed=1, binades=8).view(lines, count)
+    index = torch.randint(targets, terms.shape, generator=generator)
+    terms[::3, 1:-1:4], terms[::3, 2::4] = torch.finfo(dtype).max / 8, -torch.finfo(dtype).max / 8
+    index[:, 2::4] = index[:, 1:-1:4]
+    with vsum.use_exact_reductions():
+        right = x.scatter_add(1, index, terms)
+        for add in torch.scatter_add, torch.Tensor.scatter_add_:
+            assert_same_bits(add(x.cuda(), 1, index.cuda(), terms.cuda()), right)
 
 
 def unaligned(x):

@@ -13,6 +13,7 @@ from tests.support.functions import FLOATS, assert_same_bits, name_of
 from tests.support.switch import every_warning
 from tests.support.tensors import noise
 from tests.support.weighted import Checked
+from vsum._oracle import expected
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse|index_reduce", "error:vsum")
 LAYOUTS = [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc]
@@ -177,6 +178,20 @@ def test_bags(draw, mode):
             )
             draw.backward(y)
         assert len(checked.names) == {"max": 1, "weighted": 3}.get(mode, 2)
+
+
+@pytest.mark.parametrize("width", [1, 7, 70])
+def test_the_gradient_of_bags_weights(draw, width):
+    table, gradient = draw.values(9, width), draw.values(3, width)
+    table[0, 0], table[1] = math.inf, -0.0
+    indices, offsets = draw.indices(9, 2 * 75)[::2], torch.tensor([0, 40, 40], device=draw.device)
+    bags = 2 * (torch.arange(75, device=draw.device) >= 40)
+    with vsum.use_exact_reductions():
+        ours = torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            gradient, table, indices, offsets, bags, 0
+        )
+    rows = zip(table[indices].cpu(), gradient[bags].cpu(), strict=True)
+    assert_same_bits(ours, torch.stack([expected("dot", *each, dtype=draw.dtype) for each in rows]))
 
 
 def test_means_and_scaled_sums(draw):

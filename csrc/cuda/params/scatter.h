@@ -7,6 +7,7 @@
 
 #include "core/weighted.h"
 #include "cuda/params/block.h"
+#include "cuda/params/map.h" /* for its divider */
 #include "cuda/params/walk.h"
 
 typedef unsigned long long vsum_count; /* as atomicAdd takes it */
@@ -78,20 +79,25 @@ typedef struct vsum_counters {
    * order. To overflow a half would take a list of a terabyte. */
   vsum_count long_groups_and_pieces;
   vsum_count long_doubts; /* nonzero if an output of a long group is in doubt */
+  vsum_count crowded;     /* nonzero if a group that reaches over several keys may be long */
 } vsum_counters;
 
 typedef struct vsum_grouping {
-  /* When scalars are redone: a word that is zero if none is in doubt, and a bit for each key. */
+  /* When scalars are redone: a word that is zero if none is in doubt, and a bit for each of some
+   * keys. */
   const vsum_count *any_wanted;
   const unsigned *wanted;
+  uint32_t first_wanted, wanted_keys;
   uint64_t keys;
   uint64_t most_short; /* a group of more rows is *long*, and is cut into *pieces* for different
                           threads */
   int least_piece_bits;
+  int reach_bits; /* if not 0, a group is the lists of 2^this keys, and mark_kernel notes it */
   vsum_counters *counters;
   vsum_numbers ends, list;
   uint64_t *tile_starts;
   vsum_long_group *long_groups;
+  uint64_t most_long_groups;
   uint64_t *joints;     /* gather.cuh says what these hold */
   uint64_t joint_words; /* for each long group */
 } vsum_grouping;
@@ -118,6 +124,7 @@ enum {
 typedef struct vsum_grid_taps {
   vsum_grid grid;
   void *weights; /* for each tap, and up to a multiple of kGroupingAtOnce */
+  vsum_divider samples, sizes[VSUM_GRID_AXES]; /* the grid's, for samples.cuh */
 } vsum_grid_taps;
 
 typedef struct vsum_weighted_gather {
@@ -125,12 +132,15 @@ typedef struct vsum_weighted_gather {
   vsum_grid_taps taps;
   int tap_bits; /* a sample has 2^this */
   const char *source;
-  /* Steps in the source. A grid's slices are numbered through the batch, and each member adds what
-   * that leaves out. */
+  /* Steps in the source. If a grid's taps are listed, its slices are numbered through the batch,
+   * and each member adds what that leaves out. */
   int64_t slice_bytes, member_bytes;
-  int columns_each;  /* for a thread */
-  vsum_walk threads; /* as vsum_gather's */
+  uint64_t piece_units; /* which come before the keys here, since their joints keep them waiting */
+  int columns_each;     /* for a thread */
+  vsum_walk threads;    /* as vsum_gather's */
 } vsum_weighted_gather;
+
+enum { kLanesOfDot = 8 }; /* in kernels/scatter/dots.cuh */
 
 /* Bounds in global memory are one level, or two for fp64, and a radius. */
 VSUM_CONSTEXPR int vsum_atomic_levels(vsum_dtype dtype) {
@@ -185,10 +195,23 @@ static_assert(kScanCells / (VSUM_LIMBS + 1) <= 1 << kPlaceBits, "a place has roo
 typedef struct vsum_scalars {
   /* A word of every key, then the next word of every key: bounds, or limbs and then marks. */
   uint64_t *words, keys;
+  uint32_t first; /* of the keys, if bounds take some at a time */
   vsum_count *any_doubts;
   unsigned *doubts;     /* a bit for each key */
   int slice, copy_bits; /* the keys in a block's cells; each has 2^copy_bits copies of them */
 } vsum_scalars;
+
+/* The bounds that fit a block's shared memory. */
+VSUM_CONSTEXPR int vsum_places_of_lines(vsum_dtype dtype) {
+  return kCells / 2 / (vsum_atomic_levels(dtype) + 1);
+}
+
+/* For kernels/scatter/lines.cuh, which scans a batch of one dimension. */
+typedef struct vsum_lines {
+  uint32_t count, in_block;
+  vsum_divider terms, slice, slices;    /* a line's terms, a slice's targets, and a line's slices */
+  int64_t strides[VSUM_SCATTER_ARRAYS]; /* from one line to the next */
+} vsum_lines;
 
 /* The outputs' `columns` go on through the batch, and their `keys` are not used. */
 typedef struct vsum_scan {
@@ -200,4 +223,5 @@ typedef struct vsum_scan {
   int slice_bits, strip_bits;
   int cells_in_row;  /* one for each column of the strip, for each target of the slice */
   vsum_walk members; /* to each one's first index, on the outputs' axes */
+  vsum_lines lines;
 } vsum_scan;

@@ -6,6 +6,7 @@
 #include <ATen/ops/_embedding_bag_per_sample_weights_backward_ops.h>
 
 #include "../kernels.h"
+#include "core/weighted.h"
 #include "row.h"
 #include "weighted.h"
 
@@ -108,7 +109,42 @@ at::Tensor bags_backward(const TensorCall &call, const at::Tensor &gradient,
   return sum.write(result) ? result : call.refuse(Refusal::kArguments);
 }
 
-// Each is a dot of two rows. They are gathered a piece at a time, within the inputs' memory.
+// `out` gets the dots of x's and y's picked rows. The CPU gathers those a piece at a time.
+void write_dots(const at::Tensor &x, const at::Tensor &x_picks, const at::Tensor &y,
+                const at::Tensor &y_picks, const at::Tensor &out) {
+  const vsum_dtype dtype = dtype_of(x.scalar_type());
+  if (x.is_cuda()) {
+    std::vector<at::Tensor> held;
+    const auto address = [&](const at::Tensor &tensor) {
+      return static_cast<const char *>(held.emplace_back(aligned(tensor)).const_data_ptr());
+    };
+    const auto rows = [&](const at::Tensor &matrix, const at::Tensor &picks) {
+      const char *numbers = address(picks.contiguous()), *data = address(matrix);
+      return vsum_picked_rows{data,
+                              numbers,
+                              dtype_of(picks.scalar_type()),
+                              matrix.size(0),
+                              held.back().stride(0),
+                              held.back().stride(1)};
+    };
+    const vsum_row_dots dots = {
+        rows(x, x_picks), rows(y, y_picks), dtype,
+        out.numel(),      x.size(1),        static_cast<char *>(out.mutable_data_ptr())};
+    const c10::DeviceGuard guard(x.device());
+    check(cuda::call(x.device(), [&](const vsum_memory *, void *stream) {
+      return vsum_private_cuda_row_dots(&dots, stream);
+    }));
+    return;
+  }
+  constexpr int64_t kElements = 1 << 20;
+  const int64_t step = kElements / x.size(1) + 1;
+  for (int64_t i = 0; i < out.size(0); i += step) {
+    out.slice(0, i, i + step)
+        .copy_(reduce(x.index_select(0, x_picks.slice(0, i, i + step)), VSUM_DOT, dtype,
+                      at::IntArrayRef(1), false, y.index_select(0, y_picks.slice(0, i, i + step))));
+  }
+}
+
 at::Tensor sample_weights_backward(const TensorCall &call, const at::Tensor &gradient,
                                    const at::Tensor &table, const at::Tensor &indices,
                                    const at::Tensor &offsets, const at::Tensor &given_bags,
@@ -116,25 +152,16 @@ at::Tensor sample_weights_backward(const TensorCall &call, const at::Tensor &gra
   if (!gradient.numel() || !indices.numel()) return call.torchs();
   if (!are_vectors_for(table, indices, offsets, nullptr) || mode != kSumOfBag ||
       gradient.dim() != 2 || !lies_beside(gradient, table, table.scalar_type()) ||
-      gradient.size(1) != table.size(1)) {
+      gradient.size(1) != table.size(1) || !table.numel() ||
+      (given_bags.numel() &&
+       (!is_index_for(given_bags, table) || given_bags.sizes() != indices.sizes()))) {
     return call.refuse(Refusal::kArguments);
   }
-  constexpr int64_t kLeastElements = 1 << 20;
-  const int64_t elements = table.is_cpu()
-                               ? kLeastElements
-                               : std::max((table.numel() + gradient.numel()) / 2, kLeastElements);
-  const int64_t step = elements / table.size(1) + 1;
   const at::Tensor bags =
       given_bags.numel() ? given_bags
                          : target_of_each(indices.size(0), offsets.slice(0, 0, gradient.size(0)));
   const at::Tensor result = table.new_empty(indices.sizes());
-  for (int64_t i = 0; i < indices.size(0); i += step) {
-    const at::Tensor rows = table.index_select(0, indices.slice(0, i, i + step)),
-                     of_bags = gradient.index_select(0, bags.slice(0, i, i + step));
-    result.slice(0, i, i + step)
-        .copy_(reduce(rows, VSUM_DOT, dtype_of(table.scalar_type()), at::IntArrayRef(1), false,
-                      of_bags));
-  }
+  write_dots(table, indices, gradient, bags, result);
   return padding < 0 ? result : result.masked_fill_(indices.eq(padding), 0);
 }
 

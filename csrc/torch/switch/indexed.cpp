@@ -49,7 +49,7 @@ Pair negative_log_likelihood(const Call<Pair> &call, const at::Tensor &x, const 
       std::get<0>(Op::call(x, target, std::nullopt, at::Reduction::None, ignored));
   const at::Tensor classes = target.to(at::kLong), counts = classes.ne(ignored.expect_int());
   if (!weights)
-    return {whole(losses, mean ? VSUM_MEAN : VSUM_SUM, type, counts),
+    return {mean ? whole(losses, VSUM_MEAN, type, counts) : whole(losses, VSUM_SUM, type),
             whole(counts, VSUM_SUM, type)};
   const at::Tensor each = weights->take(classes.mul(counts)).masked_fill_(counts.logical_not(), 0);
   const at::Tensor sum =
@@ -116,7 +116,8 @@ at::Tensor reduce_segments(const TensorCall &call, const at::Tensor &x, std::str
   sum.start = initial ? VSUM_START_ADDED : VSUM_START_IGNORED;
   at::DimVector sizes(x.sizes()), leading(x.sizes().slice(0, axis + 1));
   sizes[axis] = ends.size(axis) - has_offsets;
-  if (initial || sum.averages) sum.x = x.new_empty({}).fill_(initial.value_or(NAN)).expand(sizes);
+  if (initial || sum.averages)  // a whole row, which can be loaded in vectors
+    sum.x = x.new_empty(x.sizes().slice(axis + 1)).fill_(initial.value_or(NAN)).expand(sizes);
   if (!axis) {
     sum.offsets = has_offsets ? ends : at::constant_pad_nd(ends, {1, 0});
   } else {  // a slice's target is the number of ends that it has passed

@@ -79,8 +79,13 @@ at::Tensor add_terms(const TensorCall &call, Names names, const at::Tensor &x, i
   if (!scatter || (call.out && !prepare(*call.out, x, index, source))) return {};
   at::Tensor out = call.out ? *call.out : On(x)->empty(x.sizes(), x.scalar_type());
   const bool weighs = extras.averages || std::abs(extras.alpha) != 1;
+  // Only a sum in place costs nothing for the elements that have no terms.
+  constexpr int64_t kLeastSparse = 1 << 20, kTargetsPerTerm = 8;
+  const bool is_sparse = x.is_cuda() && x.numel() >= kLeastSparse &&
+                         (names == Names::kElements || x.dim() == 1) &&
+                         x.size(dim) >= kTargetsPerTerm * (index.dim() ? index.size(dim) : 1);
   const bool starts_in_out =
-      weighs || !extras.include_self || (call.out && may_share_memory(out, x));
+      weighs || is_sparse || !extras.include_self || (call.out && may_share_memory(out, x));
   if (starts_in_out && !out.is_same(x)) out.copy_(x);
   // In this mode, torch's CUDA kernels are those of index_put, whose indices may be negative.
   const vsum_strays strays = {x.is_cuda() && at::globalContext().deterministicAlgorithms(), false,

@@ -72,13 +72,13 @@ Pair sample_backward(const Call<Pair> &call, const at::Tensor &gradient, const a
                    of_grid = On(x)->empty(grid.sizes(), type);
   if (grid.size(0) != x.size(0) || gradient.size(0) != x.size(0))
     return call.refuse(Refusal::kArguments);
-  // A tap needs some 8 bytes of scratch, so images of few channels go a few at a time.
-  const int64_t taps = grid.numel() / kAxes
-                       << kAxes * (mode == VSUM_SAMPLE_CUBIC ? 2 : mode == VSUM_SAMPLE_LINEAR);
+  // Each tap of a reflected cubic sample needs some 8 bytes of scratch, so images of few channels
+  // go a few at a time.
+  const int64_t taps = grid.numel() / kAxes * 16;
   const int64_t budget =
       (2 * x.numel() + gradient.numel() + 2 * grid.numel()) * x.element_size() + (1 << 20);
   const int64_t step =
-      x.is_cuda() && wanted[0]
+      x.is_cuda() && wanted[0] && mode == VSUM_SAMPLE_CUBIC && outside == VSUM_OUTSIDE_REFLECTED
           ? std::max<int64_t>(
                 x.size(0) / (taps * (4 + std::max<int64_t>(x.element_size(), 4)) / budget + 1), 1)
           : x.size(0) + 1;

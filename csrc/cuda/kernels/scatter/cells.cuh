@@ -104,4 +104,13 @@ __device__ __forceinline__ void finish_marked(const Outputs<Type> &outputs, Outp
   *reinterpret_cast<Element *>(output.out) = static_cast<Element>(bits);
 }
 
+// The same for a total in shared memory, whose words are `row` cells apart.
+template <class Type>
+__device__ __forceinline__ void finish_cells(const Outputs<Type> &outputs, Output output,
+                                             const uint32_t *own, int row) {
+  finish_marked<Type>(outputs, output, own[MarkedCells<Type>::kLimbs * row], [own, row](int w) {
+    return static_cast<int32_t>(own[w * row] - kEmptyCell);
+  });
+}
+
 }  // namespace vsum::scatter

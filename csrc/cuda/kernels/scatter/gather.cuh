@@ -175,14 +175,14 @@ struct Vectors {
 #pragma unroll
     for (int i = 0; i < kUnits; ++i, next += step)
       all[i] = i == 0 || i < elements ? load_one(reinterpret_cast<const Unit *>(next)) : Unit{};
-    uint4 vector;
-    memcpy(&vector, all, sizeof vector);
+    uint4 vector = {};
+    memcpy(&vector, all, sizeof all);
     return vector;
   }
 
   __device__ __forceinline__ void store(char *next, int64_t step, uint4 vector) const {
     Unit all[kUnits];
-    memcpy(all, &vector, sizeof vector);
+    memcpy(all, &vector, sizeof all);
 #pragma unroll
     for (int i = 0; i < kUnits; ++i, next += step) {
       if (i == 0 || i < elements) *reinterpret_cast<Unit *>(next) = all[i];

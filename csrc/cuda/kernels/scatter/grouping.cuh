@@ -54,6 +54,11 @@ struct Grouping : vsum_grouping {
     return any_wanted && !*any_wanted;
   }
 
+  __device__ __forceinline__ bool wants(uint64_t key) const {
+    const uint64_t place = key - first_wanted;
+    return !wanted || (place < wanted_keys && wanted[place / 32] >> place % 32 & 1);
+  }
+
   __device__ __forceinline__ Range group(uint64_t key) const {
     return {key % kKeysInTile ? ends()[key - 1] : tile_starts[key / kKeysInTile], ends()[key]};
   }
@@ -62,11 +67,12 @@ struct Grouping : vsum_grouping {
     return group.end - group.begin > most_short;
   }
 
-  // Returns its number among the long groups.
+  // Returns its number among the long groups. Only offsets that fall can make too many of those.
   __device__ __forceinline__ uint64_t note_long(uint64_t key, Range group) const {
     const vsum_count before =
         atomicAdd(&counters->long_groups_and_pieces, vsum_count{1} << 32 | pieces(group));
-    long_groups[before >> 32] = {key, static_cast<uint32_t>(before)};
+    if (before >> 32 < most_long_groups)
+      long_groups[before >> 32] = {key, static_cast<uint32_t>(before)};
     return before >> 32;
   }
 
@@ -106,9 +112,7 @@ __device__ __forceinline__ void count_rows(const Grouping &grouping, const Reade
     bool any = false;
 #pragma unroll
     for (uint64_t &key : keys) {
-      if (key != kNoKey<uint64_t> && grouping.wanted &&
-          !(grouping.wanted[key / 32] >> key % 32 & 1))
-        key = kNoKey<uint64_t>;
+      if (!grouping.wants(key)) key = kNoKey<uint64_t>;
       any |= key != kNoKey<uint64_t>;
     }
     if (!__syncthreads_or(any)) continue;  // this also waits until the last tile's table is free
@@ -190,7 +194,12 @@ __device__ __forceinline__ void claim_places(const Grouping &grouping) {
     for (int i = 0; i < kGroupingAtOnce; ++i) {
       group = {group.end, group.end + counts[i]};
       if (first + i < grouping.keys) grouping.ends().set(first + i, group.begin);
-      if (grouping.is_long(group)) grouping.note_long(first + i, group);
+      if (!grouping.is_long({0, counts[i] << grouping.reach_bits})) continue;
+      if (grouping.reach_bits) {
+        grouping.counters->crowded = 1;
+      } else {
+        grouping.note_long(first + i, group);
+      }
     }
     __syncthreads();
   }

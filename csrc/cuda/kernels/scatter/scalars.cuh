@@ -35,16 +35,17 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
   wait_for_last_kernel();
   each_tile<Type>(sources, [&](const auto &keys, const auto &words) {
     const auto term = [&](int i) { return unpack_one<Type>(words[i]) + 0.0; };
+    const auto place = [&](int i) { return keys[i] - scalars.first; };  // kNoKey is past them all
     double before[kScalarsAtOnce] = {};
 #pragma unroll
     for (int i = 0; i < kScalarsAtOnce; ++i) {
-      if (keys[i] != kNoKey<uint32_t>)
-        before[i] = bounds_of<Type>(scalars, keys[i]).start_adding(term(i));
+      if (place(i) < scalars.keys)
+        before[i] = bounds_of<Type>(scalars, place(i)).start_adding(term(i));
     }
 #pragma unroll
     for (int i = 0; i < kScalarsAtOnce; ++i) {
-      if (keys[i] != kNoKey<uint32_t>)
-        bounds_of<Type>(scalars, keys[i]).finish_adding(term(i), before[i]);
+      if (place(i) < scalars.keys)
+        bounds_of<Type>(scalars, place(i)).finish_adding(term(i), before[i]);
     }
   });
 }
@@ -59,7 +60,7 @@ __global__ void __launch_bounds__(kThreads)
        key += threads_in_grid()) {
     bool in_doubt = false;
     if (key < scalars.keys) {
-      const Output output = outputs.element(outputs.locate(key, 0), 0);
+      const Output output = outputs.element(outputs.locate(scalars.first + key, 0), 0);
       if (scalars.words[key] == vsum_bits_of(-0.0)) {
         outputs.leave_unchanged(output);
       } else {

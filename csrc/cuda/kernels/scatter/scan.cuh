@@ -141,10 +141,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
   }
   __syncthreads();
   scanner.each_output([&](Output output, const uint32_t *own) {
-    const int row = scan.cells_in_row;
-    finish_marked<Type>(outputs, output, own[MarkedCells<Type>::kLimbs * row], [own, row](int w) {
-      return static_cast<int32_t>(own[w * row] - kEmptyCell);
-    });
+    finish_cells(outputs, output, own, scan.cells_in_row);
   });
 }
 

@@ -11,13 +11,14 @@ namespace vsum::scatter {
 template <class Type>
 using SumFor = std::conditional_t<Type::kDtype == VSUM_F64, BoundsSum, IntervalSum>;
 
-// Bounds in global memory, which any threads add to: one *level* (two for fp64), and a *radius*.
+// Bounds in global or shared memory, which any threads add to: one *level* (two for fp64), and a
+// *radius*.
 //
 // An atomic addition cannot round down or up, but it returns the old value. So the thread repeats
 // the addition as vsum_bounds_add does, and learns exactly what was lost. That goes to the next
 // level, and what the last level loses goes to the radius, as a magnitude. The radius has fewer
 // than 2^42 additions, each wrong by at most a part in 2^53, so twice its value is a safe bound.
-template <class Type>
+template <class Type, bool kShared = false>
 struct AtomicBounds {
   double *words;
   uint64_t stride;
@@ -49,7 +50,7 @@ struct AtomicBounds {
   }
 
   __device__ __forceinline__ double word(int i) const {
-    return __ldcg(words + i * stride);
+    return kShared ? words[i * stride] : __ldcg(words + i * stride);
   }
 
   __device__ __forceinline__ SumFor<Type> joined() const {
@@ -75,11 +76,11 @@ struct AtomicBounds {
     return true;
   }
 
- private:
   __device__ __forceinline__ void add(double x, int level) const {
     finish_adding(x, start_adding(x, level), level);
   }
 
+ private:
   __device__ __forceinline__ void add_interval(double low, double high, int level) const {
     add(low, level);
     if (low != high) add(vsum_add_up(high, -low), kLevels);

@@ -1,46 +1,55 @@
 // The terms of a weighted scatter sum. A class of Terms serves one key, and offers:
 //
+//   group()                     its places
 //   entry(place)
-//   fetch(entry)       starts the loads for a term, and waits for none
-//   offset(term)       of its row in the source, in bytes
-//   check()            fails if a pick was out of range
+//   fetch(entry)                starts the loads for a term, and waits for none
+//   offset(term)                of its row in the source, in bytes
+//   weight(term)                may start more loads
+//   each_factor(weight, visit)  calls visit with what the row is multiplied by, usually once
+//   check()                     fails if a pick was out of range
 #pragma once
 
 #include "cuda/kernels/scatter/grouping.cuh"
 
 namespace vsum::scatter {
 
-// Each key's places: in the grouping's list, or between two given offsets.
-struct Groups {
-  const Grouping &grouping;
-  const vsum_weighting &weighting;
+// A key's places: in the grouping's list, or between two given offsets.
+class Places {
+ public:
+  __device__ __forceinline__ Places(const vsum_weighted_gather &own, const Grouping &grouping,
+                                    uint64_t key)
+      : own_(own), grouping_(grouping), key_(key) {}
 
-  __device__ __forceinline__ Range group(uint64_t key) const {
-    if (!weighting.offsets.dtype) return grouping.group(key);
-    const int64_t begin = vsum_offset_of(&weighting, static_cast<int64_t>(key)),
-                  end = vsum_offset_of(&weighting, static_cast<int64_t>(key) + 1);
+  __device__ __forceinline__ Range group() const {
+    const vsum_weighting &weighting = own_.weighting;
+    if (!weighting.offsets.dtype) return grouping_.group(key_);
+    const int64_t begin = vsum_offset_of(&weighting, static_cast<int64_t>(key_)),
+                  end = vsum_offset_of(&weighting, static_cast<int64_t>(key_) + 1);
     if (vsum_are_in_order(&weighting, begin, end))
       return {static_cast<uint64_t>(begin), static_cast<uint64_t>(end)};
     fail_on_bad_index();
     return {};
   }
+
+ protected:
+  const vsum_weighted_gather &own_;
+  const Grouping &grouping_;
+  const uint64_t key_;
 };
 
-// For given offsets: notes the long groups, and clears their joints.
-template <int kBlocksPerSm>
+// For groups that the grouping has not measured: notes the long ones, and clears their joints.
+template <int kBlocksPerSm, class KeysPlaces>
 __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
-    mark_kernel(const __grid_constant__ Grouping grouping,
-                const __grid_constant__ vsum_weighting weighting) {
-  const Groups groups = {grouping, weighting};
+    mark_kernel(const __grid_constant__ vsum_weighted_gather own,
+                const __grid_constant__ Grouping grouping) {
+  wait_for_last_kernel();
+  if (grouping.reach_bits && !grouping.counters->crowded) return;
   for (uint64_t key = thread_in_grid(); key < grouping.keys; key += threads_in_grid()) {
-    const Range group = groups.group(key);
+    const Range group = KeysPlaces(own, grouping, key).group();
     if (!grouping.is_long(group)) continue;
-    // Offsets that fall could make more long groups than there is room for. Another thread fails.
-    if (atomicAdd(&grouping.counters->claimed, vsum_count{group.end - group.begin}) +
-            (group.end - group.begin) >
-        static_cast<uint64_t>(weighting.terms))
-      continue;
-    uint64_t *joint = grouping.joints + grouping.note_long(key, group) * grouping.joint_words;
+    const uint64_t number = grouping.note_long(key, group);
+    if (number >= grouping.most_long_groups) continue;  // another thread fails
+    uint64_t *joint = grouping.joints + number * grouping.joint_words;
     for (uint64_t i = 0; i < grouping.joint_words; ++i) joint[i] = 0;
   }
 }
@@ -48,28 +57,50 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
 template <vsum_dtype kDtype>
 using WeightOf = Choice<kDtype == VSUM_F64, float, double>;
 
-// Any terms but a grid's. params/scatter.h explains the form.
+// For rows of so few elements that a whole vector's sums would be wasted.
+template <class InputType, int kElements>
+struct Narrow : InputType {
+  static constexpr int kPerVector = kElements;
+};
+
+// Terms that have one weight each, in an array. params/scatter.h explains the form.
 template <class InputType, int kForm>
-class PickedTerms {
- public:
+struct PlainTerms : Places {
+  using Places::Places;
   using Type = InputType;
   static constexpr bool kAny = kForm & kAnyTerms;
   using Number = Choice<kAny, int32_t, int64_t>;
   using Unsigned = Choice<kAny, uint32_t, uint64_t>;
   using Weight = WeightOf<Type::kDtype>;
-  struct Term {
-    Choice<kAny || (kForm & kLongPicks), int32_t, int64_t> slice;
-    Weight weight;
-  };
-
-  __device__ __forceinline__ PickedTerms(const vsum_weighted_gather &own, const Grouping &grouping,
-                                         uint64_t)
-      : own_(own), grouping_(grouping) {}
 
   __device__ __forceinline__ Number entry(Number place) const {
     if (kAny) return own_.weighting.offsets.dtype ? place : grouping_.list()[place];
     return kForm & kListedTerms ? static_cast<const Number *>(grouping_.list().data)[place] : place;
   }
+
+  template <class Term>
+  static __device__ __forceinline__ Weight weight(const Term &term) {
+    return term.weight;
+  }
+
+  template <class Visit>
+  static __device__ __forceinline__ void each_factor(Weight weight, Visit visit) {
+    visit(weight);
+  }
+};
+
+// Any terms but a grid's.
+template <class Type, int kForm, class Plain = PlainTerms<Type, kForm>>
+class PickedTerms : public Plain {
+  using Plain::kAny, Plain::own_;
+
+ public:
+  using Plain::Plain;
+  using typename Plain::Number, typename Plain::Unsigned, typename Plain::Weight;
+  struct Term {
+    Choice<kAny || (kForm & kLongPicks), int32_t, int64_t> slice;
+    Weight weight;
+  };
 
   __device__ __forceinline__ Term fetch(Number entry) const {
     const vsum_vector &picks = own_.weighting.picks, &weights = own_.weighting.weights;
@@ -98,8 +129,6 @@ class PickedTerms {
   }
 
  private:
-  const vsum_weighted_gather &own_;
-  const Grouping &grouping_;
   uint32_t strayed_ = 0;
 };
 
@@ -148,33 +177,26 @@ struct Taps : vsum_grid_taps {
 };
 
 // The taps that a Taps has listed and weighed.
-template <class InputType, int kForm>
-class SampledTerms {
+template <class Type, int kForm, class Plain = PlainTerms<Type, kForm>>
+class SampledTerms : public Plain {
+  using Plain::own_;
+
  public:
-  using Type = InputType;
-  static constexpr bool kAny = kForm & kAnyTerms;
-  using Number = Choice<kAny, int32_t, int64_t>;
-  using Unsigned = Choice<kAny, uint32_t, uint64_t>;
+  using typename Plain::Number, typename Plain::Unsigned, typename Plain::Weight;
   struct Term {
     Unsigned slice;
-    WeightOf<Type::kDtype> weight;
+    Weight weight;
   };
 
   __device__ __forceinline__ SampledTerms(const vsum_weighted_gather &own, const Grouping &grouping,
                                           uint64_t key)
-      : own_(own),
-        grouping_(grouping),
+      : Plain(own, grouping, key),
         first_(static_cast<int64_t>(key / static_cast<uint64_t>(own.taps.grid.pixels)) *
                own.member_bytes) {}
 
-  __device__ __forceinline__ Number entry(Number place) const {
-    return kAny ? grouping_.list()[place]
-                : static_cast<const Number *>(grouping_.list().data)[place];
-  }
-
   __device__ __forceinline__ Term fetch(Number entry) const {
     return {static_cast<Unsigned>(entry) >> own_.tap_bits,
-            static_cast<const WeightOf<Type::kDtype> *>(own_.taps.weights)[entry]};
+            static_cast<const Weight *>(own_.taps.weights)[entry]};
   }
 
   __device__ __forceinline__ int64_t offset(const Term &term) const {
@@ -185,12 +207,10 @@ class SampledTerms {
   __device__ __forceinline__ void check() const {}
 
  private:
-  const vsum_weighted_gather &own_;
-  const Grouping &grouping_;
   const int64_t first_;
 };
 
-template <class Type, int kForm>
+template <int kDtype, int kElements, int kForm, class Type = Narrow<TypeOf<kDtype>, kElements>>
 using TermsOf =
     Choice<(kForm & kSampledTerms) != 0, PickedTerms<Type, kForm>, SampledTerms<Type, kForm>>;
 

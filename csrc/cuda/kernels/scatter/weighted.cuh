@@ -6,7 +6,7 @@
 
 #include "core/exact_dot.h"
 #include "cuda/kernels/scatter/gather.cuh"
-#include "cuda/kernels/scatter/terms.cuh"
+#include "cuda/kernels/scatter/samples.cuh"
 
 namespace vsum::scatter {
 
@@ -18,8 +18,8 @@ struct Weighted {
   const Grouping &grouping;
   const Outputs<Type> &outputs;
 
-  __device__ __forceinline__ Groups groups() const {
-    return {grouping, own.weighting};
+  __device__ __forceinline__ Range group(uint64_t key) const {
+    return Terms(own, grouping, key).group();
   }
 
   __device__ __forceinline__ JointBounds<Type> joint(uint64_t long_group, uint64_t column) const {
@@ -38,15 +38,17 @@ struct Weighted {
   // Adds element e of every `step`th term of a key's column, from the `first` on.
   __device__ __forceinline__ void add_exactly(uint64_t key, uint64_t column, int e, unsigned first,
                                               unsigned step, vsum_exact_dot *sum) const {
-    const Range group = groups().group(key);
-    const vsum_offsets at = outputs.locate(key, column);
     Terms terms(own, grouping, key);
+    const Range group = terms.group();
+    const vsum_offsets at = outputs.locate(key, column);
 #pragma unroll 1
     for (uint64_t place = group.begin + first; place < group.end; place += step) {
       const auto term = terms.fetch(terms.entry(static_cast<typename Terms::Number>(place)));
       const char *element =
           own.source + terms.offset(term) + outputs.bytes_to(kInSource, at.of[kInSource], e);
-      vsum_dot_add(sum, vsum_double_at(element, 0, Type::kDtype), term.weight);
+      terms.each_factor(terms.weight(term), [&](double factor) {
+        vsum_dot_add(sum, vsum_double_at(element, 0, Type::kDtype), factor);
+      });
     }
   }
 
@@ -54,7 +56,7 @@ struct Weighted {
                                                  vsum_exact_dot *sum) const {
     const Output output = outputs.element(outputs.locate(key, column), e);
     vsum_dot_add(sum, start_of(output), 1);
-    vsum_round_dot(sum, result(groups().group(key), own.weighting.averages), output.out);
+    vsum_round_dot(sum, result(group(key), own.weighting.averages), output.out);
     if (outputs.redone) atomicAdd(outputs.redone, 1);
   }
 };
@@ -64,7 +66,7 @@ struct Weighted {
 template <class Terms>
 __device__ __noinline__ bool finish_weighted(Weighted<Terms> task, uint64_t key, uint64_t column,
                                              int e, SumFor<typename Terms::Type> sum) {
-  const Range group = task.groups().group(key);
+  const Range group = task.group(key);
   const Output output = task.outputs.element(task.outputs.locate(key, column), e);
   if (task.grouping.is_long(group)) sum.add(task.start_of(output));
   uint64_t bits = 0;
@@ -101,16 +103,17 @@ __device__ __forceinline__ void add_terms(Terms &terms, Range places,
 #pragma unroll 1
   for (; left > 0; left -= kAtOnce) {
     uint4 vectors[kAtOnce];
-    WeightOf<Terms::Type::kDtype> weights[kAtOnce];
+    typename Terms::Weight weights[kAtOnce] = {};
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       vectors[i] = i < left ? load(terms.offset(next[i])) : uint4{};
-      weights[i] = next[i].weight;
+      if (i < left) weights[i] = terms.weight(next[i]);
     }
     fetch(left - kAtOnce);
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      if (i < left) sums.add(vectors[i], weights[i]);
+      if (i < left)
+        terms.each_factor(weights[i], [&](double factor) { sums.add(vectors[i], factor); });
     }
   }
 }
@@ -132,7 +135,7 @@ __device__ __forceinline__ void join_piece(Weighted<Terms> task, Piece piece, ui
 }
 
 // `at` is where the column lies. A piece of no `pieces` is a whole short group.
-template <bool kAligned, bool kAverages, class Terms>
+template <bool kAligned, bool kAverages, int kAtOnce, class Terms>
 __device__ __forceinline__ void add_column(Weighted<Terms> task, Terms &terms, Piece piece,
                                            uint64_t column, const vsum_offsets &at) {
   using Type = typename Terms::Type;
@@ -154,7 +157,6 @@ __device__ __forceinline__ void add_column(Weighted<Terms> task, Terms &terms, P
   }
   if (!named) return vectors.store(out, steps[kInOut], vector);
 
-  constexpr int kAtOnce = kAligned || Type::kPerVector < 8 ? 4 : 2;
   add_terms<kAtOnce>(terms, piece.rows, sums, [&](int64_t offset) {
     return vectors.load(source + offset, steps[kInSource],
                         [](const Unit *from) { return __ldg(from); });
@@ -167,28 +169,34 @@ __device__ __forceinline__ void add_column(Weighted<Terms> task, Terms &terms, P
 }
 
 // If columns lie far apart, a thread takes a few of them, which share the work of finding the key.
-template <class Terms, bool kAligned, bool kAverages>
+template <class Terms, bool kAligned, bool kAverages, int kAtOnce>
 __device__ __forceinline__ void gather_weighted(Weighted<Terms> task, uint64_t unit,
                                                 uint64_t column) {
   const Grouping &grouping = task.grouping;
   const vsum_walk &columns = task.outputs.columns;
-  const bool is_key = unit < grouping.keys;
-  const Piece piece = is_key ? Piece{0, unit, 0, task.groups().group(unit)}
-                             : find_piece(grouping, task.groups(), unit - grouping.keys);
-  const bool named = piece.rows.begin != piece.rows.end;
-  if (is_key ? grouping.is_long(piece.rows) || !(named || task.outputs.copies) : !named) return;
+  const bool is_key = unit >= task.own.piece_units;
+  Piece piece =
+      is_key ? Piece{0, unit - task.own.piece_units, 0, {}} : find_piece(grouping, task, unit);
+  if (!is_key && !piece.pieces) return;
   Terms terms(task.own, grouping, piece.key);
+  if (is_key) {
+    piece.rows = terms.group();
+    const bool named = piece.rows.begin != piece.rows.end;
+    if (grouping.is_long(piece.rows) || !(named || task.outputs.copies)) return;
+  }
   vsum_offsets at = task.outputs.locate(piece.key, column);
+  constexpr bool kHasOne =
+      kAligned || Terms::Type::kPerVector * Outputs<typename Terms::Type>::kSize < kVectorBytes;
 #pragma unroll 1
-  for (int left = kAligned ? 1 : task.own.columns_each;
-       left && (kAligned || column < columns.slots); --left, ++column) {
-    add_column<kAligned, kAverages>(task, terms, piece, column, at);
+  for (int left = kHasOne ? 1 : task.own.columns_each; left && (kHasOne || column < columns.slots);
+       --left, ++column) {
+    add_column<kAligned, kAverages, kAtOnce>(task, terms, piece, column, at);
     advance<7>(at, 1, columns.strides);
   }
   terms.check();
 }
 
-template <class Terms, bool kAligned, bool kAverages, int kBlock, int kBlocksPerSm>
+template <bool kAligned, bool kAverages, int kAtOnce, int kBlock, int kBlocksPerSm, class Terms>
 __global__ void __launch_bounds__(kBlock, kBlocksPerSm)
     weighted_kernel(const __grid_constant__ vsum_weighted_gather own,
                     const __grid_constant__ Grouping grouping,
@@ -199,8 +207,8 @@ __global__ void __launch_bounds__(kBlock, kBlocksPerSm)
        thread - threadIdx.x < own.threads.slots; thread += uint64_t{gridDim.x} * kBlock) {
     const vsum_offsets at = locate<3>(own.threads, outputs.axes, thread);
     if (thread < own.threads.slots)
-      gather_weighted<Terms, kAligned, kAverages>({own, grouping, outputs}, at.of[kOwnUnit],
-                                                  at.of[kOwnColumn]);
+      gather_weighted<Terms, kAligned, kAverages, kAtOnce>({own, grouping, outputs},
+                                                           at.of[kOwnUnit], at.of[kOwnColumn]);
     __syncwarp();
   }
 }

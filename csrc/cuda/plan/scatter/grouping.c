@@ -41,6 +41,7 @@ void vsum_reserve_joints(const vsum_scatter_job *job, int64_t long_groups, vsum_
   const int64_t words = joint_words_for(job, &plan->scatter.outputs);
   vsum_reserve(plan, (void *)&grouping->long_groups,
                long_groups * (int64_t)sizeof(vsum_long_group));
+  grouping->most_long_groups = (uint64_t)long_groups;
   grouping->joint_words = (uint64_t)words;
   vsum_reserve(plan, (void *)&grouping->joints, long_groups * words * 8);
 }

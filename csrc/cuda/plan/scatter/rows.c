@@ -49,6 +49,7 @@ void vsum_add_rows(const vsum_setting *setting, const vsum_scatter_job *job, vsu
   vsum_grouping *grouping = &plan->scatter.grouping;
   grouping->keys = (uint64_t)keys;
   grouping->most_short = kMostShortRows;
+  grouping->reach_bits = 0;
   grouping->least_piece_bits = usual_piece_bits(setting, rows * n.columns);
   vsum_add_grouping(setting, vsum_index_reader(&plan->scatter.sources), plan);
   vsum_reserve_joints(job, n.long_groups, plan);

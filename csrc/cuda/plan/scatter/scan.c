@@ -1,10 +1,13 @@
-/* Decides whether a scatter sum is small enough to scan, and how. */
+/* Plans the two methods of one launch, whose blocks scan the indices for their own targets. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "cuda/plan/scatter/scatter.h"
 
 static const vsum_family scan_family = {"scan", "scatter/scan.cuh",
-                                        "scatter::scan_kernel<TypeOf<%d>, %d>"};
+                                        "scatter::scan_kernel<TypeOf<%d>, %d>"},
+                         lines_family = {"lines", "scatter/lines.cuh",
+                                         "scatter::lines_kernel<TypeOf<%d>, %d>"};
 
 /* Every row may name one target, as padding does. Then one block adds this many terms at most. */
 enum { kMostTermsInStrip = 1 << 15 };
@@ -80,6 +83,19 @@ static void map_scan(const vsum_scatter_job *job, vsum_scan *scan, vsum_outputs 
   scan->members = vsum_make_walk(&members, &outputs->axes);
 }
 
+static void describe_scan(const vsum_setting *setting, const vsum_scatter_job *job,
+                          vsum_scatter_arguments *all) {
+  all->scan = (vsum_scan){.index = job->index,
+                          .source = job->source,
+                          .index_size = size_of(job->index_dtype),
+                          .rows = (unsigned)job->sources,
+                          .targets = (unsigned)job->targets,
+                          .width = (unsigned)job->row.count,
+                          .strays = job->strays};
+  memcpy(all->scan.strides, job->strides, sizeof all->scan.strides);
+  vsum_describe_outputs(setting, job, &all->outputs);
+}
+
 bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, double time_to_beat,
                    vsum_plan *plan) {
   /* The batch and the row have at most 2^20 places together, so that their walks fit the axes. */
@@ -91,22 +107,46 @@ bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, dou
       best_cut(job, vsum_wave(setting, kScatterBlocksPerSm, kCellsSharedKib), time_to_beat);
   if (!best.blocks) return false;
   vsum_scan *scan = &plan->scatter.scan;
-  *scan = (vsum_scan){.index = job->index,
-                      .source = job->source,
-                      .index_size = size_of(job->index_dtype),
-                      .rows = (unsigned)job->sources,
-                      .targets = (unsigned)job->targets,
-                      .width = (unsigned)job->row.count,
-                      .strays = job->strays,
-                      .slice_bits = best.slice_bits,
-                      .strip_bits = best.strip_bits,
-                      .cells_in_row = (int)best.cells_in_row};
-  memcpy(scan->strides, job->strides, sizeof scan->strides);
-  vsum_describe_outputs(setting, job, &plan->scatter.outputs);
+  describe_scan(setting, job, &plan->scatter);
+  scan->slice_bits = best.slice_bits;
+  scan->strip_bits = best.strip_bits;
+  scan->cells_in_row = (int)best.cells_in_row;
   map_scan(job, scan, &plan->scatter.outputs);
   vsum_add_launch(plan, &(vsum_launch){.kernel = {&scan_family, {job->dtype, kScatterBlocksPerSm}},
                                        .blocks = best.blocks,
                                        .slices = job->batch.count,
+                                       .arguments = {scan, &plan->scatter.outputs}});
+  return true;
+}
+
+/* None of these can change a result. */
+enum {
+  kMostSlicesOfLine = 12, /* each reads all of the line's terms */
+  kMostTargetsPerTerm = 32,
+  kTermsOfBlock = 4096 /* or more in one line, if there are lines enough to fill the card */
+};
+
+bool vsum_plan_lines(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
+  const vsum_scatter_dim *batch = job->batch.dims;
+  const int64_t places = vsum_places_of_lines(job->dtype), slices = divide_up(job->targets, places);
+  if (job->row.count > 1 || job->batch.ndim > 1 || batch->size == 1 ||
+      llabs(job->strides[VSUM_SCATTER_OUT]) > llabs(batch->strides[VSUM_SCATTER_OUT]) ||
+      slices > kMostSlicesOfLine || batch->size * slices > INT32_MAX ||
+      job->targets > kMostTargetsPerTerm * job->sources ||
+      job->sources > (batch->size < setting->card.sms ? kTermsOfBlock : kMostTermsInStrip))
+    return false;
+  const int64_t each = most_of(least_of(places / job->targets, kTermsOfBlock / job->sources), 1);
+  vsum_scan *scan = &plan->scatter.scan;
+  vsum_start_scatter(plan, "lines");
+  describe_scan(setting, job, &plan->scatter);
+  scan->lines = (vsum_lines){.count = (uint32_t)batch->size,
+                             .in_block = (uint32_t)each,
+                             .terms = divider_for(job->sources),
+                             .slice = divider_for(divide_up(job->targets, slices)),
+                             .slices = divider_for(slices)};
+  memcpy(scan->lines.strides, batch->strides, sizeof batch->strides);
+  vsum_add_launch(plan, &(vsum_launch){.kernel = {&lines_family, {job->dtype, kScatterBlocksPerSm}},
+                                       .blocks = divide_up(batch->size, each) * slices,
                                        .arguments = {scan, &plan->scatter.outputs}});
   return true;
 }

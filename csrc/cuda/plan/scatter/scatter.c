@@ -2,12 +2,14 @@
  *
  *   method   serves                       launches
  *   scan     little data                  scan
+ *   lines    a batch of scalars           lines
  *   chains   few rows, large x in place   clear, link, add
  *   rows     anything                     clear, count, claim, place, gather, redo
  *   cells    scalars, to few keys         clear, add, finish
  *   bounds   scalars, to many keys        clear, add, finish; then those of rows, for keys in doubt
  *
- * A narrow row counts as scalars, with a key for each element. */
+ * A narrow row counts as scalars, with a key for each element. If the bounds of all keys would take
+ * too much memory, there is a plan for each of a few parts of them. */
 #include "cuda/plan/scatter/scatter.h"
 
 static const vsum_family add_to_cells_family = {"add", "scatter/scalars.cuh",
@@ -23,6 +25,7 @@ static const vsum_family add_to_cells_family = {"add", "scatter/scalars.cuh",
 enum {
   kMostNarrowRow = 4, /* elements */
   kMostSlices = 6,    /* of keys in cells; each slice reads all the terms */
+  kMostParts = 4,     /* of keys in bounds; likewise */
   kManyTargetsPerRow = 8,
   kTimeOfOtherMethods = 19, /* µs beyond one launch, at their quickest */
   kTimeOfChains = 8         /* the same, where chains can serve */
@@ -74,17 +77,22 @@ static bool plan_cells(const vsum_setting *setting, const vsum_scatter_job *job,
   return true;
 }
 
-static void plan_bounds(const vsum_setting *setting, const vsum_scatter_job *job, int64_t keys,
-                        vsum_plan *plan) {
+/* For up to `keys` keys from the first on. Scratch has one size for every part. */
+static void plan_bounds(const vsum_setting *setting, const vsum_scatter_job *job, int64_t first,
+                        int64_t keys, vsum_plan *plan) {
   vsum_scatter_arguments *all = &plan->scatter;
+  vsum_make_maps(setting, job, true, all);
+  const int64_t own = least_of(keys, (int64_t)all->outputs.keys.slots - first);
   const int64_t words = keys * (vsum_atomic_levels(job->dtype) + 1);
   vsum_start_scatter(plan, "bounds");
-  all->scalars = (vsum_scalars){.keys = (uint64_t)keys};
+  all->scalars = (vsum_scalars){.keys = (uint64_t)own, .first = (uint32_t)first};
+  all->grouping.first_wanted = (uint32_t)first;
+  all->grouping.wanted_keys = (uint32_t)own;
   vsum_reserve(plan, (void *)&all->grouping.wanted, 0);
   vsum_reserve(plan, (void *)&all->scalars.doubts, divide_up(keys, kWarp) * 4);
   /* One launch clears any_doubts and the bounds after it. */
   all->clear_scalars =
-      (vsum_clear){.count = (uint64_t)(kWordsOfAnyDoubts + words), .negative = (uint64_t)keys};
+      (vsum_clear){.count = (uint64_t)(kWordsOfAnyDoubts + words), .negative = (uint64_t)own};
   vsum_reserve(plan, (void *)&all->clear_scalars.words, 0);
   vsum_reserve(plan, (void *)&all->grouping.any_wanted, 0);
   vsum_reserve(plan, (void *)&all->scalars.any_doubts, kWordsOfAnyDoubts * 8);
@@ -111,8 +119,12 @@ static bool plan_scalars(const vsum_setting *setting, const vsum_scatter_job *jo
   if (!job->sources || job->row.count > kMostNarrowRow || keys >= UINT32_MAX) return false;
   vsum_make_maps(setting, job, true, &plan->scatter);
   if (plan_cells(setting, job, keys, plan) && fits(job, plan)) return true;
-  plan_bounds(setting, job, keys, plan);
-  return fits(job, plan);
+  const int most_parts = job->targets < kManyTargetsPerRow * job->sources ? kMostParts : 1;
+  for (int parts = 1; parts <= most_parts; ++parts) {
+    plan_bounds(setting, job, 0, divide_up(keys, parts), plan);
+    if (fits(job, plan)) return true;
+  }
+  return false;
 }
 
 static bool plan_chains(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
@@ -130,6 +142,7 @@ static void plan_job(const vsum_setting *setting, const vsum_scatter_job *job, v
   const bool may_scan = !setting->forced_blocks && !setting->forced_scatter;
   if (may_scan && vsum_add_scan(setting, job, sparse ? kTimeOfChains : kTimeOfOtherMethods, plan))
     return;
+  if (setting->forced_scatter != VSUM_WIDE_NUMBERS && vsum_plan_lines(setting, job, plan)) return;
   if ((sparse && plan_chains(setting, job, plan)) || plan_scalars(setting, job, plan)) return;
   vsum_start_scatter(plan, "rows");
   vsum_make_maps(setting, job, false, &plan->scatter);
@@ -140,5 +153,17 @@ vsum_status vsum_plan_scatter(const vsum_setting *setting, const vsum_scatter_jo
                               vsum_taker taker) {
   vsum_plan plan;
   plan_job(setting, job, &plan);
-  return taker.take(taker.owner, &plan);
+  vsum_status status = taker.take(taker.owner, &plan);
+  /* Only bounds have parts, and only if the plan was run. Their scratch starts with this array. */
+  char *scratch = (char *)plan.scatter.grouping.wanted;
+  if (!scratch) return status;
+  const int64_t part = (int64_t)plan.scatter.scalars.keys,
+                keys = (int64_t)plan.scatter.outputs.keys.slots;
+  for (int64_t first = part; first < keys && !status; first += part) {
+    plan_bounds(setting, job, first, part, &plan);
+    vsum_give_scratch(&plan, scratch);
+    plan.outline.scratch = 0;
+    status = taker.take(taker.owner, &plan);
+  }
+  return status;
 }

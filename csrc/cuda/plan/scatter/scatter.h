@@ -71,6 +71,9 @@ void vsum_make_maps(const vsum_setting *setting, const vsum_scatter_job *job, bo
 bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, double time_to_beat,
                    vsum_plan *plan);
 
+/* Makes the whole plan, if the job is a batch of lines that suit it. */
+bool vsum_plan_lines(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);
+
 /* The rest come after vsum_make_maps. */
 
 /* Neighbouring threads take neighbouring columns, unless those are far apart and keys are not. */
