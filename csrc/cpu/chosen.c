@@ -77,8 +77,8 @@ static inline __attribute__((always_inline)) void add_sources_as(tile t, vsum_dt
     const int64_t row = t.source_offset + (depths.first + i / rows.count) * bands[2].source_stride +
                         y * bands[1].source_stride;
     for (int64_t x = columns.first; x < columns.first + columns.count; ++x) {
-      if (channels >
-          1) { /* the next tile's, whose rows are too short for the hardware to foresee */
+      /* The next tile's, whose rows are too short for the hardware to foresee. */
+      if (channels > 1) {
         const uintptr_t later = (uintptr_t)(row + (x + columns.count) * step);
         __builtin_prefetch((const void *)((uintptr_t)chosen + later * 8), 0, 2);
         __builtin_prefetch((const void *)((uintptr_t)chosen + later * 8 + 64), 0, 2);

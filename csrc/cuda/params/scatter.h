@@ -7,7 +7,7 @@
 
 #include "core/weighted.h"
 #include "cuda/params/block.h"
-#include "cuda/params/map.h" /* for its divider */
+#include "cuda/params/divider.h"
 #include "cuda/params/walk.h"
 
 typedef unsigned long long vsum_count; /* as atomicAdd takes it */

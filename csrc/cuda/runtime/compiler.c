@@ -13,7 +13,7 @@
 /* From embed.sh: each file's name and its text, with a zero after each, and one more at the end. */
 extern const unsigned char vsum_sources[];
 
-enum { kMostHeaders = 128, kMostCapabilities = 64, kLeastCapability = 75 };
+enum { kMostHeaders = 256, kMostCapabilities = 64, kLeastCapability = 75 };
 
 /* Without -fmad=false, it would fuse operations that the bounds' proofs, and the host, keep apart.
  */
