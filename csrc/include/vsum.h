@@ -411,8 +411,8 @@ VSUM_API vsum_status vsum_cuda_sampling(const vsum_sampling *sampling, void *scr
                                         size_t scratch_size, void *stream);
 VSUM_API vsum_status vsum_cuda_map_scratch_size(const vsum_map *map, size_t *size);
 /* Two launches, or two for each of up to 256 parts of a long signal. Needs no workspace, and
- * `scratch` is as above. One channel of one image must lie
- * within 2^31 elements, and so many outputs in all are sure to be taken. */
+ * `scratch` is as above. One channel of one image must lie within 2^31 elements, and so many
+ * outputs in all are sure to be taken. */
 VSUM_API vsum_status vsum_cuda_map(const vsum_map *map, void *scratch, size_t scratch_size,
                                    void *stream);
 /* At most 2 MiB or a twentieth of the bytes of x and out, whichever is more, and often none. */

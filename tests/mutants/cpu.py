@@ -80,8 +80,8 @@ CPU = {
     "tiny products": ("cpu/loops/peel.h", "< 0x1p-960", "< 0x1p-1000"),
     "centres of joined lines": (
         "cpu/engines/estimate.c",
-        "i < work->lines * strip->count",
-        "i < 0",
+        "line < work->lines",
+        "line < 0",
     ),
     "doubts of means": ("cpu/engines/estimate.c", "if (!more) return count;", "return count;"),
     "sign of a counted mean": ("cpu/engines/estimate.c", "to.times < 0 ? -1 : 1", "1"),

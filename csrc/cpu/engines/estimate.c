@@ -55,8 +55,8 @@ static void find_centres(const pass *work) {
     vsum_read(plan->loops, &plan->layout, VSUM_X, firsts, 0, VSUM_F64, centres);
   }
   memset(centres + strip->count, 0, VSUM_WIDEST * sizeof *centres);
-  for (int64_t i = strip->count; i < work->lines * strip->count; ++i)
-    centres[i] = centres[i - strip->count];
+  for (int64_t line = 1; line < work->lines; ++line)
+    memcpy(centres + line * strip->count, centres, (size_t)strip->count * sizeof *centres);
 }
 
 /* Sets the estimates to one part's share of the strip's terms. */

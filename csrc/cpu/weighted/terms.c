@@ -26,7 +26,8 @@ static void check_share(vsum_parts *parts, int32_t part) {
   bool fit = true;
   for (int64_t e = begin; e < end && weighting->picks.dtype; ++e)
     fit &= (uint64_t)vsum_index_in(weighting->picks, e) < (uint64_t)weighting->slices;
-  for (int64_t t = vsum_share(scatter->targets, 1, part, parts->count); t < last && weighting->offsets.dtype; ++t)
+  for (int64_t t = vsum_share(scatter->targets, 1, part, parts->count);
+       t < last && weighting->offsets.dtype; ++t)
     fit &= vsum_are_in_order(weighting, vsum_offset_of(weighting, t),
                              vsum_offset_of(weighting, t + 1));
   for (int64_t m = 0; m < scatter->batch.count && scatter->index; ++m) {
