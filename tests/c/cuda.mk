@@ -13,7 +13,7 @@ include tests/c/rules.mk
 $(OUT)/program: $(call objects,$(CORE) $(CUDA) $(SUITE))
 	gcc $(FLAGS) $^ -lm -ldl -pthread -o $@
 
-$(OUT)/plans: $(call objects,$(CORE) $(filter csrc/cuda/plan/%,$(CUDA)) tests/c/test_plans.c)
+$(OUT)/plans: $(call objects,$(CORE) $(filter csrc/cuda/plan/%,$(CUDA)) tests/c/test_plans.c tests/c/seams.c)
 	gcc $(FLAGS) $^ -lm -ldl -pthread -o $@
 
 # The suite alone, for linking to a library.
