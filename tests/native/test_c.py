@@ -56,6 +56,7 @@ def test_an_older_processor_takes_only_the_paths_it_has(tmp_path, model, passed)
     assert run(need("qemu-x86_64"), "-cpu", model, program, env=briefly).stdout == passed
 
 
+@pytest.mark.slow
 def test_cuda_refuses_bad_workspaces(tmp_path):
     done = run(build_cuda_test(tmp_path), env={"CUDA_VISIBLE_DEVICES": ""})
     assert "workspace checks passed" in done.stdout

@@ -93,6 +93,7 @@ def test_every_operator_has_eager_modes_bits(device):
         assert_same_bits(results["2-norm"], expected("vector_norm", x.cpu(), dim=0, dtype=x.dtype))
 
 
+@pytest.mark.slow
 def test_writes(device):
     def program(x, index, total, wide):
         total.index_add_(0, index, x)
@@ -122,6 +123,7 @@ def test_a_list_of_empty_outs(device):
     assert out[0].tolist() == 6
 
 
+@pytest.mark.slow
 def test_sizes_that_are_symbols_or_depend_on_the_data(device):
     def program(x):
         rows = x.flatten(0, 1)[x[..., 0, 0, 0].flatten() > 0]

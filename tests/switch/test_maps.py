@@ -293,6 +293,7 @@ def test_both_devices_agree_in_deterministic_mode(kind, dtype):
         torch.use_deterministic_algorithms(False)
 
 
+@pytest.mark.slow
 def test_compiled(device):
     kinds = ["pooling", "adaptive pooling", "reflection", "replication", "adaptive max pooling"]
 
