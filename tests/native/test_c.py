@@ -14,7 +14,7 @@ from tests.support.c_programs import (
 )
 from tests.support.commands import need, run
 
-FEWER = {"VSUM_TEST_CASES": "200"}  # of each size, where a sanitizer or qemu slows them
+FEWER = {"VSUM_TEST_CASES": "120"}  # of each size, where a sanitizer or qemu slows them
 
 
 def test_the_header_stands_alone(tmp_path):

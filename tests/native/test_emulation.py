@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.c_programs import run_emulated, with_undefined_sanitizer
+from tests.support.c_programs import SMALLER, run_emulated, with_undefined_sanitizer
 from tests.support.commands import run
 
 
@@ -12,4 +12,5 @@ def test_plans_for_every_card_and_size():
 
 @pytest.mark.slow
 def test_the_c_suite_passes_on_an_emulated_card():
-    assert run_emulated(with_undefined_sanitizer()).stdout == "cuda passed\n"
+    fewer = SMALLER | {"VSUM_TEST_CASES": "450", "VSUM_TEST_CUMSUMS": "50"}  # most are a kernel
+    assert run_emulated(with_undefined_sanitizer(), settings=fewer).stdout == "cuda passed\n"

@@ -64,13 +64,13 @@ def with_undefined_sanitizer():
     return emulated("-fsanitize=undefined -fno-sanitize-recover=all")
 
 
-def run_emulated(build, tree=ROOT, **options):
+def run_emulated(build, tree=ROOT, settings=SMALLER, **options):
     """Runs the CUDA suite. Its kernels are compiled as it goes, and kept among the objects."""
     env = {
         "LD_LIBRARY_PATH": str(build.make("emulated", tree)),
         "TORCH_EXTENSIONS_DIR": str(tree / build.out),
     }
-    return run(build.make(tree=tree), env=SMALLER | env, cwd=tree, timeout=1800, **options)
+    return run(build.make(tree=tree), env=settings | env, cwd=tree, timeout=1800, **options)
 
 
 def build(folder, compiler, *arguments):
