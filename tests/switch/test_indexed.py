@@ -154,5 +154,6 @@ def test_the_docs_list_them():
     matches = [
         {name for name in names if re.fullmatch(each.replace("*", ".*"), name)} for each in patterns
     ]
-    assert all(matches)
+    lacking = {each for each, found in zip(patterns, matches, strict=True) if not found}
+    assert lacking == (set() if hasattr(torch, "_foreach_powsum") else {"*powsum"})
     assert set().union(*matches) == names
