@@ -64,8 +64,6 @@ def _taps_along(coordinate, size, a, real):
 
 def _sampled(a):
     x = a["input"]
-    if x.ndim == 5 and a["interpolation_mode"] == 2:  # which stays torch's
-        return None
     real, sizes, images = _real(x.dtype), x.shape[2:], []
     for points, gradient in zip(a["grid"].flatten(1, -2), a["grad_output"].flatten(2), strict=True):
         terms = []

@@ -133,6 +133,8 @@ def test_opinfo_samples_match_the_oracle_and_are_near_torchs(op_db, device, name
             )
         )
         for sample in samples[:: 1 + len(samples) // 40]:
+            if sample.kwargs.get("mode") == "bicubic" and sample.input.ndim == 5:
+                continue  # only newer torches have it, and it stays theirs
             with every_warning():
                 torchs = results(info, sample)
             with Checked() as checked, every_warning() as texts:
