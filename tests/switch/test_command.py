@@ -146,10 +146,11 @@ def test_a_forked_worker_reports_only_its_own_calls(tmp_path):
 
 
 @pytest.mark.slow
-def test_each_rank_reports_apart_and_trains_as_it_would(tmp_path):
+def test_each_rank_reports_apart_and_trains_as_it_would(tmp_path, device):
     launcher = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
     job = sys.executable, *launcher, "--nproc-per-node=2", AUDITED, "spawn"
-    options = {"env": {"GLOO_SOCKET_IFNAME": "lo"}, "cwd": tmp_path}
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    options = {"env": {"GLOO_SOCKET_IFNAME": "lo"} | hidden, "cwd": tmp_path}
     done = command("audit", "--json", tmp_path / "report.json", *job, **options)
     reports = {
         (each["rank"], each["worker"]): each for each in reports_in(tmp_path / "report.json")
