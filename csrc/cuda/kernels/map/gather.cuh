@@ -197,7 +197,9 @@ class Item {
     const bool shared = Shape::kTeam > 1 && kAxis < 2;
     const int first = !shared ? kHeld : kAxis ? lane >> bits : lane & ((1 << bits) - 1);
     const int step = !shared ? 1 : kAxis ? Shape::kTeam >> bits : 1 << bits;
-    constexpr int kAtOnce = kAxis || kHeld || Shape::kChosen ? 1 : Shape::kPlanes > 1 ? 2 : 4;
+    constexpr int kAtOnce = kAxis || kHeld || Shape::kChosen          ? 1
+                            : Shape::kPlanes > 1 && !Shape::kAdjacent ? 2
+                                                                      : 4;
 #pragma unroll kAtOnce
     for (int i = first; i < count; i += step) add_tap<kAxis>(sums, offset, tap_of(kAxis, i));
   }
