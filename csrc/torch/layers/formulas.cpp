@@ -252,7 +252,8 @@ std::optional<Norm> group_norm_of(const Tensor &x, Optional weight, Optional bia
       batch * channels * places != x.numel() || groups < 1 || x.size(1) % groups) {
     return std::nullopt;
   }
-  Norm norm = {x.unflatten(1, {groups, -1}), dims_from(2, x.dim() + 1), dims_from(2, x.dim() + 1)};
+  Norm norm = {x.contiguous(x.suggest_memory_format()).unflatten(1, {groups, -1}),
+               dims_from(2, x.dim() + 1), dims_from(2, x.dim() + 1)};
   norm.spread[0] = 0;
   if (!norm.takes({weight, bias}, x.is_cpu())) return std::nullopt;
   return norm;
