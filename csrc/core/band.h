@@ -211,11 +211,15 @@ VSUM_INLINE int64_t vsum_count_before(const vsum_band *band, vsum_footprint from
                                    : vsum_clamp(target - from.first, 0, from.count);
 }
 
-/* The first source that does not lie wholly before this target. The search starts where that
- * would be if the sources were spread evenly, and its steps double until it has passed it. */
-VSUM_INLINE int64_t vsum_first_source_of(const vsum_band *band, int64_t target) {
+/* Where a target's sources would start if they were spread evenly. */
+VSUM_INLINE int64_t vsum_even_guess(const vsum_band *band, int64_t target) {
+  return target * band->sources / band->targets;
+}
+
+/* The first source that does not lie wholly before this target. The search starts at any guess, and
+ * its steps double until it has passed that source. */
+VSUM_INLINE int64_t vsum_first_source_of(const vsum_band *band, int64_t target, int64_t guess) {
   int64_t begin = 0, end = target ? band->sources : 0;
-  int64_t guess = target * band->sources / band->targets;
   VSUM_ROLLED
   for (int64_t step = 1; begin < end; step += step <= end ? step : 0) {
     if (guess < begin || guess >= end) guess = (begin + end) / 2;
@@ -234,8 +238,7 @@ VSUM_INLINE int64_t vsum_first_source_of(const vsum_band *band, int64_t target) 
 /* Targets need no turns. A target's taps start after room for those of all the targets before it:
  * `width` for each source that lies wholly among them, and the true number for the other sources.
  */
-VSUM_INLINE vsum_span vsum_banded_span(const vsum_band *band, int64_t target) {
-  const int64_t begin = vsum_first_source_of(band, target);
+VSUM_INLINE vsum_span vsum_banded_span(const vsum_band *band, int64_t target, int64_t begin) {
   vsum_span span = {begin * band->width, 0, 1};
   int64_t end = begin;
   VSUM_ROLLED
@@ -257,10 +260,14 @@ VSUM_INLINE vsum_span vsum_banded_span(const vsum_band *band, int64_t target) {
   return span;
 }
 
-VSUM_INLINE void vsum_fill_in(const vsum_band *band, int64_t target) {
-  /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it loses the table's size */
-  band->spans[target] = band->axis.kind == VSUM_MAP_REFLECTED ? vsum_reflected_span(band, target)
-                                                              : vsum_banded_span(band, target);
+/* Returns a good guess for the next target. */
+VSUM_INLINE int64_t vsum_fill_in(const vsum_band *band, int64_t target, int64_t guess) {
+  const bool reflects = band->axis.kind == VSUM_MAP_REFLECTED;
+  const int64_t begin = reflects ? 0 : vsum_first_source_of(band, target, guess);
+  const vsum_span span =
+      reflects ? vsum_reflected_span(band, target) : vsum_banded_span(band, target, begin);
+  band->spans[target] = span; /* NOLINT(clang-analyzer-security.ArrayBound): it loses the size */
+  return begin + (band->width == 1 ? span.count : 0);
 }
 
 VSUM_INLINE int64_t vsum_most_taps(const vsum_band *band) {

@@ -28,3 +28,9 @@ VSUM_INLINE double vsum_double_at(const char *array, int64_t i, vsum_dtype dtype
 VSUM_INLINE int64_t vsum_load_index(const char *array, int64_t i, vsum_dtype dtype) {
   return dtype == VSUM_I64 ? ((const int64_t *)array)[i] : ((const int32_t *)array)[i];
 }
+
+/* Its top bit is set unless the index is in [0, limit). Unlike a comparison, SSE2 has these steps.
+ */
+VSUM_INLINE uint64_t vsum_sign_of_stray(int64_t index, int64_t limit) {
+  return (uint64_t)index | ((uint64_t)limit - 1 - (uint64_t)index);
+}

@@ -140,18 +140,25 @@ static __attribute__((noinline)) vsum_status make_job(const vsum_map *map, vsum_
   return VSUM_OK;
 }
 
-/* The scales must not depend on the caller's floating-point mode, nor raise its flags. */
-vsum_status vsum_make_map_job(const vsum_map *map, vsum_map_job *job) {
+/* Weights must not depend on the caller's floating-point mode, nor raise its flags. Returns that
+ * mode, which the caller restores after a call that is not inlined. */
+static fenv_t enter_default_mode(void) {
   fenv_t mode;
   fegetenv(&mode);
   fesetenv(FE_DFL_ENV);
+  return mode;
+}
+
+vsum_status vsum_make_map_job(const vsum_map *map, vsum_map_job *job) {
+  const fenv_t mode = enter_default_mode();
   const vsum_status status = make_job(map, job);
   fesetenv(&mode);
   return status;
 }
 
 static __attribute__((noinline)) int64_t count_taps_before(const vsum_band *band, int64_t target) {
-  int64_t source = vsum_first_source_of(band, target), taps = source * band->width;
+  int64_t source = vsum_first_source_of(band, target, vsum_even_guess(band, target)),
+          taps = source * band->width;
   for (; source < band->sources; ++source) {
     const int64_t before = vsum_count_before(band, vsum_footprint_of(band, source), target);
     if (!before) break;
@@ -163,9 +170,7 @@ static __attribute__((noinline)) int64_t count_taps_before(const vsum_band *band
 int64_t vsum_taps_before(const vsum_band *band, int64_t target) {
   if (target == band->targets) return vsum_most_taps(band);
   if (!target || band->axis.kind == VSUM_MAP_REFLECTED) return VSUM_REFLECTED_TAPS * target;
-  fenv_t mode;
-  fegetenv(&mode);
-  fesetenv(FE_DFL_ENV);
+  const fenv_t mode = enter_default_mode();
   const int64_t taps = count_taps_before(band, target);
   fesetenv(&mode);
   return taps;

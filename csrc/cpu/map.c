@@ -242,12 +242,34 @@ static void swap(int64_t pair[2]) {
   pair[1] = first;
 }
 
-static void fill_in_share(vsum_parts *parts, int32_t part) {
-  const vsum_map_job *job = parts->work;
-  for (const vsum_band *band = job->bands; band < job->bands + VSUM_MAP_AXES; ++band) {
-    const int64_t end = vsum_share(band->targets, 1, part + 1, parts->count);
-    for (int64_t i = vsum_share(band->targets, 1, part, parts->count); i < end; ++i)
-      vsum_fill_in(band, i);
+static inline __attribute__((always_inline)) void fill_in_as(vsum_band band, vsum_map_kind kind,
+                                                             int64_t begin, int64_t end) {
+  band.axis.kind = kind;
+  for (int64_t target = begin, guess = 0; target < end; ++target)
+    guess = vsum_fill_in(&band, target, guess);
+}
+
+typedef struct tables {
+  const vsum_band *bands;
+  const vsum_band *whole; /* null, or the last axis's if its runs stand for it */
+} tables;
+
+/* A long signal's table takes as long as a few channels, so its usual kinds are constants. */
+static __attribute__((flatten)) void fill_in_share(vsum_parts *parts, int32_t part) {
+  const tables *all = parts->work;
+  for (const vsum_band *band = all->bands; band < all->bands + VSUM_MAP_AXES; ++band) {
+    const int64_t begin = vsum_share(band->targets, 1, part, parts->count),
+                  end = vsum_share(band->targets, 1, part + 1, parts->count);
+    const vsum_map_kind kind = band->axis.kind;
+    if (all->whole && band == all->bands) {
+      vsum_fill_in_runs(all->whole, band, begin, end);
+    } else if (kind == VSUM_MAP_REPLICATED) {
+      fill_in_as(*band, VSUM_MAP_REPLICATED, begin, end);
+    } else if (kind == VSUM_MAP_NEAREST) {
+      fill_in_as(*band, VSUM_MAP_NEAREST, begin, end);
+    } else {
+      fill_in_as(*band, kind, begin, end);
+    }
   }
 }
 
@@ -262,12 +284,18 @@ vsum_status vsum_map_on_cpu(vsum_map_job *job, const vsum_memory *memory,
     swap(job->source_strides);
     swap(job->out_strides);
   }
+  vsum_map_job whole = *job;
+  const bool has_runs = vsum_has_runs(job);
+  if (has_runs) {
+    job->bands[0].targets = 2 * job->bands[0].sources;
+    job->bands[0].width = 4;
+  }
   static_assert(sizeof(vsum_span) == sizeof(vsum_tap), "the tables share one array");
   int64_t entries = 0, terms = planes;
   for (int a = 0; a < VSUM_MAP_AXES; ++a) {
     const vsum_band *band = &job->bands[a];
     entries += band->targets + vsum_most_taps(band);
-    terms = vsum_clamp(terms, 0, INT32_MAX) * (band->sources + band->targets);
+    terms = vsum_clamp(terms, 0, INT32_MAX) * (band->sources + whole.bands[a].targets);
   }
   vsum_tap *next = memory->scratch(memory->owner, (size_t)entries * sizeof *next);
   if (!next) return VSUM_ERROR_MEMORY;
@@ -276,8 +304,11 @@ vsum_status vsum_map_on_cpu(vsum_map_job *job, const vsum_memory *memory,
     band->taps = next + band->targets;
     next = band->taps + vsum_most_taps(band);
   }
-  vsum_run_parts(threads, vsum_parts_for(threads, entries * TERMS_PER_TAP), fill_in_share, job);
+  vsum_run_parts(threads, vsum_parts_for(threads, entries * TERMS_PER_TAP), fill_in_share,
+                 &(tables){job->bands, has_runs ? whole.bands : NULL});
   vsum_run_parts(threads, vsum_parts_for(threads, terms),
                  job->chosen ? vsum_map_share_of_chosen : do_share_of_tiles, job);
+  if (has_runs)
+    vsum_run_parts(threads, vsum_parts_for(threads, terms), vsum_spread_share_of_runs, &whole);
   return VSUM_OK;
 }

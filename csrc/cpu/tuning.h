@@ -30,7 +30,7 @@ enum {
   /* Scatter sums. */
   VSUM_HASHED_TARGETS = 16,    /* with more targets than this for each source, groups are hashed */
   VSUM_PAIRED_TARGETS = 4,     /* with up to this many, each narrow output first gets a pair */
-  VSUM_CACHED_PAIRS = 1 << 16, /* with more, those that have terms do, in a line this short */
+  VSUM_CACHED_PAIRS = 1 << 17, /* with more, those that have terms do, in a line this short */
   VSUM_LISTED_PREFETCH_BYTES = 4096, /* of source rows, ahead of the one being added */
   VSUM_RANGED_LINES = 16,            /* source rows that share one proof; 32 of bf16 are slower */
   VSUM_DIRECT_LINES = 32,            /* up to this many try to go straight to their output */

@@ -60,7 +60,7 @@ static void write_exactly(const vsum_map *host) {
   for (vsum_band *band = job.bands; band < job.bands + VSUM_MAP_AXES; ++band) {
     band->spans = allocate((size_t)band->targets * sizeof *band->spans);
     band->taps = allocate((size_t)vsum_most_taps(band) * sizeof *band->taps);
-    for (int i = 0; i < band->targets; ++i) vsum_fill_in(band, i);
+    for (int i = 0; i < band->targets; ++i) vsum_fill_in(band, i, 0);
     pixels *= band->targets;
   }
   for (int64_t i = 0; i < pixels * job.planes[0] * job.planes[1]; ++i) {
@@ -100,6 +100,11 @@ static void run_case(int number) {
   for (int d = 2; d < ndim; ++d) {
     pixels *= sizes[1][d] = any_size(is_tiny ? 2 : most / 2);
     map.axes[d - 2] = any_axis(sizes[1][d], &sizes[0][d], most, chooses);
+  }
+  if (axes == 1 && !chooses && one_in(4)) { /* the CPU makes one output for each long window */
+    map.axes[0] = (vsum_map_axis){.kind = VSUM_MAP_ADAPTIVE_WINDOWS, .counts = VSUM_COUNT_INSIDE};
+    sizes[0][2] = any_size(70);
+    sizes[1][2] = between(1020, 1100);
   }
   const size_t terms = (size_t)lay_out(sizes[0], ndim, one_in(2), strides[0]),
                size = (size_t)facts[map.source.dtype].size;

@@ -3,8 +3,8 @@
 
 #include "cpu/loops/cells.h"
 
-VECTOR void add_slopes_as(vsum_slopes *job, vsum_dtype dtype, int64_t first) {
-  const vsum_grid_kind kind = job->kind;
+VECTOR void add_slopes_as(vsum_slopes *job, vsum_grid_kind kind, int64_t first) {
+  const vsum_dtype dtype = kind.dtype;
   const int taps = kind.mode == VSUM_SAMPLE_NEAREST ? 0 : vsum_taps_of(kind);
   int64_t offsets[VSUM_MOST_TAPS][WIDTH];
   longs inside[VSUM_MOST_TAPS];
@@ -41,10 +41,19 @@ VECTOR void add_slopes_as(vsum_slopes *job, vsum_dtype dtype, int64_t first) {
 }
 
 TARGET static void add_slopes(vsum_slopes *job, int64_t count) {
+  const int axes = job->kind.axes, mode = job->kind.mode;
   for (int64_t first = 0; first < count; first += WIDTH) {
-    if (job->kind.dtype == VSUM_F64) add_slopes_as(job, VSUM_F64, first);
-    if (job->kind.dtype == VSUM_F32) add_slopes_as(job, VSUM_F32, first);
-    if (job->kind.dtype == VSUM_BF16) add_slopes_as(job, VSUM_BF16, first);
-    if (job->kind.dtype == VSUM_F16) add_slopes_as(job, VSUM_F16, first);
+    if (job->kind.dtype == VSUM_F32 && axes == 2 && mode == VSUM_SAMPLE_LINEAR) {
+      add_slopes_as(job, (vsum_grid_kind){VSUM_F32, 2, VSUM_SAMPLE_LINEAR}, first);
+      continue;
+    }
+    if (job->kind.dtype == VSUM_F64)
+      add_slopes_as(job, (vsum_grid_kind){VSUM_F64, axes, mode}, first);
+    if (job->kind.dtype == VSUM_F32)
+      add_slopes_as(job, (vsum_grid_kind){VSUM_F32, axes, mode}, first);
+    if (job->kind.dtype == VSUM_BF16)
+      add_slopes_as(job, (vsum_grid_kind){VSUM_BF16, axes, mode}, first);
+    if (job->kind.dtype == VSUM_F16)
+      add_slopes_as(job, (vsum_grid_kind){VSUM_F16, axes, mode}, first);
   }
 }

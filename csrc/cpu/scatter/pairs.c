@@ -58,7 +58,8 @@ ALWAYS void add_run(share s, run r, vsum_dtype dtype, vsum_dtype index_type, dou
   }
 }
 
-/* A branch could not foresee which terms are this thread's, so a few are listed at a time. */
+/* A branch could not foresee which terms are this thread's, so a few are listed at a time. That
+ * also lets pairs that are not cached be prefetched. */
 ALWAYS void add_shared_run(share s, run r, vsum_dtype dtype, vsum_dtype index_type, double zero) {
   for (int64_t i = 0; i < r.length;) {
     int64_t numbers[VSUM_SORTED_AT_ONCE], slots[VSUM_SORTED_AT_ONCE], count = 0;
@@ -89,7 +90,7 @@ ALWAYS void add_terms(const vsum_groups *groups, share s, vsum_dtype dtype, vsum
              across ? 0 : i * s.lane_step,
              across ? s.lane_step : 0};
     if (across) vsum_prefetch_run(plan, at, runs - i, r.length);
-    if (s.targets < plan->job->targets) {
+    if (s.targets < plan->job->targets || s.targets > VSUM_CACHED_PAIRS) {
       add_shared_run(s, r, dtype, index_type, zero);
     } else if (r.index_step == 1 && r.source_step == 1 && !across && s.target_step == 1) {
       add_run((share){.pairs = s.pairs, .target_step = 1},
@@ -113,30 +114,36 @@ static __attribute__((noinline)) void bound(const vsum_groups *groups, const sha
 
 /* With few terms, the lanes take turns at one pair for each target, and touch only those that they
  * need. Each term then keeps a copy of its target's pair, which becomes its result. */
-ALWAYS void visit_few_as(const vsum_groups *groups, vsum_dtype dtype, bool writes) {
+ALWAYS void visit_few_as(const vsum_groups *groups, vsum_dtype dtype, vsum_dtype index_type,
+                         bool writes) {
   const vsum_scatter_job *job = groups->plan->job;
   const vsum_dim along = groups->plan->along;
   const int size = vsum_format_of(dtype).size;
+  const double zero = hidden_zero;
   vsum_pair *copies = (vsum_pair *)groups->bounds,
             *pairs = copies + groups->plan->pairs - job->targets;
   const char *results = (const char *)copies;
   for (int64_t lane = 0; lane < groups->lanes; ++lane) {
     const vsum_place at = vsum_step(groups->place, &groups->plan->lanes, lane);
     char *out = job->out + at.offsets[VSUM_OUT] * size;
-    for (int pass = 0; pass < (writes ? 1 : 3); ++pass) {
-      for (int64_t i = 0; i < along.size; ++i) {
-        const vsum_place term = vsum_step(at, &along, i);
-        const int64_t target =
-            vsum_load_index(job->index, term.offsets[VSUM_INDEX], job->index_dtype);
+    const run r = {job->index + at.offsets[VSUM_INDEX] * vsum_format_of(index_type).size,
+                   job->source + at.offsets[VSUM_SOURCE] * size,
+                   along.size,
+                   along.strides[VSUM_INDEX],
+                   along.strides[VSUM_SOURCE],
+                   0,
+                   0};
+#pragma GCC unroll 3
+    for (int pass = 0; pass < 3; ++pass) {
+      for (int64_t i = 0; i < (writes && pass ? 0 : r.length); ++i) {
+        const int64_t target = vsum_load_index(r.indices, i * r.index_step, index_type);
         char *output = out + target * along.strides[VSUM_OUT] * size;
         if (writes) {
-          memcpy(output, results + (lane * along.size + i) * size, (size_t)size);
+          memcpy(output, results + (lane * r.length + i) * size, (size_t)size);
         } else if (pass == 0) {
           pairs[target] = vsum_pair_of(vsum_double_at(output, 0, dtype));
         } else if (pass == 1) {
-          pairs[target] +=
-              vsum_pair_of(vsum_double_at(job->source, term.offsets[VSUM_SOURCE], dtype)) +
-              hidden_zero;
+          pairs[target] += term_of(r, i, dtype, zero);
         } else {
           *copies++ = pairs[target];
         }
@@ -146,9 +153,14 @@ ALWAYS void visit_few_as(const vsum_groups *groups, vsum_dtype dtype, bool write
 }
 
 static __attribute__((noinline)) void visit_few(const vsum_groups *groups, bool writes) {
-  if (groups->plan->job->dtype == VSUM_F32) visit_few_as(groups, VSUM_F32, writes);
-  if (groups->plan->job->dtype == VSUM_BF16) visit_few_as(groups, VSUM_BF16, writes);
-  if (groups->plan->job->dtype == VSUM_F16) visit_few_as(groups, VSUM_F16, writes);
+  const vsum_dtype dtype = groups->plan->job->dtype, index_type = groups->plan->job->index_dtype;
+  if (dtype == VSUM_F32 && index_type == VSUM_I64) {
+    visit_few_as(groups, VSUM_F32, VSUM_I64, writes);
+  } else if (dtype == VSUM_F32) {
+    visit_few_as(groups, VSUM_F32, VSUM_I32, writes);
+  } else {
+    visit_few_as(groups, dtype == VSUM_BF16 ? VSUM_BF16 : VSUM_F16, index_type, writes);
+  }
 }
 
 static bool round_all(const vsum_scatter_plan *plan, vsum_pair *pairs, int64_t count) {

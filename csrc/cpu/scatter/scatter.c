@@ -9,7 +9,7 @@
 
 typedef struct index_check {
   vsum_layout layout;
-  uint64_t targets;
+  int64_t targets;
   atomic_bool failed;
 } index_check;
 
@@ -26,16 +26,15 @@ static void check_share_of_index(vsum_parts *parts, int32_t part) {
   for (int64_t left = end - begin, run = 0; left; left -= run, vsum_advance(&cursor, run)) {
     run = vsum_run_length(&cursor, left);
     const char *indices = vsum_element(layout, cursor.place, VSUM_X);
-    for (int64_t i = 0; i < run; ++i) {
-      const uint64_t index = (uint64_t)vsum_load_index(indices, i * stride, layout->dtypes[VSUM_X]);
-      signs |= index | (check->targets - 1 - index); /* unlike a comparison, SSE2 has these */
-    }
+    for (int64_t i = 0; i < run; ++i)
+      signs |= vsum_sign_of_stray(vsum_load_index(indices, i * stride, layout->dtypes[VSUM_X]),
+                                  check->targets);
   }
   if (signs >> 63) check->failed = true;
 }
 
 static bool is_in_range(const vsum_tensor *index, int64_t targets, const vsum_threads *threads) {
-  index_check check = {.targets = (uint64_t)targets};
+  index_check check = {.targets = targets};
   vsum_whole_layout(index, &check.layout);
   vsum_run_parts(threads, vsum_parts_for(threads, check.layout.reduced.count), check_share_of_index,
                  &check);

@@ -28,6 +28,7 @@ ALWAYS void write_gradients(const vsum_grid_gradient *job, vsum_samples some, vs
           &job->grid, kind, a, vsum_coordinate(&job->grid, kind, some.member, sample, a));
       all.samples[i] = sample * job->gradient_strides[2] * size;
       all.results[a][i] = spot.slope;
+#pragma GCC unroll 4
       for (int k = 0; k < 1 << vsum_tap_bits(kind.mode); ++k) {
         vsum_axis_tap *tap = &all.taps[a][k];
         const int32_t index = vsum_tap_index(&job->grid, kind, a, spot.place, k);
@@ -82,6 +83,10 @@ static
     visit_plainly(job, some);
   } else if (kind.mode == VSUM_SAMPLE_CUBIC) {
     visit_as(&job->sampling, some, (vsum_grid_kind){VSUM_F32, 2, VSUM_SAMPLE_CUBIC});
+  } else if (kind.axes == 2 && job->sampling.grid.outside != VSUM_OUTSIDE_REFLECTED) {
+    vsum_grid_gradient flow = job->sampling;
+    flow.grid.outside = flow.grid.outside ? VSUM_OUTSIDE_BORDER : VSUM_OUTSIDE_ZEROS;
+    visit_as(&flow, some, (vsum_grid_kind){VSUM_F32, 2, VSUM_SAMPLE_LINEAR});
   } else if (kind.axes == 2) {
     visit_as(&job->sampling, some, (vsum_grid_kind){VSUM_F32, 2, VSUM_SAMPLE_LINEAR});
   } else {

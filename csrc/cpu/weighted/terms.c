@@ -2,19 +2,17 @@
 #include "cpu/plan/threads.h"
 #include "cpu/weighted/weighted.h"
 
-static int64_t target_of(const vsum_scatter_job *job, int64_t member_offset, int64_t e) {
-  return vsum_load_index(job->index, member_offset + e * job->strides[VSUM_SCATTER_INDEX],
-                         job->index_dtype);
-}
-
-static bool is_skipped(const vsum_scatter_job *job, int64_t target) {
-  return job->strays.skip && target == job->strays.skipped;
-}
-
 typedef struct check {
   const vsum_weighted_job *job;
   atomic_bool failed;
 } check;
+
+static bool are_below(vsum_vector indices, int64_t begin, int64_t end, int64_t limit) {
+  uint64_t signs = 0;
+  for (int64_t e = begin; e < end; ++e)
+    signs |= vsum_sign_of_stray(vsum_index_in(indices, e), limit);
+  return !(signs >> 63);
+}
 
 static void check_share(vsum_parts *parts, int32_t part) {
   check *all = parts->work;
@@ -23,9 +21,7 @@ static void check_share(vsum_parts *parts, int32_t part) {
   const int64_t begin = vsum_share(weighting->terms, 1, part, parts->count);
   const int64_t end = vsum_share(weighting->terms, 1, part + 1, parts->count);
   const int64_t last = vsum_share(scatter->targets, 1, part + 1, parts->count);
-  bool fit = true;
-  for (int64_t e = begin; e < end && weighting->picks.dtype; ++e)
-    fit &= (uint64_t)vsum_index_in(weighting->picks, e) < (uint64_t)weighting->slices;
+  bool fit = !weighting->picks.dtype || are_below(weighting->picks, begin, end, weighting->slices);
   for (int64_t t = vsum_share(scatter->targets, 1, part, parts->count);
        t < last && weighting->offsets.dtype; ++t)
     fit &= vsum_are_in_order(weighting, vsum_offset_of(weighting, t),
@@ -34,8 +30,8 @@ static void check_share(vsum_parts *parts, int32_t part) {
     int64_t offsets[VSUM_SCATTER_ARRAYS] = {0};
     vsum_add_offsets(&scatter->batch, 0, m, offsets);
     for (int64_t e = begin; e < end; ++e) {
-      const int64_t target = target_of(scatter, offsets[VSUM_SCATTER_INDEX], e);
-      fit &= (uint64_t)target < (uint64_t)scatter->targets || is_skipped(scatter, target);
+      const int64_t target = vsum_target_of(scatter, offsets[VSUM_SCATTER_INDEX], e);
+      fit &= (uint64_t)target < (uint64_t)scatter->targets || vsum_is_skipped(scatter, target);
     }
   }
   if (!fit) all->failed = true;
@@ -54,8 +50,8 @@ static void visit_index(const vsum_member *member, bool placing) {
   const vsum_scatter_job *scatter = &member->job->scatter;
   const vsum_weighting weighting = member->job->weighting;
   for (int64_t e = 0; e < weighting.terms; ++e) {
-    const int64_t target = target_of(scatter, member->offsets[VSUM_SCATTER_INDEX], e);
-    if (is_skipped(scatter, target)) continue;
+    const int64_t target = vsum_target_of(scatter, member->offsets[VSUM_SCATTER_INDEX], e);
+    if (vsum_is_skipped(scatter, target)) continue;
     const int64_t place = member->bounds[target + 2 - placing]++;
     if (placing) member->list[place] = vsum_term_at(&weighting, e);
   }

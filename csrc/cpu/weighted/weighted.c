@@ -27,10 +27,6 @@ typedef struct tile {
   int64_t offsets[VSUM_SCATTER_ARRAYS]; /* of its first lane, at the start of dim */
 } tile;
 
-static int64_t bound_of(const vsum_member *member, int64_t target) {
-  return member->list ? member->bounds[target] : vsum_offset_of(&member->job->weighting, target);
-}
-
 static vsum_tap term_at(const vsum_member *member, int64_t place) {
   return member->list ? member->list[place] : vsum_term_at(&member->job->weighting, place);
 }
@@ -59,14 +55,14 @@ static void add_terms(const tile *t) {
   rows.spans = spans;
   rows.taps = taps;
   rows.ahead = llabs(rows.step) > llabs(rows.stride) ? TAPS_AHEAD : 0;
-  const int64_t last = bound_of(member, member->job->scatter.targets) - 1;
+  const int64_t last = vsum_bound_of(member, member->job->scatter.targets) - 1;
   const vsum_weighting weighting = member->job->weighting;
   vsum_cells cells = t->cells;
-  for (int64_t k = 0, place = bound_of(member, t->first); k < t->cells.targets;) {
+  for (int64_t k = 0, place = vsum_bound_of(member, t->first); k < t->cells.targets;) {
     int64_t count = 0;
     cells.sums = t->cells.sums + k * vsum_cell_size(&cells);
     for (cells.targets = 0; k < t->cells.targets; ++k) {
-      const int64_t left = bound_of(member, t->first + k + 1) - place - count;
+      const int64_t left = vsum_bound_of(member, t->first + k + 1) - place - count;
       const int64_t taken = vsum_clamp(vsum_clamp(left, 0, MOST_SPAN), 0, TAPS_AT_ONCE - count);
       spans[cells.targets++] = (vsum_span){count, (int32_t)taken, 1};
       count += taken;
@@ -87,8 +83,8 @@ static void redo(const void *owner, int64_t k, int64_t lane, char *out) {
   const tile *t = owner;
   const vsum_weighted_job *job = t->member->job;
   const vsum_dtype dtype = job->scatter.dtype;
-  const int64_t begin = bound_of(t->member, t->first + k),
-                end = bound_of(t->member, t->first + k + 1);
+  const int64_t begin = vsum_bound_of(t->member, t->first + k),
+                end = vsum_bound_of(t->member, t->first + k + 1);
   vsum_exact_dot sum = {0};
   for (int64_t place = begin; place < end; ++place) {
     const vsum_tap term = term_at(t->member, place);
@@ -137,7 +133,8 @@ static void write_tile(const tile *t) {
 
   int64_t divisors[MOST_TARGETS];
   for (int64_t k = 0; k < t->cells.targets; ++k) {
-    const int64_t terms = bound_of(t->member, t->first + k + 1) - bound_of(t->member, t->first + k);
+    const int64_t terms =
+        vsum_bound_of(t->member, t->first + k + 1) - vsum_bound_of(t->member, t->first + k);
     const bool averages = terms && job->weighting.averages;
     divisors[k] =
         averages ? vsum_weighted_result(&job->weighting, true, scatter->dtype, terms).divisor : 1;
@@ -185,7 +182,7 @@ static void take_tiles(vsum_parts *parts, int32_t part) {
     for (int a = 0; a < VSUM_SCATTER_ARRAYS; ++a)
       t.offsets[a] = shared->member.offsets[a] + lane * row->strides[a];
     vsum_add_offsets(&scatter->row, 1, strip / in_run, t.offsets);
-    write_tile(&t);
+    if (!vsum_write_scalars(t.member, t.first, t.cells.targets, room)) write_tile(&t);
   }
 }
 
@@ -206,7 +203,11 @@ static void write_member(const members *all, int32_t part, vsum_member member) {
   const vsum_scatter_job *scatter = &member.job->scatter;
   vsum_add_offsets(&scatter->batch, 0, member.number, member.offsets);
   if (all->list_size) {
-    member.list = (vsum_tap *)(all->memory + (size_t)part * all->list_size);
+    char *memory = all->memory + (size_t)part * all->list_size;
+    if (!member.job->kind.axes && vsum_scalars_size(scatter->targets) <= all->list_size &&
+        vsum_write_scalars(&member, 0, scatter->targets, memory))
+      return;
+    member.list = (vsum_tap *)memory;
     member.bounds = (int64_t *)(member.list + scatter->sources);
     vsum_list_terms(&member);
   }

@@ -42,6 +42,20 @@ static inline void vsum_add_offsets(const vsum_scatter_dims *dims, int first, in
   }
 }
 
+static inline int64_t vsum_target_of(const vsum_scatter_job *job, int64_t member_offset,
+                                     int64_t e) {
+  return vsum_load_index(job->index, member_offset + e * job->strides[VSUM_SCATTER_INDEX],
+                         job->index_dtype);
+}
+
+static inline bool vsum_is_skipped(const vsum_scatter_job *job, int64_t target) {
+  return job->strays.skip && target == job->strays.skipped;
+}
+
+static inline int64_t vsum_bound_of(const vsum_member *member, int64_t target) {
+  return member->list ? member->bounds[target] : vsum_offset_of(&member->job->weighting, target);
+}
+
 /* Term e, unless the terms are a grid's. */
 static inline vsum_tap vsum_term_at(const vsum_weighting *weighting, int64_t e) {
   const vsum_vector weights = weighting->weights;
@@ -53,3 +67,9 @@ static inline vsum_tap vsum_term_at(const vsum_weighting *weighting, int64_t e) 
 /* terms.c. The first covers the index, the picks and the offsets. The second fills in a list. */
 bool vsum_are_terms_in_range(const vsum_weighted_job *job, const vsum_threads *threads);
 void vsum_list_terms(const vsum_member *member);
+
+/* scalars.c. Writes some neighbouring targets, unless their rows are not single narrow elements or
+ * one is in doubt. If the member has neither a list nor offsets, they must be all of its targets.
+ */
+size_t vsum_scalars_size(int64_t targets);
+bool vsum_write_scalars(const vsum_member *member, int64_t first, int64_t targets, void *memory);

@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(kThreads)
   vsum_band band = job.bands[blockIdx.y];
   band.spans -= job.first.targets[blockIdx.y];
   band.taps -= first_tap;
-  vsum_fill_in(&band, target);
+  vsum_fill_in(&band, target, vsum_even_guess(&band, target));
   const vsum_span span = band.spans[target];
   band.spans[target].first = span.first - first_tap;
   for (int i = 0; !blockIdx.y && i < min(span.count, items.layers); ++i)
