@@ -25,13 +25,17 @@ static int64_t stride_at(const vsum_tensor *tensor, int64_t d) {
   return tensor->sizes[d] == 1 ? 0 : tensor->strides ? tensor->strides[d] : stride;
 }
 
-/* `dtype` is 0 for either type of index. An absent vector leaves *count as it is. */
-static vsum_status check_vector(const vsum_tensor *tensor, vsum_dtype dtype, vsum_vector *vector,
+static bool holds_weights(const vsum_tensor *tensor, vsum_dtype of) {
+  return tensor->dtype == of || (tensor->dtype == VSUM_F32 && of != VSUM_F64);
+}
+
+/* `of` is the type that it weights, or 0 for an index. An absent vector leaves *count as it is. */
+static vsum_status check_vector(const vsum_tensor *tensor, vsum_dtype of, vsum_vector *vector,
                                 int64_t *count) {
   if (!tensor) return VSUM_OK;
   if (vsum_check_pointer(tensor, _Alignof(vsum_tensor))) return VSUM_ERROR_POINTER;
   const vsum_status status = check_operand(
-      tensor, tensor->ndim == 1 && (dtype ? tensor->dtype == dtype : is_index(tensor)), count);
+      tensor, tensor->ndim == 1 && (of ? holds_weights(tensor, of) : is_index(tensor)), count);
   if (!status) *vector = (vsum_vector){tensor->data, stride_at(tensor, 0), tensor->dtype};
   return status;
 }
@@ -67,9 +71,7 @@ static vsum_status check_weighting(const vsum_weighted *sum, vsum_weighting *wei
   int64_t weights = weighting->terms;
   if (!status)
     status = check_vector(sum->offsets, 0, &weighting->offsets, &weighting->offset_count);
-  if (!status)
-    status = check_vector(sum->weights, sum->x.dtype == VSUM_F64 ? VSUM_F64 : VSUM_F32,
-                          &weighting->weights, &weights);
+  if (!status) status = check_vector(sum->weights, sum->x.dtype, &weighting->weights, &weights);
   if (status) return status;
   const bool fit = weights == weighting->terms &&
                    (!sum->index || sum->index->sizes[sum->dim] == weighting->terms) &&

@@ -5,8 +5,8 @@
 
 #include "api/checks.h"
 #include "cuda/hooks.h"
+#include "cuda/plan/fused.h"
 #include "cuda/plan/plan.h"
-#include "cuda/plan/scatter/dots.h"
 #include "cuda/runtime/cache.h"
 
 typedef struct lister {
@@ -114,8 +114,8 @@ static void list_scatter(const lister *list, vsum_dtype dtype, int64_t targets, 
 }
 
 /* The gradient of gathering along rows. */
-static void list_lines(const lister *list, vsum_dtype dtype) {
-  const int64_t sizes[] = {1 << 12, 1 << 10};
+static void list_lines(const lister *list, vsum_dtype dtype, int64_t width) {
+  const int64_t sizes[] = {1 << 12, width};
   const vsum_tensor x = {&nowhere, dtype, 0, 2, sizes, NULL};
   const vsum_scatter scatter = {sizeof scatter, 1, x, {&nowhere, VSUM_I64, 0, 2, sizes, NULL}, x,
                                 .out = &nowhere};
@@ -143,13 +143,13 @@ static void list_weighted(const lister *list, vsum_dtype dtype) {
 }
 
 /* The gradients of a linear sampling. */
-static void list_sampling(const lister *list, vsum_dtype dtype, int64_t channels) {
+static void list_sampling(const lister *list, vsum_dtype dtype, int64_t channels, int64_t samples) {
   vsum_weighted_job job;
   const vsum_sampling sampling = {
       .size = sizeof sampling,
       .image = {&nowhere, dtype, 0, 4, (const int64_t[]){8, channels, 64, 64}, NULL},
-      .grid = {&nowhere, dtype, 0, 3, (const int64_t[]){8, 4096, 2}, NULL},
-      .gradient = {&nowhere, dtype, 0, 3, (const int64_t[]){8, channels, 4096}, NULL},
+      .grid = {&nowhere, dtype, 0, 3, (const int64_t[]){8, samples, 2}, NULL},
+      .gradient = {&nowhere, dtype, 0, 3, (const int64_t[]){8, channels, samples}, NULL},
       .image_gradient = &nowhere,
       .grid_gradient = &nowhere};
   if (!vsum_check_sampling(&sampling, &job)) vsum_plan_weighted(&list->setting, &job, list->taker);
@@ -196,11 +196,13 @@ void vsum_private_cuda_list_kernels(int32_t capability, void (*visit)(const char
     list_training(&list, types[t], 1 << 24);
     for (size_t i = 0; i < sizeof scatters / sizeof *scatters; ++i)
       list_scatter(&list, types[t], scatters[i][0], scatters[i][1], scatters[i][2]);
-    list_lines(&list, types[t]);
+    list_lines(&list, types[t], 1 << 10);
+    list_lines(&list, types[t], 1 << 14);
     list_weighted(&list, types[t]);
-    vsum_plan_row_dots(&list.setting, (vsum_row_dots){.dtype = types[t]}, list.taker);
-    list_sampling(&list, types[t], 3);
-    list_sampling(&list, types[t], 64);
+    vsum_list_fused(&list.setting, types[t], list.taker);
+    list_sampling(&list, types[t], 1, 81);
+    list_sampling(&list, types[t], 3, 4096);
+    list_sampling(&list, types[t], 64, 4096);
     list_map(&list, types[t], (vsum_map_axis){.kind = VSUM_MAP_LINEAR}, 64, 128);
     list_map(&list, types[t], (vsum_map_axis){.kind = VSUM_MAP_LINEAR}, 1, 64);
     for (int counts = VSUM_COUNT_NOTHING; counts <= VSUM_COUNT_INSIDE; ++counts)

@@ -1,6 +1,5 @@
 /* Weighted scatter sums and samplings on CUDA. */
 #include "api/entry.h"
-#include "cuda/plan/scatter/dots.h"
 #include "cuda/runtime/run.h"
 
 static vsum_status measure(const vsum_weighted_job *job, size_t *size) {
@@ -34,13 +33,6 @@ vsum_status vsum_cuda_weighted_add(const vsum_weighted *sum, void *scratch, size
                                    void *stream) {
   const vsum_memory memory = given_memory(&(given){scratch, scratch_size});
   return vsum_private_cuda_weighted_add(sum, (vsum_strays){0}, &memory, stream);
-}
-
-vsum_status vsum_private_cuda_row_dots(const vsum_row_dots *dots, void *stream) {
-  const vsum_memory memory = {0};
-  vsum_call call;
-  const vsum_status status = vsum_start_call(&call, NULL, &memory, stream);
-  return status ? status : vsum_plan_row_dots(&call.setting, *dots, vsum_runner(&call));
 }
 
 vsum_status vsum_cuda_sampling_scratch_size(const vsum_sampling *sampling, size_t *size) {

@@ -56,15 +56,14 @@ VSUM_INLINE bool vsum_are_all_equal(vsum_bounds sum, double most, double n) {
   return vsum_add_down(sum.center, sum.low) == 0 && vsum_add_up(sum.center, sum.high) == 0;
 }
 
-/* Sets *bits to the variance of `count` finite terms, or to its root. Returns false if that is in
- * doubt. If each term stands for t, the variance is t (n squares - sum^2) / (n (t n - correction)).
- */
-VSUM_INLINE bool vsum_certify_variance(vsum_bounds sum, vsum_bounds squares, int64_t count,
-                                       int64_t correction, vsum_test test, uint64_t *bits) {
+/* Sets *bits to the variance of `count` finite terms, or to its root, from their scaled deviations.
+ * Returns false if that is in doubt. If each term stands for t, the variance is
+ * t (n squares - sum^2) / (n (t n - correction)). */
+VSUM_INLINE bool vsum_certify_deviations(vsum_bounds value, int64_t count, int64_t correction,
+                                         vsum_test test, uint64_t *bits) {
   const int64_t freedom = count * (int64_t)test.repeats - correction;
   *bits = test.nan;
   if (!count || (count == 1 && freedom <= 0)) return true;
-  vsum_bounds value = vsum_scaled_deviations(sum, squares, (double)count);
   if (freedom <= 0) {
     const double low = vsum_add_down(value.center, value.low),
                  high = vsum_add_up(value.center, value.high);
@@ -81,4 +80,10 @@ VSUM_INLINE bool vsum_certify_variance(vsum_bounds sum, vsum_bounds squares, int
   }
   test.sign = test.repeats = 1;
   return vsum_certify_bounds(value, test, bits) && freedom <= INT64_C(1) << 53;
+}
+
+VSUM_INLINE bool vsum_certify_variance(vsum_bounds sum, vsum_bounds squares, int64_t count,
+                                       int64_t correction, vsum_test test, uint64_t *bits) {
+  return vsum_certify_deviations(vsum_scaled_deviations(sum, squares, (double)count), count,
+                                 correction, test, bits);
 }

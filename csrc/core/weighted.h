@@ -53,31 +53,3 @@ VSUM_INLINE vsum_result vsum_weighted_result(const vsum_weighting *weighting, bo
                               averages ? terms + (weighting->start == VSUM_START_COUNTED) : 0};
   return result;
 }
-
-/* Dots of picked rows, for the gradient of a bag's weights. Only vsum's own binding calls this. */
-
-#ifdef __cplusplus
-extern "C" {
-#endif
-
-/* A matrix, and a contiguous array that picks one of its rows for each dot. */
-typedef struct vsum_picked_rows {
-  const char *data, *picks;
-  vsum_dtype pick_dtype;
-  int64_t rows, row_stride, column_stride;
-} vsum_picked_rows;
-
-/* out[i] is the dot of x's and y's ith picks, rounded once. All three have one floating type. */
-typedef struct vsum_row_dots {
-  vsum_picked_rows x, y;
-  vsum_dtype dtype;
-  int64_t count, width;
-  char *out;
-} vsum_row_dots;
-
-/* It checks only the picks, on the device. */
-VSUM_API vsum_status vsum_private_cuda_row_dots(const vsum_row_dots *dots, void *stream);
-
-#ifdef __cplusplus
-}
-#endif

@@ -245,7 +245,7 @@ typedef struct vsum_weighted {
    * no such offset, up to the last term. */
   const vsum_tensor *index, *offsets;
   const vsum_tensor *picks;   /* VSUM_I64 or VSUM_I32; with null, term e is slice e of source */
-  const vsum_tensor *weights; /* VSUM_F64 if x is, or else VSUM_F32; null is all ones */
+  const vsum_tensor *weights; /* of x's type, or VSUM_F32 for 16-bit x; null is all ones */
   int32_t averages;
   vsum_start start;
   void *out;                  /* as in vsum_scatter */

@@ -12,6 +12,7 @@
 
 #include "dtypes.h"
 #include "vsum_clip.h"
+#include "vsum_fused.h"
 #include "vsum_pool.h"
 
 namespace vsum {
@@ -130,6 +131,14 @@ inline void check(vsum_status status) {
   if (status == VSUM_OK) return;
   const char *message = vsum_status_message(status);
   TORCH_CHECK(false, std::strncmp(message, "vsum", 4) == 0 ? "" : "vsum: CUDA error: ", message);
+}
+
+// Runs a job on a CUDA tensor's device, by its entry point in vsum_fused.h.
+template <auto kEntry, class Job>
+void run_fused(const at::Tensor &tensor, const Job &job) {
+  const c10::DeviceGuard guard(tensor.device());
+  check(cuda::call(tensor.device(),
+                   [&](auto *memory, void *stream) { return kEntry(&job, memory, stream); }));
 }
 
 }  // namespace vsum

@@ -1,5 +1,7 @@
 // Sums, means, variances, norms and dots, whole or along dimensions.
 #include <ATen/ops/empty.h>
+#include <ATen/ops/imag.h>
+#include <ATen/ops/real.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -102,11 +104,51 @@ void finish_into(const at::Tensor &out, const at::Tensor &totals, vsum_dtype tot
   On(totals)->reduce(totals.device(), reduction);
 }
 
-// A complex variance goes by way of its parts' moments, which are far larger than it. So the
-// outputs are halved until the moments fit. `out` is flat, and `where` has x's sizes, if any.
+// On CUDA, many variances of few complex numbers have a kernel of their own.
+bool vary_complex_at_once(const Request &request, uint64_t kept, const at::Tensor &x,
+                          const at::Tensor &out) {
+  constexpr int64_t kMostTerms = 4096, kTermsPerOutput = 8;  // beyond these, a warp is too slow
+  const int64_t terms = x.numel() / out.numel();
+  if (!x.is_cuda() || request.where || request.skip_nan || !terms ||
+      terms > std::min(kMostTerms, 256 + kTermsPerOutput * out.numel()))
+    return false;
+  const at::Tensor parts = parts_of(x);
+  vsum_tensor input = describe(parts);
+  input.ndim = x.dim();
+  vsum_reduction reduction = describe(request.function, input, out, dtype_of(out.scalar_type()));
+  reduction.kept = kept;
+  reduction.correction = request.correction;
+  run_fused<vsum_private_cuda_vary_complex>(x, reduction);
+  return true;
+}
+
+// On the CPU, the parts' variances in float64 nearly always decide an fp32 result. Each is rounded
+// once, and the later steps add three roundings, in any mode. Returns false if an output is in
+// doubt or NaN.
+bool vary_parts(const Request &request, const at::Tensor &x, const at::Tensor &where,
+                const at::Tensor &out) {
+  const auto vary = [&](const at::Tensor &part) {
+    return std::get<0>(
+        variance(part, VSUM_VAR, VSUM_F64, request.dim, false, where, request.correction, false));
+  };
+  const at::Tensor both = vary(at::real(x)).add_(vary(at::imag(x))).view({-1, 1});
+  if (request.function == VSUM_STD) both.sqrt_();
+  const auto narrow = [&](double factor) {  // torch's conversion may flush subnormals
+    return reduce(both.mul(factor), VSUM_SUM, VSUM_F32, at::IntArrayRef(1), false, std::nullopt);
+  };
+  const at::Tensor low = narrow(1 - 0x1p-48), high = narrow(1 + 0x1p-48);
+  return out.copy_(low).equal(high) && low.view(at::kInt).equal(high.view(at::kInt));
+}
+
+// Any other complex variance goes by way of its parts' moments, which are far larger than it. So
+// the outputs are halved until the moments fit. `out` is flat, and `where` has x's sizes, if any.
 void vary_complex(const Request &request, uint64_t kept, const at::Tensor &x,
                   const at::Tensor &where, const at::Tensor &out) {
-  constexpr int64_t kMostBytes = int64_t{16} << 20;
+  constexpr int64_t kMostBytes = int64_t{16} << 20, kFewestParts = 64, kMostParts = 1 << 18;
+  if (x.is_cpu() && x.scalar_type() == at::kComplexFloat && out.scalar_type() == at::kFloat &&
+      out.numel() >= kFewestParts && out.numel() <= kMostParts &&
+      vary_parts(request, x, where, out))
+    return;
   const vsum_dtype total = vsum_total_for(VSUM_TERM_MOMENTS, holds_doubles(x));
   if (out.numel() <= kMostBytes / 2 / vsum_format_of(total).size) {
     const at::Tensor moments = select(x, VSUM_VAR, total, request.dim, false, where, false);
@@ -161,6 +203,7 @@ at::Tensor perform(const Request &request) {
   if (!out.numel() || function == kOnlyCheck) return out;
   const at::Tensor where = mask_of(request);
   if (x.is_complex() && term == VSUM_TERM_MOMENTS && !totals) {
+    if (vary_complex_at_once(request, kept, x, out)) return out;
     vary_complex(request, kept, x.is_conj() ? x.conj() : x,
                  where.defined() ? where.expand(x.sizes()) : where, out.view(-1));
     return out;

@@ -2,14 +2,20 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Whether `reduce` calls the library as the binding does, which opens more plans to it. */
 extern bool scratch_on_demand;
 
-/* It forces launch shapes, and leaves them forced. */
 extern int card_sms;
 extern bool card_is_emulated;
+extern void *card_stream;
 
+/* For a vsum_memory whose owner is a null pointer's address. It sets that to memory full of
+ * garbage. */
+void *lend(void *owner, size_t size);
+
+/* It forces launch shapes, and leaves them forced. */
 void test_cuda_bounds(void);
 /* Checks the scatter sums' plans and bounds. It undoes any forced shape. */
 void test_cuda_scatter(void);
@@ -19,3 +25,5 @@ void test_cuda_plans(void);
 void test_cuda_intervals(void);
 /* Checks moments that the caller keeps. */
 void test_cuda_moments(void);
+/* Checks the calls of vsum_fused.h. */
+void test_cuda_fused(void);

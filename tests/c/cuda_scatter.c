@@ -239,7 +239,8 @@ static void check_trace(const char *words) {
   CHECK(strstr(text, words) != NULL);
 }
 
-/* Many lines to a block, of which the last has fewer; lines that just fit one; and ragged slices.
+/* Many lines to a block, of which the last has fewer; lines that just fit one; ragged slices; and
+ * many.
  */
 static void test_lines(void) {
   const struct {
@@ -248,13 +249,15 @@ static void test_lines(void) {
   } cases[] = {{VSUM_F32, 100, 50, 45},
                {VSUM_F32, 2, 3072, 1025},
                {VSUM_F32, 2, 3073, 2000},
-               {VSUM_F64, 3, 4099, 1000}};
+               {VSUM_F64, 3, 4099, 1000},
+               {VSUM_F32, 2, 40000, 2100}};
   int64_t *index = allocate(4500 * sizeof *index);
   for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
     const int64_t lines = cases[i].lines, targets = cases[i].targets, sources = cases[i].sources;
     const shape s = {cases[i].dtype, lines * targets, lines * sources, 1};
     for (int64_t j = 0; j < s.sources; ++j)
-      index[j] = (j / sources + 1) * targets - 1 - j % sources / 5 * 16 % targets;
+      index[j] =
+          (j / sources + 1) * targets - 1 - j % sources / 5 * (targets > 5000 ? 95 : 16) % targets;
     CHECK(run_in_lines(s, index, ON_TIES, lines) == 0);
     check_trace("method=lines scratch=0 launches=1\n");
     CHECK(run_in_lines(s, index, LOST, lines) > 0);

@@ -244,6 +244,7 @@ static inline uint64_t result_bits(exact *sum, vsum_function function, int64_t t
     return nan_bits(dtype);
   }
   const uint64_t sign = (uint64_t)negative << (8 * type->size - 1);
+  /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): it cannot see the table of types */
   if (infinite) return sign | (uint64_t)(2 * type->bias + 1) << type->fraction_bits;
   make_positive(sum);
   return sign | round_magnitude(sum, function == VSUM_NORM,

@@ -175,16 +175,17 @@ static void test_refusals(void) {
   release(state);
 }
 
-bool takes_next_part(void) {
+bool takes_part(const char *name) {
   static int64_t part;
-  const char *only = getenv("VSUM_TEST_PART");
-  return !only || part++ % PARTS == strtol(only, NULL, 10);
+  const char *share = getenv("VSUM_TEST_PART"), *start = getenv("VSUM_TEST_ONLY");
+  return (!share || part++ % PARTS == strtol(share, NULL, 10)) &&
+         (!start || strncmp(name, start, strlen(start)) == 0);
 }
 
 void run_suite(int64_t scale) {
   enum { CASES = 600 };
   static uint64_t runs; /* so that each run draws new cases */
-  if (takes_next_part()) {
+  if (takes_part("views")) {
     test_refusals();
     for (spread kind = NARROW; kind < SPREADS; ++kind) {
       for (int i = 0; i < 3; ++i) test_views(input_types[i], kind, scale);
@@ -195,11 +196,11 @@ void run_suite(int64_t scale) {
     test_the_one_output_may_be_an_input();
     test_refused_scatters();
   }
-  if (takes_next_part()) test_maps(CASES, runs);
-  if (takes_next_part()) test_weighted_sums(CASES, runs);
-  if (takes_next_part()) test_products(scale);
-  if (takes_next_part()) test_cumsums(scale);
-  if (takes_next_part()) test_scatters(scale, CASES, CASES * runs);
-  if (takes_next_part()) test_reductions(scale, CASES, CASES * runs);
+  if (takes_part("maps")) test_maps(CASES, runs);
+  if (takes_part("weighted")) test_weighted_sums(CASES, runs);
+  if (takes_part("products")) test_products(scale);
+  if (takes_part("cumsums")) test_cumsums(scale);
+  if (takes_part("scatters")) test_scatters(scale, CASES, CASES * runs);
+  if (takes_part("reductions")) test_reductions(scale, CASES, CASES * runs);
   ++runs;
 }

@@ -18,9 +18,9 @@ vsum_status merge(vsum_state *state, const vsum_state *other);
 vsum_status round_state(const vsum_state *state, void *out, vsum_dtype dtype);
 
 /* With VSUM_TEST_PART set below PARTS, a run takes only its share, so that several can compile
- * their kernels at once. */
+ * their kernels at once. With VSUM_TEST_ONLY, it takes only the parts whose names start so. */
 enum { PARTS = 16 };
-bool takes_next_part(void);
+bool takes_part(const char *name);
 
 /* `scale` is about the size of the largest input. */
 void run_suite(int64_t scale);

@@ -21,7 +21,7 @@ static struct {
 
 int card_sms;
 bool card_is_emulated;
-static void *stream;
+void *card_stream;
 static char *workspace;
 static size_t workspace_size;
 
@@ -38,7 +38,7 @@ static bool open_card(void) {
   int version = 0;
   CHECK(!cuda.cuDriverGetVersion(&version) && !cuda.cuDeviceGetAttribute(&card_sms, kSms, 0));
   CHECK(!cuda.cuDevicePrimaryCtxRetain(&context, 0) && !cuda.cuCtxSetCurrent(context));
-  CHECK(!cuda.cuStreamCreate(&stream, 0));
+  CHECK(!cuda.cuStreamCreate(&card_stream, 0));
   card_is_emulated = version == 0;
   return true;
 }
@@ -46,13 +46,13 @@ static bool open_card(void) {
 void *upload(const void *host, size_t bytes) {
   void *memory = NULL;
   CHECK(!cuda.cuMemAlloc_v2(&memory, bytes ? bytes : 1));
-  CHECK(!cuda.cuMemcpyAsync(memory, host, bytes, stream));
+  CHECK(!cuda.cuMemcpyAsync(memory, host, bytes, card_stream));
   return memory;
 }
 
 void download(void *host, const void *memory, size_t bytes) {
-  CHECK(!cuda.cuMemcpyAsync(host, memory, bytes, stream));
-  CHECK(!cuda.cuStreamSynchronize(stream));
+  CHECK(!cuda.cuMemcpyAsync(host, memory, bytes, card_stream));
+  CHECK(!cuda.cuStreamSynchronize(card_stream));
 }
 
 void release(void *memory) {
@@ -67,7 +67,7 @@ static void *upload_garbage(size_t size) {
   return memory;
 }
 
-static void *lend(void *owner, size_t size) {
+void *lend(void *owner, size_t size) {
   void **lent = (void **)owner;
   CHECK(*lent == NULL);
   CHECK(size <= 4 << 20);
@@ -81,38 +81,38 @@ vsum_status reduce(const vsum_reduction *reduction) {
   void *scratch = NULL;
   vsum_status status = VSUM_OK;
   if (scratch_on_demand) {
-    status = vsum_private_cuda_reduce(reduction, workspace,
-                                      &(vsum_memory){lend, (void *)&scratch, NULL, true}, stream);
+    status = vsum_private_cuda_reduce(
+        reduction, workspace, &(vsum_memory){lend, (void *)&scratch, NULL, true}, card_stream);
   } else {
     size_t size = 0;
     const vsum_status sized = vsum_cuda_scratch_size(reduction, &size);
     if (sized == VSUM_OK && size) {
       lend((void *)&scratch, size);
-      CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size - 1, stream) ==
-            VSUM_ERROR_SCRATCH);
-      CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, NULL, size, stream) ==
+      CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size - 1,
+                             card_stream) == VSUM_ERROR_SCRATCH);
+      CHECK(vsum_cuda_reduce(reduction, workspace, workspace_size, NULL, size, card_stream) ==
             VSUM_ERROR_SCRATCH);
     }
-    status = vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size, stream);
+    status = vsum_cuda_reduce(reduction, workspace, workspace_size, scratch, size, card_stream);
     CHECK(status == sized || status > VSUM_ERROR_CUDA);
   }
   if (scratch) release(scratch);
   return status;
 }
 
-#define DEFINE_CALL(name, Job, measure, entry)                              \
-  vsum_status name(const Job *job) {                                        \
-    size_t size = 0;                                                        \
-    const vsum_status sized = measure(job, &size);                          \
-    void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL; \
-    if (scratch) {                                                          \
-      CHECK(entry(job, scratch, size - 1, stream) == VSUM_ERROR_SCRATCH);   \
-      CHECK(entry(job, NULL, size, stream) == VSUM_ERROR_SCRATCH);          \
-    }                                                                       \
-    const vsum_status status = entry(job, scratch, size, stream);           \
-    CHECK(status == sized || status > VSUM_ERROR_CUDA);                     \
-    if (scratch) release(scratch);                                          \
-    return status;                                                          \
+#define DEFINE_CALL(name, Job, measure, entry)                                 \
+  vsum_status name(const Job *job) {                                           \
+    size_t size = 0;                                                           \
+    const vsum_status sized = measure(job, &size);                             \
+    void *scratch = sized == VSUM_OK && size ? upload_garbage(size) : NULL;    \
+    if (scratch) {                                                             \
+      CHECK(entry(job, scratch, size - 1, card_stream) == VSUM_ERROR_SCRATCH); \
+      CHECK(entry(job, NULL, size, card_stream) == VSUM_ERROR_SCRATCH);        \
+    }                                                                          \
+    const vsum_status status = entry(job, scratch, size, card_stream);         \
+    CHECK(status == sized || status > VSUM_ERROR_CUDA);                        \
+    if (scratch) release(scratch);                                             \
+    return status;                                                             \
   }
 
 DEFINE_CALL(scatter_add, vsum_scatter, vsum_cuda_scatter_scratch_size, vsum_cuda_scatter_add)
@@ -121,19 +121,19 @@ DEFINE_CALL(weighted_add, vsum_weighted, vsum_cuda_weighted_scratch_size, vsum_c
 DEFINE_CALL(sample_backward, vsum_sampling, vsum_cuda_sampling_scratch_size, vsum_cuda_sampling)
 
 vsum_status sum(const vsum_tensor *input, void *out, vsum_dtype dtype) {
-  return vsum_cuda_sum(input, out, dtype, workspace, workspace_size, stream);
+  return vsum_cuda_sum(input, out, dtype, workspace, workspace_size, card_stream);
 }
 
 vsum_status add(vsum_state *state, const vsum_tensor *inputs, int64_t count) {
-  return vsum_cuda_add(state, inputs, count, workspace, workspace_size, stream);
+  return vsum_cuda_add(state, inputs, count, workspace, workspace_size, card_stream);
 }
 
 vsum_status merge(vsum_state *state, const vsum_state *other) {
-  return vsum_cuda_merge(state, other, stream);
+  return vsum_cuda_merge(state, other, card_stream);
 }
 
 vsum_status round_state(const vsum_state *state, void *out, vsum_dtype dtype) {
-  return vsum_cuda_round(state, out, dtype, stream);
+  return vsum_cuda_round(state, out, dtype, card_stream);
 }
 
 /* These are refused before any use of the device. */
@@ -174,11 +174,12 @@ int main(void) {
   char *host = calloc(workspace_size, 1);
   CHECK(host != NULL);
   workspace = upload(host, workspace_size);
-  if (takes_next_part()) test_cuda_plans();
-  if (takes_next_part()) test_cuda_bounds();
-  if (takes_next_part()) test_cuda_intervals();
-  if (takes_next_part()) test_cuda_moments();
-  if (takes_next_part()) test_cuda_scatter();
+  if (takes_part("plans")) test_cuda_plans();
+  if (takes_part("bounds")) test_cuda_bounds();
+  if (takes_part("intervals")) test_cuda_intervals();
+  if (takes_part("moments")) test_cuda_moments();
+  if (takes_part("scatter")) test_cuda_scatter();
+  if (takes_part("fused")) test_cuda_fused();
   /* With one block, it drains its bins. More draw tiles from one counter, from three, or not at
    * all, and split the terms of each output as many ways. */
   const struct {

@@ -1,79 +1,9 @@
 /* Seeded random weighted scatter sums and samplings against the oracle, and their refusals. The
  * Python tests check a sampling's weights and its grid's gradient. */
+#include "arrays.h"
 #include "core/grid.h"
-#include "suite.h"
-#include "tensors.h"
-
-typedef struct array {
-  vsum_tensor tensor;
-  buffer memory;
-} array;
-
-static void make_array(array *a, vsum_dtype dtype, int ndim, const int64_t *sizes, style how,
-                       bool is_out) {
-  *a = (array){.tensor = {.dtype = dtype, .ndim = ndim}};
-  memcpy(a->memory.sizes, sizes, (size_t)ndim * sizeof *sizes);
-  place(&a->tensor, &a->memory, how, is_out);
-}
-
-static char *place_in(const array *a, int64_t i, int64_t j, int64_t k) {
-  const int64_t *strides = a->memory.strides;
-  return a->memory.host + a->memory.first +
-         (i * strides[0] + j * strides[1] + k * strides[2]) * facts[a->tensor.dtype].size;
-}
-
-static void set_bits(char *element, vsum_dtype dtype, uint64_t bits) {
-  memcpy(element, &bits, (size_t)facts[dtype].size);
-}
-
-/* Kinds 0 and 1 cancel and tie, 2 has every exponent, and 3 some special values. */
-static void fill(array *a, int kind) {
-  const vsum_dtype dtype = a->tensor.dtype;
-  for (size_t at = 0; at < a->memory.bytes; at += (size_t)facts[dtype].size) {
-    draft value = noise(kind == 2 ? any_exponent(dtype) : 0);
-    if (kind < 2)
-      value = (draft){.digits = TOP_DIGIT,
-                      .exponent = between(-1, 1) * (dtype == VSUM_F16 ? 6
-                                                    : kind            ? 24
-                                                                      : 60),
-                      .negative = one_in(2)};
-    if (kind == 3 && one_in(200)) value.exponent = between(DRAFT_INFINITY, DRAFT_NAN);
-    set_bits(a->memory.host + at, dtype, encode(value, dtype));
-  }
-}
-
-static vsum_tensor *send(array *a) {
-  a->memory.memory = upload(a->memory.host, a->memory.bytes);
-  a->tensor.data = a->memory.memory + a->memory.first;
-  return &a->tensor;
-}
-
-/* The host's copy holds what is right. */
-static bool has_come_right(const array *a) {
-  char *ours = allocate(a->memory.bytes);
-  download(ours, a->memory.memory, a->memory.bytes);
-  const bool right = memcmp(ours, a->memory.host, a->memory.bytes) == 0;
-  free(ours);
-  return right;
-}
-
-static void drop(array *arrays, int count) {
-  for (array *a = arrays; a < arrays + count; ++a) {
-    if (a->memory.memory) release(a->memory.memory);
-    free(a->memory.host);
-  }
-}
-
-static number number_at(const array *a, int64_t i, int64_t j, int64_t k) {
-  return read_number(place_in(a, i, j, k), a->tensor.dtype);
-}
-
-static int64_t index_at(const array *a, int64_t i, int64_t j, int64_t k) {
-  return (int64_t)number_at(a, i, j, k).whole;
-}
 
 enum { X, OUT, SOURCE, INDEX, OFFSETS, PICKS, WEIGHTS, ARRAYS };
-static const number unit = {.whole = 1};
 
 static void write_output(const vsum_weighted *sum, const array *all, int64_t terms, int64_t i,
                          int64_t target, int64_t k) {
@@ -132,12 +62,14 @@ static void choose_terms(vsum_weighted *sum, array *all, const int64_t sizes[3],
     sum->picks = send(&all[PICKS]);
   }
   if (sum->x.dtype == VSUM_F32 && one_in(4)) return;
-  make_array(&all[WEIGHTS], sum->x.dtype == VSUM_F64 ? VSUM_F64 : VSUM_F32, 1, &terms, any_style(),
-             false);
+  const bool has_own_type = sum->x.dtype == VSUM_F64 || one_in(2);
+  make_array(&all[WEIGHTS], has_own_type ? sum->x.dtype : VSUM_F32, 1, &terms, any_style(), false);
   fill(&all[WEIGHTS], between(0, 4));
-  /* Each form of dense operands is a kernel of its own, so the other types read weights backwards.
+  /* Each form of dense operands is a kernel of its own, so other types mostly read weights
+   * backwards.
    */
-  if (sum->x.dtype != VSUM_F32 && terms && all[WEIGHTS].memory.strides[0] == 1) {
+  if (sum->x.dtype != VSUM_F32 && !(has_own_type && sum->offsets && !sum->picks) && terms &&
+      all[WEIGHTS].memory.strides[0] == 1) {
     all[WEIGHTS].memory.first += (size_t)((terms - 1) * facts[all[WEIGHTS].tensor.dtype].size);
     all[WEIGHTS].memory.strides[0] = -1;
   }
@@ -156,6 +88,7 @@ static void run_sum(int number_of_case) {
   const int64_t slices = by_elements || one_in(3) ? terms : any_size(40),
                 targets = any_size(terms > 200 ? 6 : 40);
   const int64_t outer = one_in(3) ? 2 : 1, width = is_wide     ? any_length(300)
+                                                   : one_in(3) ? 1
                                                    : one_in(2) ? 8
                                                                : any_size(9);
   const style how = any_style();
@@ -215,10 +148,17 @@ static void run_sampling(int number_of_case) {
   static const vsum_grid_kind kinds[] = {{VSUM_F32, 2, VSUM_SAMPLE_LINEAR},
                                          {VSUM_F64, 2, VSUM_SAMPLE_CUBIC},
                                          {VSUM_BF16, 3, VSUM_SAMPLE_NEAREST}};
-  const vsum_grid_kind kind = kinds[below(3)];
-  const int64_t sizes[] = {between(1, 3), any_size(10), any_size(6), any_size(6),
+  /* In the first, no corner has many samples, but each pixel has. */
+  const bool is_even = !number_of_case;
+  const vsum_grid_kind kind = kinds[is_even ? 0 : below(3)];
+  const int64_t sizes[] = {between(1, 3), is_even ? 3 : any_size(10), is_even ? 5 : any_size(6),
+                           is_even      ? 5
+                           : one_in(10) ? 700
+                                        : any_size(6),
                            kind.axes == 3 ? any_size(3) : 1};
-  const int64_t samples = one_in(3) ? between(100, 400) : any_size(60) - 1,
+  const int64_t samples = is_even     ? 256
+                          : one_in(3) ? between(100, 400)
+                                      : any_size(60) - 1,
                 pixels = sizes[2] * sizes[3] * sizes[4];
   array all[SAMPLING_ARRAYS] = {0};
   make_array(&all[IMAGE], kind.dtype, 2 + kind.axes, sizes, any_style(), false);
@@ -230,6 +170,10 @@ static void run_sampling(int number_of_case) {
              true);
   make_array(&all[OF_GRID], kind.dtype, 3, all[GRID].memory.sizes, PLAIN, true);
   for (int a = IMAGE; a <= GRADIENT; ++a) fill(&all[a], between(0, 4));
+  for (int64_t i = 0; is_even && i < sizes[0] * samples * 2; ++i) {
+    const float coordinate = (float)(i / 2 >> i % 2 * 4 & 15) / 10 - 0.75F;
+    memcpy(place_in(&all[GRID], i / 2 / samples, i / 2 % samples, i % 2), &coordinate, 4);
+  }
   const int64_t *strides = all[GRID].memory.strides;
   vsum_grid grid = {all[GRID].tensor.data,
                     sizes[0],
@@ -310,8 +254,28 @@ static void test_refusals(void) {
   release(indices);
 }
 
+/* A tie that only a term hundreds of bits further down breaks. */
+static void test_a_far_term(void) {
+  const double values[] = {0, 1, 0x1p-53, 0x1p-400};
+  const int64_t one = 1, three = 3, zero = 0;
+  double *data = upload(values, sizeof values), result = 0;
+  int64_t *offsets = upload(&zero, sizeof zero);
+  const vsum_weighted sum = {sizeof sum,
+                             0,
+                             {NULL, VSUM_F64, 0, 1, &one, NULL},
+                             {data + 1, VSUM_F64, 0, 1, &three, NULL},
+                             .offsets = &(vsum_tensor){offsets, VSUM_I64, 0, 1, &one, NULL},
+                             .out = data};
+  CHECK(weighted_add(&sum) == VSUM_OK);
+  download(&result, data, sizeof result);
+  CHECK(result == 1 + 0x1p-52);
+  release(data);
+  release(offsets);
+}
+
 void test_weighted_sums(int cases, uint64_t seed) {
   random_state = seed;
+  test_a_far_term();
   test_refusals();
   for (int i = 0; i < setting("VSUM_TEST_CASES", cases) / 6; ++i)
     i % 4 ? run_sum(i) : run_sampling(i);

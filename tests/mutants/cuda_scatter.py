@@ -6,6 +6,7 @@ CELLS, CHAINS, GATHER, GROUPING, MAPS, SCALARS, SCAN, SUMS = (
 )
 TERMS, WEIGHTED = "cuda/kernels/scatter/terms.cuh", "cuda/kernels/scatter/weighted.cuh"
 LINES, SAMPLES = "cuda/kernels/scatter/lines.cuh", "cuda/kernels/scatter/samples.cuh"
+IMAGES = "cuda/kernels/scatter/images.cuh"
 MAP, TABLES = "cuda/kernels/map/gather.cuh", "cuda/kernels/map/tables.cuh"
 MAKE_MAPS, PLAN = "cuda/plan/scatter/maps.c", "cuda/plan/scatter/scatter.c"
 
@@ -29,7 +30,7 @@ CUDA_SCATTER = {
     "scatter: group of a piece": (GATHER, "first_piece <= piece", "first_piece < piece"),
     "scatter: end of a piece": (GATHER, "min(begin + length,", "min(begin + length - 1,"),
     "scatter: a joint's doubts": (GATHER, "doubts() |= 1U << e", "doubts() = 1U << e"),
-    "scatter: term of -0.0": (SCALARS, "(words[i]) + 0.0;", "(words[i]) * 1.0;"),
+    "scatter: term of -0.0": (SCALARS, "(words[i])}, 0.0);", "(words[i])}, -0.0);"),
     "scatter: limbs that a term reaches": (CELLS, "mark(3U <<", "mark(1U <<"),
     "scatter: flags of cells": (CELLS, "marks % (1U << VSUM_FLAGS)", "marks % 1"),
     "scatter: cells in doubt": (CELLS, "(!certain ||", "((!certain && bits == 1) ||"),
@@ -44,7 +45,11 @@ CUDA_SCATTER = {
         "if (false) sum.add",
     ),
     "weighted: x in a redo": (WEIGHTED, "start_of(output), 1);", "start_of(output), 0);"),
-    "weighted: a block's digits": (WEIGHTED, "threadIdx.x && sum->digits[i]", "sum->digits[i]"),
+    "weighted: a block's digits": (
+        "cuda/kernels/sums/block_dot.cuh",
+        "threadIdx.x && sum->digits[i]",
+        "sum->digits[i]",
+    ),
     "weighted: a joint's doubts": (WEIGHTED, "doubts() |= 1U << e", "doubts() = 1U << e"),
     "map: a negative weight": (MAP, "negative ? x.high : x.low, sum->low", "x.low, sum->low"),
     "map: a layer of taps": (MAP, "<= items_.layers;", "<= items_.layers + 1;"),
@@ -55,6 +60,10 @@ CUDA_SCATTER = {
     "weighted: a corner at the edge": (SAMPLES, "back <= pixel_[a]", "back < pixel_[a] + !a"),
     "weighted: a sample that misses": (SAMPLES, "away(a, 0) <= 1", "away(a, 0) <= 2"),
     "weighted: a crowded pixel": (GROUPING, "counts[i] << grouping.reach_bits", "counts[i]"),
+    "weighted: counts of scalars": (SCALARS, "place(i), 1U);", "place(i), 2U);"),
+    "weighted: weights of 16 bits": (TERMS, "if constexpr (kForm & kHalfWeights)", "if (false)"),
+    "weighted: an image in doubt": (IMAGES, "if (doubts & 1) redo", "if (doubts & 2) redo"),
+    "weighted: a slice of an image": (IMAGES, "pixel) - slice.first_target;", "pixel);"),
     "map: the taps of a part": (TABLES, "span.first - first_tap", "span.first"),
     "map: the round of a doubt": (MAP, "<< round * kMostPlanesInItem", "<< 0"),
 }

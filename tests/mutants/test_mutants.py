@@ -1,5 +1,6 @@
 """Tests that can fail: break the code on purpose, and see the suite notice. `make mutants`."""
 
+import re
 import shutil
 
 import pytest
@@ -9,13 +10,14 @@ from tests.mutants.cpu import CONTROL, CPU
 from tests.mutants.cuda import CUDA, POOL
 from tests.mutants.cuda_scatter import CUDA_SCATTER
 from tests.mutants.cumsum import CPU_CUMSUM, CUDA_CUMSUM
+from tests.mutants.fused import FUSED
 from tests.mutants.product import CPU_PRODUCT, CUDA_PRODUCT
 from tests.support.c_programs import CSRC, SMALLER, Build, emulated, run_emulated
 from tests.support.commands import ROOT, need, python, run
 from vsum._paths import LIBRARY, PACKAGE
 
 ON_CPU = CPU | CPU_CUMSUM | CPU_PRODUCT
-ON_CUDA = CUDA | CUDA_SCATTER | CUDA_CUMSUM | CUDA_PRODUCT
+ON_CUDA = CUDA | CUDA_SCATTER | CUDA_CUMSUM | CUDA_PRODUCT | FUSED
 
 
 def test_every_pattern_matches_its_source_once():
@@ -103,8 +105,8 @@ def test_overlapping_streams_on_a_card_notice(tmp_path, name):
 def run_cuda_suite(request):
     """It compiles the kernels that it meets before its first failure."""
 
-    def on_a_card(build, tree, **options):
-        env = SMALLER | {"TORCH_EXTENSIONS_DIR": str(tree / build.out)}
+    def on_a_card(build, tree, settings=SMALLER, **options):
+        env = settings | {"TORCH_EXTENSIONS_DIR": str(tree / build.out)}
         return run(build.make(tree=tree), env=env, timeout=1800, **options)
 
     return run_emulated if request.param == "emulated" else on_a_card
@@ -115,12 +117,28 @@ def test_the_c_suite_passes_unmutated(run_cuda_suite):
     assert run_cuda_suite(emulated(), ROOT).stdout == "cuda passed\n"
 
 
+def likely_parts(name):
+    """The parts of the C suite to try before the whole, since each must compile its kernels."""
+    file = ON_CUDA[name][0]
+    if ":" in name:
+        return [{"lines": "scatter"}.get(name.split(":")[0], name.split(":")[0])]
+    if re.search("bounds.h|biased|variance.h|directed", file):
+        return ["intervals", "bounds"]
+    if re.search("moments|counted|totals", file):
+        return ["moments", "bounds"]
+    return ["bounds", "views"]
+
+
 @pytest.mark.stress
 @pytest.mark.parametrize("name", ON_CUDA)
 def test_the_c_suite_notices(tmp_path, run_cuda_suite, name):
     emulated().copy_to(tmp_path)
     mutate(tmp_path, *ON_CUDA[name])
-    done = run_cuda_suite(emulated(), tmp_path, check=False)
-    print(done.stderr)
+    for part in *likely_parts(name), "":
+        settings = SMALLER | {"VSUM_TEST_ONLY": part}
+        done = run_cuda_suite(emulated(), tmp_path, settings=settings, check=False)
+        if done.returncode:
+            break
+    print(part, done.stderr)
     assert ": failed: " in done.stderr
     assert "did not compile" not in done.stderr

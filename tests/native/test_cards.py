@@ -96,7 +96,7 @@ def assert_all_fit(cache, capability, kernels):
     uses = uses_in(cache)
     assert uses.keys() == set(kernels)
     for kernel, use in uses.items():
-        redoes = re.search("scatter|map|cumsum|product", kernel)
+        redoes = re.search("scatter|fused|map|cumsum|product", kernel)
         most_stack = MOST_REDO_STACK_BYTES if redoes else MOST_STACK_BYTES
         threads = 128 if "product::tiles" in kernel else THREADS
         assert blocks_that_fit(use, capability, threads) >= (1 if capability == 75 else 2), kernel

@@ -122,6 +122,29 @@ def test_more_complex_variances_than_their_moments_have_room_for(device, dim):
     check("masked std", x.conj(), x.real[0] > -3, dim=dim, correction=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_many_variances_of_few_complex_numbers(device, dtype):
+    """Row 7 is constant, and row 9 is a tie but for a part in 2^61."""
+    x = noise(2 * 70 * 4, dtype.to_real(), device).view(dtype).view(70, 4)
+    x[7] = x[7, 0]
+    for function in "var", "std":
+        check(function, x + 1000, dim=1)
+        check(function, x.T.contiguous().conj(), dim=0, correction=0)
+        check(function, x[:, :1].expand(70, 4), dim=(0,))
+    tiny = x * 2.0**-70
+    right = oracle("var", tiny, dim=1)
+    torch.set_flush_denormal(True)
+    try:
+        flushed = ours("var", tiny, dim=1)
+    finally:
+        torch.set_flush_denormal(False)
+    assert_same_bits(flushed, right)
+    x[9] = x.new_tensor([1, -1, 2**-12 + 2**-31 * 1j, -(2**-12) - 2**-31 * 1j])
+    check("var", x, dim=-1, correction=2)
+    x[11, 2] = math.inf
+    check("var", x, dim=1)
+
+
 def test_a_dot_broadcasts(device):
     x, y = noise(12, device=device).view(4, 1, 3), noise(5, torch.bfloat16, device).view(5, 1)
     for dim in (None, 0, 1, -1, (0, 2)):

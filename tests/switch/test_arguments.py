@@ -205,13 +205,16 @@ def test_names_are_kept(device):
 
 
 def test_norms_of_many_small_tensors(device):
-    """On CUDA, those of one shape and type are reduced together."""
+    """On CUDA, those of one type share launches."""
     x = matrix(300, 40, device)
     tensors = [*x, *x[:9].bfloat16(), *x[:20].view(10, 2, 40), x, x[0, 0], *x.T[:9], *x[:3, :7]]
+    tensors += [x[1:, :].T, x[:0], x.double(), x.flatten()[3:].half(), x.repeat(30, 1)]
     for order in (1, 2):
         with all_exact():
             norms = torch._foreach_norm(tensors, order)
         assert len({norm.untyped_storage().data_ptr() for norm in norms}) == len(tensors)
+        with all_exact():
+            torch._foreach_norm(tensors[-6:], order, dtype=torch.double)
 
 
 def test_only_a_sum_narrows_its_input(tensor):

@@ -1,5 +1,6 @@
 """Losses, put_, bincount and segments, and OpInfo's samples of every weighted operator."""
 
+import math
 import re
 
 import pytest
@@ -20,9 +21,14 @@ CANCELLING = [1e30, 1, -1e30]
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
-@pytest.mark.parametrize("shape", [(600, 5), (2, 5, 15, 20)])
+@pytest.mark.parametrize("shape", [(600, 5), (2, 5, 15, 20), (3, 5, 40, 30)])
 def test_nll_loss(device, shape, dtype):
-    x, weight = noise(3000, dtype, binades=8).view(shape), noise(5, dtype, seed=1, binades=2).abs()
+    x = (
+        noise(math.prod(shape), dtype, binades=8)
+        .view(shape[::-1])
+        .permute(*range(len(shape))[::-1])
+    )
+    weight = noise(5, dtype, seed=1, binades=2).abs()
     target = torch.randint(5, x[:, 0].shape, generator=torch.Generator().manual_seed(0))
     losses, counts = -x.gather(1, target[:, None])[:, 0], target != 3
     weights = weight[target] * counts
@@ -42,6 +48,18 @@ def test_nll_loss(device, shape, dtype):
         "sum", weights, dtype=torch.double
     )
     assert_same_bits(loss(weight.to(device), "mean"), mean.to(dtype))
+
+
+def test_a_loss_of_special_values(tensor):
+    x = tensor([[1e30, math.nan], [1, -math.inf], [-1e30, 2]])
+    with vsum.use_exact_reductions():
+        losses = [
+            functional.nll_loss(x, tensor(target, torch.long), reduction=reduction)
+            for target in ([0, 0, 0], [-100, 1, 1], [1, 1, 1], [-100] * 3)
+            for reduction in ("sum", "mean")
+        ]
+    right = [-1, -1 / 3, math.inf, math.inf, math.nan, math.nan, 0, math.nan]
+    assert_same_bits(torch.stack(losses), tensor(right))
 
 
 def test_a_loss_over_many_pixels(device):

@@ -199,6 +199,29 @@ def test_max_pooling(device, kind, axes, dtype):
     assert_same_bits(x.grad, maps.rounded(sums, dtype).view(x.shape))
 
 
+@pytest.mark.parametrize("dtype", [torch.double, torch.bfloat16], ids=name_of)
+def test_pooling_long_windows(device, dtype):
+    draw = random.Random(0)
+    x = noise(2 * 3 * 1031, dtype, device).view(2, 1, 3, 1031)
+    function, matrix = adaptive(2, draw, x.shape[2:], dtype)
+    gradient = hard_values(function(x), draw)
+    matrices = [matrix(i, size) for i, size in enumerate(gradient.shape[2:])]
+    with vsum.use_exact_reductions():
+        assert_same_bits(gradient_of(function, x, gradient), maps.expected_map(gradient, matrices))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_pixel_that_is_the_maximum_of_four_large_windows(device, layout):
+    x = torch.zeros(1, 2, *[1451 if device == "cuda" else 31] * 2, device=device)
+    x[:, :, x.size(2) // 2, x.size(2) // 2] = 1
+    gradient = x.new_tensor([[1e30, 1], [-1e30, 2]]).expand(1, 2, 2, 2)
+    pool = partial(functional.adaptive_max_pool2d, output_size=2)
+    with vsum.use_exact_reductions():
+        ours = gradient_of(pool, x.contiguous(memory_format=layout), gradient)
+    assert_same_bits(ours, 3 * x)
+    assert ours.is_contiguous(memory_format=layout)
+
+
 def test_a_padded_pixel_in_any_order(device):
     for place in (0, 0), (2, 2), (4, 4):
         gradient = torch.zeros(1, 1, 7, 7, device=device)

@@ -209,6 +209,31 @@ def test_means_and_scaled_sums(draw):
         assert len(checked.names) == 6
 
 
+@pytest.mark.parametrize("targets", [5000, pytest.param(6_000_000, marks=pytest.mark.gpu)])
+def test_means_of_scalars_with_many_targets(targets, device):
+    """The last target's terms cancel, which bounds cannot follow."""
+    index = torch.arange(3 * targets, device=device) % targets
+    terms = (index % 1000).float()
+    terms[targets - 1 :: targets] = terms.new_tensor([1e30, 3, -1e30])
+    right = terms[:targets].clone()
+    right[-1] = 1
+    with vsum.use_exact_reductions():
+        assert right.scatter_reduce(0, index, terms, "mean", include_self=False).equal(right)
+        assert right.index_reduce(0, index, terms, "mean").equal(right)
+        assert right.index_add(0, index, terms, alpha=2).equal(7 * right)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("side", [5, 90])
+def test_both_devices_agree_on_few_samples_of_many_images(side):
+    draw = Draw(torch.float32, "cpu")
+    x, grid = torch.zeros(300, 2, side, side), (draw.indices(200, 300, 9, 9, 2) - 100) / 97
+    for gradient in [draw.values(300, 2, 9, 9) for _ in range(3)]:
+        with vsum.use_exact_reductions():
+            on_cuda = sampling_gradients(gradient.cuda(), x.cuda(), grid.cuda(), 0, 0, True)
+            assert_same_bits(on_cuda[0], sampling_gradients(gradient, x, grid, 0, 0, True)[0])
+
+
 def test_complex_terms_with_a_real_alpha(tensor):
     terms = torch.complex(tensor([1e30, 1, -1e30]), tensor([2, 1e30, -1e30]))
     with vsum.use_exact_reductions():

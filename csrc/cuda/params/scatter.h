@@ -118,7 +118,8 @@ enum {
   kLongPicks = 4,
   kWeightedTerms = 8,
   kSampledTerms = 16,
-  kAnyTerms = 32
+  kAnyTerms = 32,
+  kHalfWeights = 64 /* of the source's 16-bit type */
 };
 
 typedef struct vsum_grid_taps {
@@ -139,8 +140,6 @@ typedef struct vsum_weighted_gather {
   int columns_each;     /* for a thread */
   vsum_walk threads;    /* as vsum_gather's */
 } vsum_weighted_gather;
-
-enum { kLanesOfDot = 8 }; /* in kernels/scatter/dots.cuh */
 
 /* Bounds in global memory are one level, or two for fp64, and a radius. */
 VSUM_CONSTEXPR int vsum_atomic_levels(vsum_dtype dtype) {
@@ -199,6 +198,9 @@ typedef struct vsum_scalars {
   vsum_count *any_doubts;
   unsigned *doubts;     /* a bit for each key */
   int slice, copy_bits; /* the keys in a block's cells; each has 2^copy_bits copies of them */
+  /* Bounds also serve a mean, and narrow terms that share one weight. */
+  vsum_weighting weighting;
+  unsigned *counts; /* of each key's terms, for a mean */
 } vsum_scalars;
 
 /* The bounds that fit a block's shared memory. */
@@ -212,6 +214,13 @@ typedef struct vsum_lines {
   vsum_divider terms, slice, slices;    /* a line's terms, a slice's targets, and a line's slices */
   int64_t strides[VSUM_SCATTER_ARRAYS]; /* from one line to the next */
 } vsum_lines;
+
+/* For kernels/scatter/images.cuh. Its lines are planes, and their terms samples. */
+typedef struct vsum_images {
+  vsum_lines planes;
+  vsum_divider channels;
+  char *out;
+} vsum_images;
 
 /* The outputs' `columns` go on through the batch, and their `keys` are not used. */
 typedef struct vsum_scan {

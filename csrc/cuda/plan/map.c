@@ -187,9 +187,7 @@ vsum_status vsum_plan_map(const vsum_setting *setting, const vsum_map_job *job, 
   for (int64_t first = by.targets; first < job->bands[by.axis].targets && scratch && !status;
        first += by.targets) {
     plan_part(setting, job, by, first, &plan); /* it is no larger than the first */
-    vsum_give_scratch(&plan, scratch);
-    plan.outline.scratch = 0;
-    status = taker.take(taker.owner, &plan);
+    status = vsum_take_later_part(&plan, scratch, taker);
   }
   return status;
 }

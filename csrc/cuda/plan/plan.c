@@ -64,6 +64,12 @@ void vsum_give_scratch(vsum_plan *plan, char *scratch) {
   }
 }
 
+vsum_status vsum_take_later_part(vsum_plan *plan, char *scratch, vsum_taker taker) {
+  vsum_give_scratch(plan, scratch);
+  plan->outline.scratch = 0;
+  return taker.take(taker.owner, plan);
+}
+
 void vsum_describe_kernel(const vsum_kernel *kernel, char text[kMostKernelText]) {
   static_assert(kMostConstants == 14, "each is passed below");
   const int *c = kernel->constants;

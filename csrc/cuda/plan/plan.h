@@ -94,6 +94,7 @@ typedef struct vsum_scatter_arguments {
   vsum_chains chains;
   vsum_weighted_gather weighted;
   vsum_grid_gradient sampling;
+  vsum_images images;
   vsum_clear clear_scalars, clear_counts;
 } vsum_scatter_arguments;
 

@@ -58,6 +58,9 @@ void vsum_add_launch(vsum_plan *plan, const vsum_launch *launch);
  * bytes, the pointer shares the next memory that is reserved. */
 void vsum_reserve(vsum_plan *plan, void *pointer, int64_t bytes);
 
+/* Hands on a plan that uses the scratch memory of an earlier part of its job. */
+vsum_status vsum_take_later_part(vsum_plan *plan, char *scratch, vsum_taker taker);
+
 vsum_sink vsum_sink_for(void *out, vsum_result result, int64_t times);
 
 /* Each of these makes a whole plan. engines.c chooses among the others. */

@@ -6,7 +6,6 @@
 #include <ATen/ops/_embedding_bag_per_sample_weights_backward_ops.h>
 
 #include "../kernels.h"
-#include "core/weighted.h"
 #include "row.h"
 #include "weighted.h"
 
@@ -24,6 +23,45 @@ bool are_vectors_for(const at::Tensor &table, const at::Tensor &indices, const a
          other.dim() == 1 && is_index_for(indices, table) && is_index_for(other, table) &&
          (!weights || (lies_beside(*weights, table, table.scalar_type()) &&
                        weights->sizes() == indices.sizes()));
+}
+
+// Each index's bag; the same with -1 for padding, if there is any; and each bag's size, for a mean.
+struct Members {
+  at::Tensor bags, targets, sizes;
+};
+
+Members members_on_cuda(const at::Tensor &given_indices, const at::Tensor &given_starts,
+                        int64_t size_count, bool averages, int64_t padding) {
+  const at::Tensor indices = aligned(given_indices.contiguous()),
+                   starts = aligned(given_starts.contiguous());
+  const at::ScalarType type = indices.scalar_type();
+  const On on(indices);
+  Members all = {on->empty(indices.sizes(), type),
+                 padding < 0 ? at::Tensor() : on->empty(indices.sizes(), type),
+                 on->empty(size_count, type)};
+  const auto address = [](const at::Tensor &x) {
+    return static_cast<char *>(x.defined() ? x.mutable_data_ptr() : nullptr);
+  };
+  run_fused<vsum_private_cuda_bags>(
+      indices, vsum_bags{static_cast<const char *>(indices.const_data_ptr()),
+                         static_cast<const char *>(starts.const_data_ptr()), indices.numel(),
+                         starts.numel(), padding, dtype_of(type), averages, address(all.bags),
+                         address(all.targets), address(all.sizes), size_count});
+  return all;
+}
+
+// `bags` is empty if torch's kernel would list none.
+Members members_on_cpu(const at::Tensor &indices, const at::Tensor &starts, const at::Tensor &bags,
+                       int64_t size_count, bool averages, int64_t padding) {
+  Members all = {bags, padding < 0 ? at::Tensor() : bags.masked_fill(indices.eq(padding), -1),
+                 indices.new_zeros(size_count)};
+  if (averages && padding >= 0) {
+    all.sizes.index_add_(0, bags, indices.ne(padding).to(indices.scalar_type()));
+  } else if (averages) {
+    all.sizes.slice(0, 0, starts.size(0))
+        .copy_(starts.diff(1, 0, std::nullopt, starts.new_full(1, indices.size(0))));
+  }
+  return all;
 }
 
 // The three other results have the sizes that torch traces.
@@ -47,16 +85,19 @@ Bags sum_bags(const Call<Bags> &call, const at::Tensor &table, const at::Tensor 
       c10::promoteTypes(given_indices.scalar_type(), offsets.scalar_type());
   const int64_t count = offsets.size(0) - has_last_offset;
   const at::Tensor indices = given_indices.to(index_type),
-                   starts = offsets.slice(0, 0, count).to(index_type);
+                   starts = (has_last_offset ? offsets.slice(0, 0, count) : offsets).to(index_type);
   const bool lists_no_bags =
-      on_cpu && !averages && padding < 0 && table.stride(1) == 1 &&
-      (!weights || weights->stride(0) == 1) &&
+      !averages && padding < 0 && table.stride(1) == 1 && (!weights || weights->stride(0) == 1) &&
       (table.scalar_type() == at::kFloat || table.scalar_type() == at::kHalf);
   at::Tensor bags;
-  if (!passes([&] {
+  if (on_cpu && !passes([&] {
         bags = lists_no_bags ? indices.new_empty(0) : target_of_each(indices.size(0), starts);
       }))
     return call.refuse(Refusal::kArguments);
+  const int64_t size_count = on_cpu && !kForwardOnly ? count : offsets.size(0);
+  const Members members = on_cpu
+                              ? members_on_cpu(indices, starts, bags, size_count, averages, padding)
+                              : members_on_cuda(indices, starts, size_count, averages, padding);
 
   Weighted sum = {table};
   sum.picks = indices;
@@ -65,20 +106,14 @@ Bags sum_bags(const Call<Bags> &call, const at::Tensor &table, const at::Tensor 
   if (padding < 0) {
     sum.offsets = starts;
   } else {
-    sum.index = bags.masked_fill(indices.eq(padding), -1);
+    sum.index = members.targets;
     sum.strays = {false, true, -1};
   }
-  const at::Tensor sums = On(table)->empty({count, table.size(1)}, table.scalar_type());
+  const On on(table);
+  const at::Tensor sums = on->empty({count, table.size(1)}, table.scalar_type());
   if (!sum.write(sums)) return call.refuse(Refusal::kArguments);
-
-  const at::Tensor sizes = indices.new_zeros(on_cpu && !kForwardOnly ? count : offsets.size(0));
-  if (averages && padding >= 0) {
-    sizes.index_add_(0, bags, indices.ne(padding).to(index_type));
-  } else if (averages) {
-    sizes.slice(0, 0, count)
-        .copy_(starts.diff(1, 0, std::nullopt, starts.new_full(1, indices.size(0))));
-  }
-  return {sums, bags, sizes, indices.new_zeros(on_cpu ? count : 0)};
+  return {sums, members.bags, members.sizes,
+          on_cpu ? indices.new_zeros(count) : on->empty(0, index_type)};
 }
 
 at::Tensor bags_backward(const TensorCall &call, const at::Tensor &gradient,
@@ -130,10 +165,7 @@ void write_dots(const at::Tensor &x, const at::Tensor &x_picks, const at::Tensor
     const vsum_row_dots dots = {
         rows(x, x_picks), rows(y, y_picks), dtype,
         out.numel(),      x.size(1),        static_cast<char *>(out.mutable_data_ptr())};
-    const c10::DeviceGuard guard(x.device());
-    check(cuda::call(x.device(), [&](const vsum_memory *, void *stream) {
-      return vsum_private_cuda_row_dots(&dots, stream);
-    }));
+    run_fused<vsum_private_cuda_row_dots>(x, dots);
     return;
   }
   constexpr int64_t kElements = 1 << 20;

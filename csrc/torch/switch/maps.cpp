@@ -89,7 +89,7 @@ struct Map {
         gradient.dim() == axes + 2 ? like.suggest_memory_format() : at::MemoryFormat::Contiguous;
     at::Tensor result = at::empty(
         sizes, gradient.options().dtype(call.rounds_to.value_or(gradient.scalar_type())), format);
-    const vsum_status status = write(result, format);
+    const vsum_status status = scatter_few(result) ? VSUM_OK : write(result, format);
     if (status == VSUM_ERROR_MAP || status == VSUM_ERROR_TOO_LARGE)
       return call.refuse(Refusal::kArguments);
     check(status);
@@ -99,6 +99,19 @@ struct Map {
   }
 
  private:
+  // The maxima of large windows leave nearly every output zero, so a scatter sum is quicker.
+  bool scatter_few(const at::Tensor &result) const {
+    constexpr int64_t kOutputsPerTerm = 64, kLeastOnCuda = 1 << 22;  // outputs
+    const int64_t dim = gradient.dim() - axes;
+    return chosen && result.scalar_type() == gradient.scalar_type() &&
+           result.numel() >=
+               std::max(kOutputsPerTerm * gradient.numel(), result.is_cuda() ? kLeastOnCuda : 0) &&
+           passes([&] {
+             result.zero_().flatten(dim).scatter_add_(dim, chosen->flatten(dim),
+                                                      gradient.flatten(dim));
+           });
+  }
+
   vsum_status write(const at::Tensor &result, at::MemoryFormat format) {
     const auto readable = [&](const at::Tensor &x) {
       check_storage(x, "the gradient");

@@ -5,8 +5,6 @@
 // result's form, and vsum then overwrites the values.
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
-#include <ATen/ops/_foreach_copy.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/real.h>
 
 #include <algorithm>
@@ -163,38 +161,35 @@ OptionalType plain_type_of_norm(const at::Tensor &x, OptionalType dtype) {
   return plain ? OptionalType(c10::toRealValueType(to)) : std::nullopt;
 }
 
-// On CUDA a launch takes longer than a small tensor's norm, and a model has many small tensors of
-// each shape. So those become the rows of one matrix. Fills in their places in `norms`.
-void batch_small_norms(vsum_function function, at::TensorList tensors, OptionalType dtype,
-                       std::vector<at::Tensor> &norms) {
-  constexpr int64_t kMostElements = 1 << 16;
-  constexpr size_t kFewestRows = 8, kMostRows = 256;  // the matrix has at most 2^24 elements
-  using Kind = std::tuple<at::DeviceIndex, at::ScalarType, std::vector<int64_t>>;
-  std::map<Kind, std::vector<size_t>> places_by_kind;
+// On CUDA a launch takes longer than a small tensor's norm, so those share launches. The longer the
+// list, the larger a tensor that is worth one block. The other results are left undefined.
+std::vector<at::Tensor> small_norms(at::TensorList tensors, bool squares, bool roots,
+                                    OptionalType dtype) {
+  constexpr size_t kBytesPerMember = 1 << 16, kMostBytes = 1 << 20;
+  const size_t most_bytes = std::min(tensors.size() * kBytesPerMember, kMostBytes);
+  std::vector<at::Tensor> norms(tensors.size());
+  std::map<std::pair<at::DeviceIndex, at::ScalarType>, std::pair<size_t, std::vector<vsum_normed>>>
+      alike;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const at::Tensor &x = tensors[i];
-    if (x.is_cuda() && x.dim() && x.numel() && x.numel() <= kMostElements && x.is_contiguous()) {
-      check_storage(x, "a member of the list");
-      places_by_kind[{x.get_device(), x.scalar_type(), x.sizes().vec()}].push_back(i);
-    }
+    const OptionalType type = plain_type_of_norm(x, dtype);
+    if (!type || !x.is_cuda() || x.is_complex() || !x.numel() || x.nbytes() > most_bytes ||
+        !x.is_non_overlapping_and_dense())
+      continue;
+    check_storage(x, "a member of the list");
+    norms[i] = On(x)->empty({}, *type);
+    auto &[member, arrays] = alike[{x.get_device(), x.scalar_type()}];
+    member = i;
+    arrays.push_back({x.const_data_ptr(), x.numel(), norms[i].mutable_data_ptr()});
   }
-  for (const auto &[kind, all] : places_by_kind) {
-    for (c10::ArrayRef<size_t> places = all; places.size() >= kFewestRows;) {
-      const at::Tensor &first = tensors[places.front()];
-      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the caller has checked each member
-      const at::ScalarType type = *plain_type_of_norm(first, dtype);
-      const On on(first);
-      std::vector<at::Tensor> rows, results;
-      for (const size_t i : places.slice(0, std::min(places.size(), kMostRows))) {
-        rows.push_back(tensors[i]);
-        results.push_back(norms[i] = on->empty({}, type));
-      }
-      const at::Tensor matrix = at::cat(rows).reshape({-1, first.numel()});
-      const int64_t along = 1;
-      at::_foreach_copy_(results, Reduction{function, along, false}.of(matrix, type).unbind());
-      places = places.slice(rows.size());
-    }
+  for (const auto &[kind, list] : alike) {
+    const auto &[member, arrays] = list;
+    run_fused<vsum_private_cuda_norms>(
+        tensors[member],
+        vsum_norms{arrays.data(), static_cast<int64_t>(arrays.size()), dtype_of(kind.second),
+                   dtype_of(norms[member].scalar_type()), squares, roots});
   }
+  return norms;
 }
 
 }  // namespace
@@ -258,8 +253,8 @@ std::vector<at::Tensor> norm_of_each(const Call<std::vector<at::Tensor>> &call,
       return call.refuse(Refusal::kArguments);
     }
   }
-  std::vector<at::Tensor> norms(tensors.size());
-  batch_small_norms(reduction.function, tensors, dtype, norms);
+  const bool squares = reduction.function == VSUM_NORM;
+  std::vector<at::Tensor> norms = small_norms(tensors, squares, /*roots=*/squares, dtype);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const at::Tensor &x = tensors[i];
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it was checked above
@@ -299,10 +294,12 @@ std::vector<at::Tensor> sums_of_powers(const Call<std::vector<at::Tensor>> &call
                                        at::TensorList tensors, const at::Scalar &ord,
                                        OptionalType dtype) {
   if (!norm_of_order(ord)) return other_norm(call, ord);
-  std::vector<at::Tensor> sums;
-  for (const at::Tensor &x : tensors) {
-    sums.push_back(add_powers(x, ord, std::nullopt, false, dtype, std::nullopt));
-    if (!sums.back().defined())
+  std::vector<at::Tensor> sums =
+      small_norms(tensors, norm_of_order(ord) == VSUM_NORM, /*roots=*/false, dtype);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const at::Tensor &x = tensors[i];
+    if (!sums[i].defined()) sums[i] = add_powers(x, ord, std::nullopt, false, dtype, std::nullopt);
+    if (!sums[i].defined())
       return call.refuse(x.is_complex() ? Refusal::kComplexDot : Refusal::kArguments);
   }
   return sums.empty() ? call.torchs() : sums;

@@ -127,7 +127,9 @@ bool Weighted::write(const at::Tensor &out) const {
   void *address = out.mutable_data_ptr();  // first, since a copy on write moves the data
   const Described to(out), from(x), terms(source), bounds(offsets), chosen(picks),
       targets(index.defined() ? spread_index(index, source, dim) : index),
-      factors(weights.defined() ? weights.to(type_of_weights(source)) : weights);
+      factors(!weights.defined() || weights.scalar_type() == source.scalar_type()
+                  ? weights
+                  : weights.to(type_of_weights(source)));
   vsum_weighted job = {sizeof job,
                        static_cast<int32_t>(dim),
                        *(x.defined() ? from : to).get(),

@@ -9,74 +9,73 @@
 
 namespace vsum::scatter {
 
-// One block's work.
-template <class Type>
-class Lines {
+// One block's work. With kSparse, most of its one line's terms are for other blocks.
+template <class Type, bool kSparse = false>
+class Lines : public Slice {
  public:
   using Element = typename Type::Element;
 
   __device__ __forceinline__ Lines(const vsum_scan &own, const vsum_outputs &outputs,
                                    uint32_t block)
-      : own_(own), outputs_(outputs) {
-    first_target_ = vsum_take(&block, own.lines.slices) * own.lines.slice.size;
-    first_line_ = block * own.lines.in_block;
-    lines_ = min(own.lines.in_block, own.lines.count - first_line_);
-    width_ = min(own.lines.slice.size, own.targets - first_target_);
-  }
-
-  // Only a block of one line may have a ragged slice.
-  __device__ __forceinline__ unsigned places() const {
-    return lines_ * width_;
-  }
+      : Slice(own.lines, own.targets, block), own_(own), outputs_(outputs) {}
 
   // Calls visit(place, word) for each term of the block's targets.
   template <int kAtOnce, class Visit>
   __device__ __forceinline__ void each_term(Visit visit) const {
-    const unsigned terms = lines_ * own_.rows;
+    const unsigned terms = lines * own_.rows;
 #pragma unroll 1
     for (unsigned first = threadIdx.x; first < terms; first += kAtOnce * kThreads) {
       uint64_t named[kAtOnce];
-      uint32_t lines[kAtOnce];
-      typename Type::Word words[kAtOnce];
+      uint32_t in_line[kAtOnce];
+      typename Type::Word words[kAtOnce] = {};
+      const auto term_at = [&](int i) { return min(first + i * kThreads, terms - 1); };
+      const auto load = [&](uint32_t line, uint32_t j) {
+        return __ldg(reinterpret_cast<const Element *>(own_.source) +
+                     offset(VSUM_SCATTER_SOURCE, line, j));
+      };
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        lines[i] = min(first + i * kThreads, terms - 1);
-        const uint32_t j = vsum_take(&lines[i], own_.lines.terms);
-        named[i] = load_any(own_.index + offset(VSUM_SCATTER_INDEX, lines[i], j) * own_.index_size,
-                            own_.index_size);
-        words[i] = __ldg(reinterpret_cast<const Element *>(own_.source) +
-                         offset(VSUM_SCATTER_SOURCE, lines[i], j));
+        in_line[i] = kSparse ? 0 : term_at(i);
+        const uint32_t j = kSparse ? term_at(i) : vsum_take(&in_line[i], own_.lines.terms);
+        named[i] =
+            load_any(own_.index + offset(VSUM_SCATTER_INDEX, in_line[i], j) * own_.index_size,
+                     own_.index_size);
+        if (!kSparse) words[i] = load(in_line[i], j);
       }
       resolve_strays(named, own_.index_size, own_.targets, own_.targets, own_.strays);
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        const unsigned within = static_cast<unsigned>(named[i]) - first_target_;  // or past it
-        if (within < width_ && first + i * kThreads < terms)
-          visit(lines[i] * width_ + within, words[i]);
+        if (kSparse && static_cast<unsigned>(named[i]) - first_target < width)
+          words[i] = load(0, term_at(i));
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const unsigned within = static_cast<unsigned>(named[i]) - first_target;  // or past it
+        if (within < width && first + i * kThreads < terms)
+          visit(in_line[i] * width + within, words[i]);
       }
     }
   }
 
   __device__ __forceinline__ Output output(unsigned place) const {
-    const uint32_t target = first_target_ + vsum_take(&place, own_.lines.slice);
+    const uint32_t target = first_target + vsum_take(&place, own_.lines.slice);
     return {outputs_.x + offset(VSUM_SCATTER_X, place, target) * Outputs<Type>::kSize,
             outputs_.out + offset(VSUM_SCATTER_OUT, place, target) * Outputs<Type>::kSize};
   }
 
  private:
   __device__ __forceinline__ int64_t offset(int array, uint32_t line, uint32_t along) const {
-    return (first_line_ + line) * own_.lines.strides[array] + along * own_.strides[array];
+    return (first_line + line) * own_.lines.strides[array] + along * own_.strides[array];
   }
 
   const vsum_scan &own_;
   const vsum_outputs &outputs_;
-  uint32_t first_line_, lines_, first_target_, width_;
 };
 
 // Returns a bit for each of the thread's places that is in doubt. As in scalars.cuh, a first level
 // of -0.0 shows that no index has named a place.
-template <class Type>
-__device__ __forceinline__ unsigned add_in_bounds(const Lines<Type> &lines,
+template <class Type, bool kSparse>
+__device__ __forceinline__ unsigned add_in_bounds(const Lines<Type, kSparse> &lines,
                                                   const Outputs<Type> &outputs, double *words) {
   using Bounds = AtomicBounds<Type, /*kShared=*/true>;
   using Element = typename Type::Element;
@@ -87,7 +86,7 @@ __device__ __forceinline__ unsigned add_in_bounds(const Lines<Type> &lines,
     for (int w = 0; w <= Bounds::kLevels; ++w) words[w * kPlaces + place] = w ? 0.0 : -0.0;
   }
   __syncthreads();
-  lines.template each_term<kAtOnce>([&](unsigned place, auto word) {
+  lines.template each_term<kSparse ? 2 * kAtOnce : kAtOnce>([&](unsigned place, auto word) {
     Bounds{words + place, kPlaces}.add(unpack_one<Type>(word) + 0.0, 0);
   });
   __syncthreads();
@@ -150,12 +149,13 @@ __device__ __noinline__ void redo_in_cells(const vsum_scan &own, const Outputs<T
   }
 }
 
-template <class Type, int kBlocksPerSm>
+template <class Type, bool kSparse, int kBlocksPerSm>
 __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
     lines_kernel(const __grid_constant__ vsum_scan own,
                  const __grid_constant__ Outputs<Type> outputs) {
   __shared__ double words[kCells / 2];
-  const unsigned doubts = add_in_bounds(Lines<Type>(own, outputs, blockIdx.x), outputs, words);
+  const unsigned doubts =
+      add_in_bounds(Lines<Type, kSparse>(own, outputs, blockIdx.x), outputs, words);
   if (__syncthreads_or(doubts))
     redo_in_cells(own, outputs, blockIdx.x, doubts, reinterpret_cast<uint32_t *>(words));
 }

@@ -98,6 +98,23 @@ struct Sources : vsum_sources {
   }
 };
 
+// The targets that a block owns: those of a few whole lines, or a slice of one line's.
+struct Slice {
+  uint32_t first_line, lines, first_target, width;
+
+  __device__ __forceinline__ Slice(const vsum_lines &all, uint32_t targets, uint32_t block) {
+    first_target = vsum_take(&block, all.slices) * all.slice.size;
+    first_line = block * all.in_block;
+    lines = min(all.in_block, all.count - first_line);
+    width = min(all.slice.size, targets - first_target);
+  }
+
+  // Only a block of one line may have a ragged slice.
+  __device__ __forceinline__ unsigned places() const {
+    return lines * width;
+  }
+};
+
 // One element of x, and where its result goes.
 struct Output {
   const char *x;

@@ -33,8 +33,10 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
     add_to_bounds_kernel(const __grid_constant__ vsum_scalars scalars,
                          const __grid_constant__ Sources sources) {
   wait_for_last_kernel();
+  const vsum_vector &weights = scalars.weighting.weights;
+  const double weight = weights.dtype ? vsum_double_at(weights.data, 0, weights.dtype) : 1;
   each_tile<Type>(sources, [&](const auto &keys, const auto &words) {
-    const auto term = [&](int i) { return unpack_one<Type>(words[i]) + 0.0; };
+    const auto term = [&](int i) { return fma(weight, double{unpack_one<Type>(words[i])}, 0.0); };
     const auto place = [&](int i) { return keys[i] - scalars.first; };  // kNoKey is past them all
     double before[kScalarsAtOnce] = {};
 #pragma unroll
@@ -44,8 +46,9 @@ __global__ void __launch_bounds__(kThreads, kBlocksThatFit<kBlocksPerSm>)
     }
 #pragma unroll
     for (int i = 0; i < kScalarsAtOnce; ++i) {
-      if (place(i) < scalars.keys)
-        bounds_of<Type>(scalars, place(i)).finish_adding(term(i), before[i]);
+      if (place(i) >= scalars.keys) continue;
+      if (scalars.weighting.averages) atomicAdd(scalars.counts + place(i), 1U);
+      bounds_of<Type>(scalars, place(i)).finish_adding(term(i), before[i]);
     }
   });
 }
@@ -64,7 +67,11 @@ __global__ void __launch_bounds__(kThreads)
       if (scalars.words[key] == vsum_bits_of(-0.0)) {
         outputs.leave_unchanged(output);
       } else {
-        in_doubt = !bounds_of<Type>(scalars, key).finish(output);
+        const vsum_weighting &how = scalars.weighting;
+        in_doubt = !bounds_of<Type>(scalars, key)
+                        .finish(output, vsum_adds_x(&how),
+                                vsum_weighted_result(&how, how.averages, Type::kDtype,
+                                                     how.averages ? scalars.counts[key] : 0));
       }
     }
     const unsigned doubts = __ballot_sync(kAllLanes, in_doubt);

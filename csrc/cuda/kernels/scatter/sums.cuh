@@ -65,15 +65,19 @@ struct AtomicBounds {
     return sum;
   }
 
-  // Writes x plus these terms, or returns false if that is in doubt.
-  __device__ __noinline__ bool finish(Output output) const {
+  // Writes what comes of these terms, and perhaps x, or returns false if that is in doubt.
+  __device__ __forceinline__ bool finish(Output output, bool adds_x, vsum_result result) const {
     SumFor<Type> sum = joined();
-    sum.add(unpack_one<Type>(Outputs<Type>::bits_of_x(output)));
+    if (adds_x) sum.add(unpack_one<Type>(Outputs<Type>::bits_of_x(output)));
     uint64_t bits = 0;
-    const vsum_test test = rounding_test<Type>();
+    const vsum_test test = vsum_test_for(result, 1);
     if (!sum.certify_quickly(test, &bits) && !sum.certify(test, &bits)) return false;
     vsum_store_bits(bits, output.out, Outputs<Type>::kSize);
     return true;
+  }
+
+  __device__ __noinline__ bool finish(Output output) const {
+    return finish(output, true, {VSUM_ENDING_NONE, Type::kDtype, 0});
   }
 
   __device__ __forceinline__ void add(double x, int level) const {
@@ -87,7 +91,7 @@ struct AtomicBounds {
   }
 };
 
-// A whole total in a thread's local memory. Up to 2^28 terms leave it readable.
+// A whole total in a thread's local memory.
 template <class Type>
 class LocalTotal {
  public:
@@ -105,7 +109,8 @@ class LocalTotal {
   }
 
   __device__ __forceinline__ void add(uint64_t bits) {
-    add_value<Type::kPrecision>(*this, vsum_decode(bits, vsum_format_of(Type::kDtype)));
+    const OwnTotal own = {total_};
+    add_value<Type::kPrecision>(own, vsum_decode(bits, vsum_format_of(Type::kDtype)));
   }
 
   // Writes x plus this total.
@@ -114,19 +119,8 @@ class LocalTotal {
     vsum_finish(total_, {VSUM_ENDING_NONE, Type::kDtype, 0}, output.out);
   }
 
-  // These two are what sums/exact.cuh asks of a total.
   __device__ __forceinline__ void set_flag(int flag) {
-    words_[total_.limbs + flag] = 1;
-  }
-
-  template <int kBits>
-  __device__ __forceinline__ void add_magnitude(vsum_u128 magnitude, bool negative, int exponent) {
-    const auto place = static_cast<unsigned>(exponent - vsum_limb_exponent(total_.first));
-#pragma unroll
-    for (int i = 0; i < kParts<kBits>; ++i) {
-      const int64_t part = part_of<kBits>(magnitude, place, i);
-      words_[place / VSUM_LIMB_BITS + i] += negative ? -part : part;
-    }
+    OwnTotal{total_}.set_flag(flag);
   }
 
  private:

@@ -80,6 +80,7 @@ struct PlainTerms : Places {
 
   template <class Term>
   static __device__ __forceinline__ Weight weight(const Term &term) {
+    if constexpr (kForm & kHalfWeights) return unpack_one<Type>(__float_as_uint(term.weight));
     return term.weight;
   }
 
@@ -108,9 +109,11 @@ class PickedTerms : public Plain {
     if (kAny && picks.dtype) term.slice = vsum_index_in(picks, entry);
     if (kForm & (kShortPicks | kLongPicks))
       term.slice = reinterpret_cast<const decltype(term.slice) *>(picks.data)[entry];
-    if (kAny ? weights.dtype : kForm & kWeightedTerms)
-      term.weight =
-          reinterpret_cast<const Weight *>(weights.data)[kAny ? entry * weights.stride : entry];
+    if (kAny && weights.dtype)
+      term.weight = vsum_double_at(weights.data, entry * weights.stride, weights.dtype);
+    if (kForm & kWeightedTerms) term.weight = reinterpret_cast<const Weight *>(weights.data)[entry];
+    if (kForm & kHalfWeights)  // unpacked later, which would wait
+      term.weight = __uint_as_float(reinterpret_cast<const uint16_t *>(weights.data)[entry]);
     return term;
   }
 

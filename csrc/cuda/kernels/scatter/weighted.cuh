@@ -4,9 +4,9 @@
 // block redoes each output of a long group that is in doubt.
 #pragma once
 
-#include "core/exact_dot.h"
 #include "cuda/kernels/scatter/gather.cuh"
 #include "cuda/kernels/scatter/samples.cuh"
+#include "cuda/kernels/sums/block_dot.cuh"
 
 namespace vsum::scatter {
 
@@ -182,7 +182,8 @@ __device__ __forceinline__ void gather_weighted(Weighted<Terms> task, uint64_t u
   if (is_key) {
     piece.rows = terms.group();
     const bool named = piece.rows.begin != piece.rows.end;
-    if (grouping.is_long(piece.rows) || !(named || task.outputs.copies)) return;
+    const bool copies = task.outputs.copies && !grouping.wanted;  // as in gather.cuh
+    if (grouping.is_long(piece.rows) || !(named || copies)) return;
   }
   vsum_offsets at = task.outputs.locate(piece.key, column);
   constexpr bool kHasOne =
@@ -202,6 +203,7 @@ __global__ void __launch_bounds__(kBlock, kBlocksPerSm)
                     const __grid_constant__ Grouping grouping,
                     const __grid_constant__ Outputs<typename Terms::Type> outputs) {
   wait_for_last_kernel();
+  if (grouping.is_idle()) return;
 #pragma unroll 1
   for (uint64_t thread = uint64_t{blockIdx.x} * kBlock + threadIdx.x;
        thread - threadIdx.x < own.threads.slots; thread += uint64_t{gridDim.x} * kBlock) {
@@ -211,31 +213,6 @@ __global__ void __launch_bounds__(kBlock, kBlocksPerSm)
                                                            at.of[kOwnUnit], at.of[kOwnColumn]);
     __syncwarp();
   }
-}
-
-// Leaves the sum of the block's digits in those of thread 0.
-__device__ __forceinline__ void join_digits(vsum_exact_dot *sum) {
-  __shared__ vsum_count words[VSUM_PRODUCTS_DIGITS];
-  __shared__ unsigned flags;
-  static_assert(VSUM_PRODUCTS_DIGITS <= int{kThreads});
-  if (threadIdx.x < VSUM_PRODUCTS_DIGITS) words[threadIdx.x] = 0;
-  if (!threadIdx.x) flags = 0;
-  __syncthreads();
-  if (sum->flags) atomicOr(&flags, sum->flags);
-#pragma unroll 1
-  for (int i = 0; i < VSUM_PRODUCTS_DIGITS; ++i) {
-    if (threadIdx.x && sum->digits[i])
-      atomicAdd(&words[i], static_cast<vsum_count>(int64_t{sum->digits[i]}));
-  }
-  __syncthreads();
-  if (!threadIdx.x) {
-    vsum_i128 carry = 0;
-#pragma unroll 1
-    for (int i = 0; i < VSUM_PRODUCTS_DIGITS; ++i)
-      carry = vsum_add_to_digit(sum, i, carry + static_cast<int64_t>(words[i]));
-    sum->flags = flags;
-  }
-  __syncthreads();
 }
 
 template <class Terms>

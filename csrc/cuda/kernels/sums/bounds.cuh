@@ -249,6 +249,16 @@ __device__ __forceinline__ Sum join_neighbours(Sum sum) {
   return sum;
 }
 
+// Leaves the block's sum in every thread. The whole block calls this.
+template <class Sum>
+__device__ __forceinline__ Sum join_block(Sum sum) {
+  __shared__ Sum warps[kWarps];
+  sum = join_neighbours<kWarp>(sum);
+  if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = sum;
+  __syncthreads();
+  return join_neighbours<kWarps>(warps[threadIdx.x % kWarps]);
+}
+
 // What another block wrote, so not through L1.
 template <class Sum>
 __device__ __forceinline__ Sum from_other_block(const Sum *sum) {

@@ -63,4 +63,24 @@ __device__ __forceinline__ uint32_t part_of(vsum_u128 magnitude, unsigned place,
   return __funnelshift_l(word(i - 1), word(i), place);
 }
 
+// A total that one thread adds to. Up to 2^28 terms leave it readable.
+struct OwnTotal {
+  vsum_total total;
+
+  __device__ __forceinline__ void set_flag(int flag) const {
+    total.words[total.limbs + flag] = 1;
+  }
+
+  template <int kBits>
+  __device__ __forceinline__ void add_magnitude(vsum_u128 magnitude, bool negative,
+                                                int exponent) const {
+    const auto place = static_cast<unsigned>(exponent - vsum_limb_exponent(total.first));
+#pragma unroll
+    for (int i = 0; i < kParts<kBits>; ++i) {
+      const int64_t part = part_of<kBits>(magnitude, place, i);
+      total.words[place / VSUM_LIMB_BITS + i] += negative ? -part : part;
+    }
+  }
+};
+
 }  // namespace vsum

@@ -10,15 +10,6 @@
 
 namespace vsum {
 
-// Leaves the block's sum in every thread. The whole block calls this.
-__device__ __forceinline__ IntervalSum join_block(IntervalSum sum) {
-  __shared__ IntervalSum warps[kWarps];
-  sum = join_neighbours<kWarp>(sum);
-  if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = sum;
-  __syncthreads();
-  return join_neighbours<kWarps>(warps[threadIdx.x % kWarps]);
-}
-
 template <class Source, class Term, int kAdder, int kBlocksPerSm>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     bounded_kernel(const __grid_constant__ Source source, unsigned tiles, vsum_block_bounds bounds,

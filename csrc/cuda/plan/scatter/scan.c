@@ -1,4 +1,4 @@
-/* Plans the two methods of one launch, whose blocks scan the indices for their own targets. */
+/* Plans the methods of one launch, whose blocks scan the terms for their own targets. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,7 +7,9 @@
 static const vsum_family scan_family = {"scan", "scatter/scan.cuh",
                                         "scatter::scan_kernel<TypeOf<%d>, %d>"},
                          lines_family = {"lines", "scatter/lines.cuh",
-                                         "scatter::lines_kernel<TypeOf<%d>, %d>"};
+                                         "scatter::lines_kernel<TypeOf<%d>, %d, %d>"},
+                         images_family = {"images", "scatter/images.cuh",
+                                          "scatter::images_kernel<%d, %d, %d, %d>"};
 
 /* Every row may name one target, as padding does. Then one block adds this many terms at most. */
 enum { kMostTermsInStrip = 1 << 15 };
@@ -121,32 +123,71 @@ bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, dou
 
 /* None of these can change a result. */
 enum {
-  kMostSlicesOfLine = 12, /* each reads all of the line's terms */
+  kMostReadsPerTarget = 12, /* each slice of a line reads all of its terms */
+  kLeastSparseSlices = 5,   /* from which a term is loaded only once its index is seen to fit */
   kMostTargetsPerTerm = 32,
-  kTermsOfBlock = 4096 /* or more in one line, if there are lines enough to fill the card */
+  kTermsOfBlock = 4096, /* or more in one line, if there are lines enough to fill the card */
+  kMostSamples = 1024,  /* of an image, all of which a pixel in doubt reads */
+  kMostChannels = 4     /* each works out the weights again */
 };
+
+/* Cuts lines among blocks, and returns how many; or 0 if slices would read too much. */
+static int64_t cut_lines(vsum_dtype dtype, int64_t count, int64_t targets, int64_t terms,
+                         vsum_lines *lines) {
+  const int64_t places = vsum_places_of_lines(dtype), slices = divide_up(targets, places);
+  if (slices * least_of(terms, targets) > kMostReadsPerTarget * targets || targets > 1 << 30 ||
+      count * slices > INT32_MAX)
+    return 0;
+  const int64_t each = most_of(least_of(places / targets, kTermsOfBlock / terms), 1);
+  *lines = (vsum_lines){.count = (uint32_t)count,
+                        .in_block = (uint32_t)each,
+                        .terms = divider_for(terms),
+                        .slice = divider_for(divide_up(targets, slices)),
+                        .slices = divider_for(slices)};
+  return divide_up(count, each) * slices;
+}
 
 bool vsum_plan_lines(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
   const vsum_scatter_dim *batch = job->batch.dims;
-  const int64_t places = vsum_places_of_lines(job->dtype), slices = divide_up(job->targets, places);
   if (job->row.count > 1 || job->batch.ndim > 1 || batch->size == 1 ||
       llabs(job->strides[VSUM_SCATTER_OUT]) > llabs(batch->strides[VSUM_SCATTER_OUT]) ||
-      slices > kMostSlicesOfLine || batch->size * slices > INT32_MAX ||
       job->targets > kMostTargetsPerTerm * job->sources ||
       job->sources > (batch->size < setting->card.sms ? kTermsOfBlock : kMostTermsInStrip))
     return false;
-  const int64_t each = most_of(least_of(places / job->targets, kTermsOfBlock / job->sources), 1);
   vsum_scan *scan = &plan->scatter.scan;
-  vsum_start_scatter(plan, "lines");
   describe_scan(setting, job, &plan->scatter);
-  scan->lines = (vsum_lines){.count = (uint32_t)batch->size,
-                             .in_block = (uint32_t)each,
-                             .terms = divider_for(job->sources),
-                             .slice = divider_for(divide_up(job->targets, slices)),
-                             .slices = divider_for(slices)};
+  const int64_t blocks =
+      cut_lines(job->dtype, batch->size, job->targets, job->sources, &scan->lines);
+  if (!blocks) return false;
+  vsum_start_scatter(plan, "lines");
   memcpy(scan->lines.strides, batch->strides, sizeof batch->strides);
-  vsum_add_launch(plan, &(vsum_launch){.kernel = {&lines_family, {job->dtype, kScatterBlocksPerSm}},
-                                       .blocks = divide_up(batch->size, each) * slices,
-                                       .arguments = {scan, &plan->scatter.outputs}});
+  vsum_add_launch(
+      plan, &(vsum_launch){.kernel = {&lines_family,
+                                      {job->dtype, scan->lines.slices.size >= kLeastSparseSlices,
+                                       kScatterBlocksPerSm}},
+                           .blocks = blocks,
+                           .arguments = {scan, &plan->scatter.outputs}});
+  return true;
+}
+
+bool vsum_plan_images(const vsum_setting *setting, const vsum_weighted_job *job, vsum_plan *plan) {
+  const vsum_grid_kind kind = job->kind;
+  const vsum_grid *grid = &job->sampling.grid;
+  if (!kind.axes || kind.dtype == VSUM_F64 || setting->forced_blocks || setting->forced_scatter ||
+      !grid->samples || grid->samples > kMostSamples || job->sampling.channels > kMostChannels)
+    return false;
+  vsum_scatter_arguments *all = &plan->scatter;
+  all->sampling = job->sampling;
+  all->images =
+      (vsum_images){.channels = divider_for(job->sampling.channels), .out = job->scatter.out};
+  const int64_t blocks = cut_lines(kind.dtype, grid->members * job->sampling.channels, grid->pixels,
+                                   grid->samples, &all->images.planes);
+  if (!blocks) return false;
+  vsum_start_scatter(plan, "images");
+  vsum_add_launch(
+      plan, &(vsum_launch){
+                .kernel = {&images_family, {kind.dtype, kind.axes, kind.mode, kScatterBlocksPerSm}},
+                .blocks = blocks,
+                .arguments = {&all->sampling, &all->images}});
   return true;
 }

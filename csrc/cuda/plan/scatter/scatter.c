@@ -9,7 +9,7 @@
  *   bounds   scalars, to many keys        clear, add, finish; then those of rows, for keys in doubt
  *
  * A narrow row counts as scalars, with a key for each element. If the bounds of all keys would take
- * too much memory, there is a plan for each of a few parts of them. */
+ * too much memory, or not stay in L2, there is a plan for each of a few parts of them. */
 #include "cuda/plan/scatter/scatter.h"
 
 static const vsum_family add_to_cells_family = {"add", "scatter/scalars.cuh",
@@ -23,9 +23,12 @@ static const vsum_family add_to_cells_family = {"add", "scatter/scalars.cuh",
 
 /* These were measured on an H100, and none can change a result. */
 enum {
-  kMostNarrowRow = 4, /* elements */
-  kMostSlices = 6,    /* of keys in cells; each slice reads all the terms */
-  kMostParts = 4,     /* of keys in bounds; likewise */
+  kMostNarrowRow = 4,   /* elements */
+  kMostSlices = 6,      /* of keys in cells; each slice reads all the terms */
+  kMostParts = 4,       /* of keys in bounds; likewise */
+  kMostCachedParts = 6, /* with more, rereading the terms costs more than missing L2 */
+  kCachedKeysPerMib = 52000,
+  kLeastWeightedKeys = 4096, /* the atomic additions to fewer would wait for each other */
   kManyTargetsPerRow = 8,
   kTimeOfOtherMethods = 19, /* µs beyond one launch, at their quickest */
   kTimeOfChains = 8         /* the same, where chains can serve */
@@ -78,30 +81,39 @@ static bool plan_cells(const vsum_setting *setting, const vsum_scatter_job *job,
 }
 
 /* For up to `keys` keys from the first on. Scratch has one size for every part. */
-static void plan_bounds(const vsum_setting *setting, const vsum_scatter_job *job, int64_t first,
-                        int64_t keys, vsum_plan *plan) {
+static void plan_bounds(const vsum_setting *setting, const vsum_scatter_job *job,
+                        const vsum_weighted_job *weighted, int64_t first, int64_t keys,
+                        vsum_plan *plan) {
   vsum_scatter_arguments *all = &plan->scatter;
   vsum_make_maps(setting, job, true, all);
   const int64_t own = least_of(keys, (int64_t)all->outputs.keys.slots - first);
-  const int64_t words = keys * (vsum_atomic_levels(job->dtype) + 1);
+  const vsum_weighting weighting = weighted ? weighted->weighting : (vsum_weighting){.has_x = true};
+  const int64_t words = divide_up(keys * (vsum_atomic_levels(job->dtype) + 1), 2) * 2,
+                count_words = weighting.averages ? divide_up(keys, 2) : 0;
   vsum_start_scatter(plan, "bounds");
-  all->scalars = (vsum_scalars){.keys = (uint64_t)own, .first = (uint32_t)first};
-  all->grouping.first_wanted = (uint32_t)first;
-  all->grouping.wanted_keys = (uint32_t)own;
+  all->scalars =
+      (vsum_scalars){.keys = (uint64_t)own, .first = (uint32_t)first, .weighting = weighting};
   vsum_reserve(plan, (void *)&all->grouping.wanted, 0);
   vsum_reserve(plan, (void *)&all->scalars.doubts, divide_up(keys, kWarp) * 4);
-  /* One launch clears any_doubts and the bounds after it. */
-  all->clear_scalars =
-      (vsum_clear){.count = (uint64_t)(kWordsOfAnyDoubts + words), .negative = (uint64_t)own};
+  /* One launch clears any_doubts, and the bounds and counts after it. */
+  all->clear_scalars = (vsum_clear){.count = (uint64_t)(kWordsOfAnyDoubts + words + count_words),
+                                    .negative = (uint64_t)own};
   vsum_reserve(plan, (void *)&all->clear_scalars.words, 0);
   vsum_reserve(plan, (void *)&all->grouping.any_wanted, 0);
   vsum_reserve(plan, (void *)&all->scalars.any_doubts, kWordsOfAnyDoubts * 8);
   const size_t before_bounds = plan->scratch_used;
   vsum_reserve(plan, (void *)&all->scalars.words, words * 8);
+  vsum_reserve(plan, (void *)&all->scalars.counts, count_words * 8);
   add_scalars(setting, job->dtype, &add_to_bounds_family, &finish_bounds_family,
               vsum_wave(setting, kScatterBlocksPerSm, 0), 1, plan);
   plan->scratch_used = before_bounds; /* the redo takes over their memory */
-  vsum_add_rows(setting, job, plan);
+  if (weighted) {
+    vsum_add_weighted_rows(setting, weighted, plan);
+  } else {
+    vsum_add_rows(setting, job, plan);
+  }
+  all->grouping.first_wanted = (uint32_t)first;
+  all->grouping.wanted_keys = (uint32_t)own;
 }
 
 /* Chains and the methods for scalars are taken only if their scratch is no larger than the inputs
@@ -113,18 +125,45 @@ static bool fits(const vsum_scatter_job *job, const vsum_plan *plan) {
   return plan->outline.scratch <= (size_t)(job->batch.count * bytes);
 }
 
+static int64_t elements_of(const vsum_scatter_job *job) {
+  return job->batch.count * job->targets * job->row.count;
+}
+
+/* A batch's lines take their turns in L2 by themselves. */
+static bool plan_first_part(const vsum_setting *setting, const vsum_scatter_job *job,
+                            const vsum_weighted_job *weighted, vsum_plan *plan) {
+  const int64_t keys = elements_of(job);
+  if (!job->sources || keys >= UINT32_MAX) return false;
+  const int64_t in_l2 = most_of(setting->card.l2_mib, 1) * kCachedKeysPerMib,
+                cached = most_of((keys + in_l2 / 2) / in_l2, 1);
+  const bool is_dense = job->targets < kManyTargetsPerRow * job->sources;
+  int64_t parts = is_dense && job->batch.count == 1 && cached <= kMostCachedParts ? cached : 1;
+  do {
+    plan_bounds(setting, job, weighted, 0, divide_up(keys, parts), plan);
+    if (fits(job, plan)) return true;
+  } while (is_dense && ++parts <= kMostParts);
+  return false;
+}
+
 static bool plan_scalars(const vsum_setting *setting, const vsum_scatter_job *job,
                          vsum_plan *plan) {
-  const int64_t keys = job->batch.count * job->targets * job->row.count;
-  if (!job->sources || job->row.count > kMostNarrowRow || keys >= UINT32_MAX) return false;
+  if (!job->sources || job->row.count > kMostNarrowRow) return false;
   vsum_make_maps(setting, job, true, &plan->scatter);
-  if (plan_cells(setting, job, keys, plan) && fits(job, plan)) return true;
-  const int most_parts = job->targets < kManyTargetsPerRow * job->sources ? kMostParts : 1;
-  for (int parts = 1; parts <= most_parts; ++parts) {
-    plan_bounds(setting, job, 0, divide_up(keys, parts), plan);
-    if (fits(job, plan)) return true;
-  }
-  return false;
+  return (plan_cells(setting, job, elements_of(job), plan) && fits(job, plan)) ||
+         plan_first_part(setting, job, NULL, plan);
+}
+
+bool vsum_plan_weighted_bounds(const vsum_setting *setting, const vsum_weighted_job *job,
+                               vsum_plan *plan) {
+  const vsum_scatter_job *scatter = &job->scatter;
+  const vsum_weighting *how = &job->weighting;
+  const bool terms_are_doubles =
+      !how->weights.dtype || (!how->weights.stride && scatter->dtype != VSUM_F64);
+  return how->has_x && !how->picks.dtype && !how->offsets.dtype && terms_are_doubles &&
+         scatter->row.count == 1 && scatter->sources < UINT32_MAX &&
+         (elements_of(scatter) >= kLeastWeightedKeys || setting->forced_blocks) &&
+         setting->forced_scatter != VSUM_WIDE_NUMBERS &&
+         plan_first_part(setting, scatter, job, plan);
 }
 
 static bool plan_chains(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan) {
@@ -149,21 +188,24 @@ static void plan_job(const vsum_setting *setting, const vsum_scatter_job *job, v
   vsum_add_rows(setting, job, plan);
 }
 
+vsum_status vsum_take_scatter(const vsum_setting *setting, const vsum_scatter_job *job,
+                              const vsum_weighted_job *weighted, vsum_plan *plan,
+                              vsum_taker taker) {
+  vsum_status status = taker.take(taker.owner, plan);
+  /* Only bounds have parts, and only if the plan was run. Their scratch starts with this array. */
+  char *scratch = (char *)plan->scatter.grouping.wanted;
+  if (!scratch) return status;
+  const int64_t part = (int64_t)plan->scatter.scalars.keys;
+  for (int64_t first = part; first < elements_of(job) && !status; first += part) {
+    plan_bounds(setting, job, weighted, first, part, plan);
+    status = vsum_take_later_part(plan, scratch, taker);
+  }
+  return status;
+}
+
 vsum_status vsum_plan_scatter(const vsum_setting *setting, const vsum_scatter_job *job,
                               vsum_taker taker) {
   vsum_plan plan;
   plan_job(setting, job, &plan);
-  vsum_status status = taker.take(taker.owner, &plan);
-  /* Only bounds have parts, and only if the plan was run. Their scratch starts with this array. */
-  char *scratch = (char *)plan.scatter.grouping.wanted;
-  if (!scratch) return status;
-  const int64_t part = (int64_t)plan.scatter.scalars.keys,
-                keys = (int64_t)plan.scatter.outputs.keys.slots;
-  for (int64_t first = part; first < keys && !status; first += part) {
-    plan_bounds(setting, job, first, part, &plan);
-    vsum_give_scratch(&plan, scratch);
-    plan.outline.scratch = 0;
-    status = taker.take(taker.owner, &plan);
-  }
-  return status;
+  return vsum_take_scatter(setting, job, NULL, &plan, taker);
 }

@@ -74,6 +74,15 @@ bool vsum_add_scan(const vsum_setting *setting, const vsum_scatter_job *job, dou
 /* Makes the whole plan, if the job is a batch of lines that suit it. */
 bool vsum_plan_lines(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);
 
+/* The same for a sampling with few points in each image; and in scatter.c, for weighted scalars. */
+bool vsum_plan_images(const vsum_setting *setting, const vsum_weighted_job *job, vsum_plan *plan);
+bool vsum_plan_weighted_bounds(const vsum_setting *setting, const vsum_weighted_job *job,
+                               vsum_plan *plan);
+/* Hands on the plan, and one for each later part of its keys. `weighted` is null for a plain sum.
+ */
+vsum_status vsum_take_scatter(const vsum_setting *setting, const vsum_scatter_job *job,
+                              const vsum_weighted_job *weighted, vsum_plan *plan, vsum_taker taker);
+
 /* The rest come after vsum_make_maps. */
 
 /* Neighbouring threads take neighbouring columns, unless those are far apart and keys are not. */
@@ -96,6 +105,8 @@ vsum_reader vsum_index_reader(vsum_sources *sources);
 void vsum_add_grouping(const vsum_setting *setting, vsum_reader reader, vsum_plan *plan);
 void vsum_reserve_joints(const vsum_scatter_job *job, int64_t long_groups, vsum_plan *plan);
 
-/* After other launches it is their redo, and the caller has set which keys are wanted. */
+/* After other launches these two are their redo, and the caller sets which keys are wanted. */
+void vsum_add_weighted_rows(const vsum_setting *setting, const vsum_weighted_job *job,
+                            vsum_plan *plan);
 void vsum_add_rows(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);
 void vsum_add_chains(const vsum_setting *setting, const vsum_scatter_job *job, vsum_plan *plan);

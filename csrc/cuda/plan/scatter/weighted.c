@@ -4,11 +4,13 @@
  *   an index             clear, count, claim, place, gather, redo
  *   offsets              mark, gather, redo
  *   a grid's taps        as for an index; then the grid's own gradient
- *   a grid's corners     the same, and mark before gather */
+ *   a grid's corners     the same, and mark before gather
+ *
+ * Two kinds of job need no list: few samples of each image, and scalars whose index alone finds
+ * them. Those take scan.c's images and scatter.c's bounds. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/plan/scatter/dots.h"
 #include "cuda/plan/scatter/scatter.h"
 
 #define TERMS "scatter::TermsOf<%d, %d, %d>"
@@ -32,8 +34,7 @@ static const vsum_family
     redo_family = {"redo", "scatter/weighted.cuh", "scatter::weighted_redo_kernel<" TERMS ">"},
     redo_reach_family = {"redo", "scatter/weighted.cuh",
                          "scatter::weighted_redo_kernel<" REACHED ">"},
-    grid_family = {"grid", "grid.cuh", "grid_gradient_kernel<%d, %d, %d>"},
-    dots_family = {"dots", "scatter/dots.cuh", "scatter::dots_kernel<TypeOf<%d>>"};
+    grid_family = {"grid", "grid.cuh", "grid_gradient_kernel<%d, %d, %d>"};
 
 /* These were measured on an H100, and none can change a result. */
 enum {
@@ -161,8 +162,10 @@ static int64_t add_groups(const vsum_setting *setting, const vsum_weighted_job *
   return long_groups;
 }
 
-/* The list holds a term's number; or in a batch, which has no picks, its row's offset. */
-static void describe_terms(const vsum_weighted_job *job, vsum_scatter_arguments *all) {
+/* The list holds a term's number; or in a batch or a redo, which have no picks, its row's offset.
+ */
+static void describe_terms(const vsum_weighted_job *job, bool is_redo,
+                           vsum_scatter_arguments *all) {
   const vsum_scatter_job *scatter = &job->scatter;
   vsum_weighted_gather *own = &all->weighted;
   own->weighting = job->weighting;
@@ -173,7 +176,7 @@ static void describe_terms(const vsum_weighted_job *job, vsum_scatter_arguments 
     own->taps.grid = job->sampling.grid;
     own->tap_bits = job->kind.axes * vsum_tap_bits(job->kind.mode);
     own->member_bytes = scatter->batch.dims[0].strides[VSUM_SCATTER_SOURCE] * size;
-  } else if (scatter->batch.count > 1) {
+  } else if (scatter->batch.count > 1 || is_redo) {
     own->source = all->sources.data;
     own->slice_bytes = all->outputs.unit * size;
     own->weighting.slices = all->sources.last_offset + 1;
@@ -194,7 +197,9 @@ static int form_of(const vsum_setting *setting, const vsum_weighted_job *job,
       (weights.dtype && weights.stride != 1) || setting->forced_scatter == VSUM_WIDE_NUMBERS)
     return sampled | kAnyTerms;
   return sampled | (own->weighting.offsets.dtype ? 0 : kListedTerms) |
-         (weights.dtype ? kWeightedTerms : 0) |
+         (!weights.dtype                ? 0
+          : size_of(weights.dtype) == 2 ? kHalfWeights
+                                        : kWeightedTerms) |
          (picks.dtype == VSUM_I64 ? kLongPicks
           : picks.dtype           ? kShortPicks
                                   : 0);
@@ -231,11 +236,13 @@ static int elements_for(vsum_dtype dtype, int form, const vsum_outputs *outputs)
   return outputs->per_vector == 1 ? 1 : (int)least_of(whole, kColours);
 }
 
-static void add_sum(const vsum_setting *setting, const vsum_weighted_job *job, vsum_plan *plan) {
+void vsum_add_weighted_rows(const vsum_setting *setting, const vsum_weighted_job *job,
+                            vsum_plan *plan) {
   vsum_scatter_arguments *all = &plan->scatter;
   const vsum_dtype dtype = job->kind.dtype;
   vsum_make_maps(setting, &job->scatter, false, all);
-  describe_terms(job, all);
+  const bool is_redo = plan->outline.count;
+  describe_terms(job, is_redo, all);
   const bool corners = lists_corners(setting, job, all), aligned = all->outputs.unit != 1;
   const int64_t long_groups = add_groups(setting, job, corners, plan);
   const int64_t terms = job->scatter.sources * job->scatter.batch.count;
@@ -250,12 +257,13 @@ static void add_sum(const vsum_setting *setting, const vsum_weighted_job *job, v
   const int64_t blocks = divide_up((int64_t)all->weighted.threads.slots, kBlock);
   const vsum_kernel gather = {corners ? &gather_reach_family : &gather_family,
                               {aligned, job->weighting.averages, at_once, kBlock, blocks_per_sm}};
-  vsum_launch launch = {.kernel = with_terms(gather, 5, job, corners, elements, form),
-                        .blocks = most_of(single ? blocks : blocks / kRoundsOfBlock,
-                                          least_of(blocks, busy_threads(setting) / kBlock)),
-                        .threads = kBlock,
-                        .arguments = {&all->weighted, &all->grouping, &all->outputs},
-                        .reads = aligned ? "vectors" : "elements"};
+  const int64_t rounded = is_redo ? 0 : single ? blocks : blocks / kRoundsOfBlock;
+  vsum_launch launch = {
+      .kernel = with_terms(gather, 5, job, corners, elements, form),
+      .blocks = most_of(rounded, least_of(blocks, busy_threads(setting) / kBlock)),
+      .threads = kBlock,
+      .arguments = {&all->weighted, &all->grouping, &all->outputs},
+      .reads = aligned ? "vectors" : "elements"};
   add_step(setting, launch, plan);
   if (!long_groups) return;
   const vsum_kernel redo = {corners ? &redo_reach_family : &redo_family, {0}};
@@ -266,23 +274,16 @@ static void add_sum(const vsum_setting *setting, const vsum_weighted_job *job, v
   add_step(setting, launch, plan);
 }
 
-vsum_status vsum_plan_row_dots(const vsum_setting *setting, vsum_row_dots dots, vsum_taker taker) {
-  vsum_plan plan;
-  vsum_start_scatter(&plan, "dots");
-  add_step(setting,
-           (vsum_launch){.kernel = {&dots_family, {dots.dtype}},
-                         .blocks = divide_up(dots.count, kThreads / kLanesOfDot),
-                         .arguments = {&dots}},
-           &plan);
-  return taker.take(taker.owner, &plan);
-}
-
 vsum_status vsum_plan_weighted(const vsum_setting *setting, const vsum_weighted_job *job,
                                vsum_taker taker) {
   const vsum_grid_kind kind = job->kind;
   vsum_plan plan;
   vsum_start_scatter(&plan, "weighted");
-  if (job->scatter.targets) add_sum(setting, job, &plan);
+  if (job->scatter.targets && !vsum_plan_images(setting, job, &plan) &&
+      !vsum_plan_weighted_bounds(setting, job, &plan)) {
+    vsum_start_scatter(&plan, "weighted");
+    vsum_add_weighted_rows(setting, job, &plan);
+  }
   if (kind.axes && job->sampling.out) {
     const vsum_grid *grid = &job->sampling.grid;
     plan.scatter.sampling = job->sampling;
@@ -292,5 +293,5 @@ vsum_status vsum_plan_weighted(const vsum_setting *setting, const vsum_weighted_
                            .arguments = {&plan.scatter.sampling}},
              &plan);
   }
-  return taker.take(taker.owner, &plan);
+  return vsum_take_scatter(setting, &job->scatter, job, &plan, taker);
 }

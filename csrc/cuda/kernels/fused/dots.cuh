@@ -3,8 +3,11 @@
 
 #include "core/exact_dot.h"
 #include "cuda/kernels/scatter/sums.cuh"
+#include "cuda/params/fused.h"
 
-namespace vsum::scatter {
+namespace vsum::fused {
+
+using scatter::fail_on_bad_index, scatter::Outputs, scatter::rounding_test, scatter::SumFor;
 
 template <class Type>
 class PickedRow {
@@ -63,4 +66,4 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 }
 
-}  // namespace vsum::scatter
+}  // namespace vsum::fused
