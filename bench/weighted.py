@@ -104,7 +104,9 @@ def main(arguments: list[str] | None = None) -> None:
     for dtype in torch.float32, torch.bfloat16:
         print(f"µs on {device_name(device)}, {dtype}: torch, the switch, and their ratio")
         torch.set_default_dtype(dtype)
-        for kind in _samplings, _products, _bags, _scatters:
+        # On the CPU, torch's own 16-bit gradient of sampling a wide image can corrupt the heap.
+        samples = device.type == "cuda" or dtype == torch.float32
+        for kind in [_samplings] * samples + [_products, _bags, _scatters]:
             with device:
                 work = list(kind(int(options.mib * 2**20) // dtype.itemsize))
             for name, call in work:
