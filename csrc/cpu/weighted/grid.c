@@ -28,7 +28,6 @@ ALWAYS void write_gradients(const vsum_grid_gradient *job, vsum_samples some, vs
           &job->grid, kind, a, vsum_coordinate(&job->grid, kind, some.member, sample, a));
       all.samples[i] = sample * job->gradient_strides[2] * size;
       all.results[a][i] = spot.slope;
-#pragma GCC unroll 4
       for (int k = 0; k < 1 << vsum_tap_bits(kind.mode); ++k) {
         vsum_axis_tap *tap = &all.taps[a][k];
         const int32_t index = vsum_tap_index(&job->grid, kind, a, spot.place, k);
