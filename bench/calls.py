@@ -129,12 +129,17 @@ def _maps(elements: int, random: Random) -> Work:
             enlarge = partial(functional.interpolate, scale_factor=2, mode=mode)
             yield f"{mode}, {ndim}-D", _gradient(enlarge, small)
         x = _images(elements, channels, ndim, random)
+        # On the CPU, torch lacks some 16-bit pooling, and its 16-bit sampling can corrupt the heap.
+        safe = x.float() if x.is_cpu and x.itemsize == 2 else x
         for mode in "reflect", "replicate":
             pad = partial(functional.pad, pad=[2] * 2 * ndim, mode=mode)
             yield f"{mode} padding, {ndim}-D", _gradient(pad, x)
         for name in "avg_pool", "max_pool", "adaptive_avg_pool", "adaptive_max_pool":
             pool = getattr(functional, f"{name}{ndim}d")
-            yield f"{name}{ndim}d", _gradient(lambda x, pool=pool: pool(x, 3), x)
+            yield (
+                f"{name}{ndim}d",
+                _gradient(lambda x, pool=pool: pool(x, 3), safe if name == "avg_pool" else x),
+            )
         if ndim == 1:
             continue
         pool = getattr(functional, f"fractional_max_pool{ndim}d")
@@ -147,7 +152,10 @@ def _maps(elements: int, random: Random) -> Work:
         grid += torch.randn_like(grid) * 2 / x.size(-1)
         for aligned in False, True:  # the second is cuDNN's, in 2-D
             sample = partial(functional.grid_sample, align_corners=aligned)
-            yield f"grid_sample, {ndim}-D{', aligned' * aligned}", _gradient(sample, x, grid)
+            yield (
+                f"grid_sample, {ndim}-D{', aligned' * aligned}",
+                _gradient(sample, safe, grid.to(safe)),
+            )
 
 
 def every_call(elements: int, seed: int) -> Work:
