@@ -106,6 +106,8 @@ static __attribute__((noinline)) void add_sources(const tile *t) {
     add_sources_as(*t, VSUM_F32, 1);
   } else if (dtype == VSUM_F32) {
     add_sources_as(*t, VSUM_F32, t->channels);
+  } else if (dtype == VSUM_BF16 && t->channels == 1) {
+    add_sources_as(*t, VSUM_BF16, 1);
   } else {
     add_sources_as(*t, dtype, t->channels);
   }

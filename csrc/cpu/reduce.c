@@ -27,7 +27,10 @@ static int64_t estimate(const vsum_strip *strip, int16_t *listed) {
 static void reduce_share_of_outputs(vsum_parts *parts, int32_t part) {
   vsum_plan *plan = parts->work;
   const int64_t outputs = plan->job->outputs;
-  const int64_t unit = outputs / parts->count >= VSUM_COLUMNS_PER_THREAD ? VSUM_SHARE_UNIT : 1;
+  const int64_t unit =
+      outputs / parts->count >= (plan->trace.by_columns ? VSUM_SHARE_UNIT : VSUM_COLUMNS_PER_THREAD)
+          ? VSUM_SHARE_UNIT
+          : 1;
   int64_t begin = vsum_share(outputs, unit, part, parts->count);
   const int64_t end = vsum_share(outputs, unit, part + 1, parts->count);
   vsum_cursor cursor;

@@ -7,6 +7,7 @@ enum {
   VSUM_OUTPUT_COST = 4,          /* what writing an output costs, in terms */
   VSUM_COLUMNS_PER_THREAD = 256, /* with fewer columns or rows each, threads share the terms */
   VSUM_ROWS_PER_THREAD = 8,
+  VSUM_JOIN_COST = 32,  /* of a thread's estimates of columns, in their terms */
   VSUM_SHARE_UNIT = 32, /* adjacent elements are shared in multiples of this: whole cache lines */
 
   /* Reading. */

@@ -17,6 +17,7 @@ CPU = {
     ),
     "rounding up": ("cpu/plan/threads.c", "up ? _MM_ROUND_UP :", "up ? _MM_ROUND_NEAREST :"),
     "lower end of a cell": ("cpu/loops/cells.h", "f32(0 - minus, plus,", "f32(plus, plus,"),
+    "a tie in bf16": ("cpu/loops/cells.h", " + (bits >> 16 & 1)", ""),
     "a pair in doubt": ("cpu/scatter/pairs.c", "w->in_doubt = true;", "w->in_doubt = false;"),
     "a pair's term of -0.0": ("cpu/scatter/pairs.c", "dtype)) + zero;", "dtype)) - zero;"),
     "a half of -0.0": ("cpu/loops/pairs.h", "& INT16_MIN;", "& 0;"),

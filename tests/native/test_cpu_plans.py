@@ -61,6 +61,7 @@ def test_a_dot_is_estimated_once():
         ((3, 100_000), 1, {"threads": 4, "shared": "terms", "strip": 3}),
         ((2000, 100), 0, {"threads": 4, "shared": "terms", "strip": 100}),
         ((100, 2000), 0, {"threads": 4, "shared": "outputs", "strip": 512}),
+        ((400, 600), 0, {"threads": 4, "shared": "outputs", "strip": 512}),
         ((64, 4096), 1, {"threads": 4, "shared": "outputs", "strip": 24}),
     ],
 )

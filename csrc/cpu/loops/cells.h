@@ -152,8 +152,22 @@ VECTOR interval interval_of_cell(cell sum, bool has_tails) {
                     error + where(is_tiny(high) | is_tiny(low) | is_tiny(error), all(TINY))};
 }
 
+/* A sum of a few bf16 terms is usually exact, and fits fp32, from which it rounds in a few steps.
+ * Returns false if any lane is not like that. */
+VECTOR bool round_exactly_to_bf16(doubles plus, doubles minus, char *out) {
+  const VECTOR_OF(float) sums = __builtin_convertvector(plus + 0.0, VECTOR_OF(float));
+  if (any((longs)(plus != -minus) | (longs)(plus != load_narrow((const char *)&sums, VSUM_F32))))
+    return false;
+  const VECTOR_OF(uint32_t) bits = (VECTOR_OF(uint32_t))sums;
+  const VECTOR_OF(uint16_t) tops =
+      __builtin_convertvector((bits + 0x7fff + (bits >> 16 & 1)) >> 16, VECTOR_OF(uint16_t));
+  memcpy(out, &tops, sizeof tops);
+  return true;
+}
+
 /* For a narrow sum that is not divided. Its bounds are the ends of its interval as they are. */
 VECTOR longs round_bounds(doubles plus, doubles minus, vsum_format format, char *out) {
+  if (format.fraction_bits == 7 && round_exactly_to_bf16(plus, minus, out)) return ~(longs){0};
   if (format.size == 2)
     return round_to_half(interval_of_cell((cell){{plus, minus}}, false), format, out);
   return round_ends_to_f32(0 - minus, plus, out) & (longs)(plus >= -minus);

@@ -109,7 +109,8 @@ VECTOR longs round_to_half(interval v, vsum_format format, char *out) {
   const doubles below = lesser(size - reach, infinite), above = lesser(size + reach, infinite);
   const doubles binade = greater(where((longs)all(INFINITY), below), normal);
   const doubles shifter = binade * vsum_power_of_two(52 - format.fraction_bits);
-  const longs field = steps_between(binade, normal) >> (52 - format.fraction_bits);
+  const longs field =
+      (longs)((wrapping)steps_between(binade, normal) >> (52 - format.fraction_bits));
   const longs bits =
       ((longs)(v.high < 0) & 0x8000) | (field + (steps_between(below + shifter, shifter) & 0xffff));
   const VECTOR_OF(int32_t) fours = __builtin_convertvector(bits, VECTOR_OF(int32_t));

@@ -52,7 +52,8 @@ VECTOR bool round_pairs_as(vsum_pair *pairs, int64_t count, vsum_dtype dtype) {
     char *out = (char *)pairs + i * format.size;
     sure &= round_bounds(plus, minus, format, out) | ((longs)plus == INT64_MIN);
     if (format.size == 4) continue;
-    const VECTOR_OF(int32_t) tops = __builtin_convertvector((longs)plus >> 48, VECTOR_OF(int32_t));
+    const VECTOR_OF(int32_t) tops =
+        __builtin_convertvector((wrapping)plus >> 48, VECTOR_OF(int32_t));
     VECTOR_OF(int16_t) results;
     memcpy(&results, out, sizeof results);
     results |= __builtin_convertvector(tops, VECTOR_OF(int16_t)) & INT16_MIN; /* for -0.0 */

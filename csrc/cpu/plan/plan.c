@@ -70,14 +70,19 @@ static vsum_cpu_engine choose_engine(vsum_plan *plan) {
   return has_short_columns(plan) ? VSUM_ENGINE_SHORT_COLUMNS : VSUM_ENGINE_ESTIMATES;
 }
 
+/* Threads that share terms take turns to join their estimates, so columns must be long for that. */
 static void choose_threads(vsum_plan *plan) {
   vsum_trace *t = &plan->trace;
   const int64_t outputs = plan->job->outputs, terms = plan->terms;
   t->strip = (int)vsum_min(plan->layout.kept.dims[0].size, VSUM_STRIP);
   const int32_t by_outputs = vsum_parts_for(plan->threads, outputs * (terms + VSUM_OUTPUT_COST));
   const int32_t by_terms = vsum_parts_for(plan->threads, t->strip * terms);
-  const int64_t enough = t->by_columns ? VSUM_COLUMNS_PER_THREAD : VSUM_ROWS_PER_THREAD;
-  t->shares_terms = outputs < by_outputs * enough && by_terms >= vsum_min(by_outputs / 2, outputs);
+  const bool are_long = terms / by_terms >= (int64_t)VSUM_JOIN_COST * by_terms;
+  const int64_t enough = !t->by_columns ? VSUM_ROWS_PER_THREAD
+                         : are_long     ? VSUM_COLUMNS_PER_THREAD
+                                        : VSUM_SHARE_UNIT;
+  t->shares_terms =
+      outputs < by_outputs * enough && by_terms >= vsum_min(by_outputs / 2 + 1, outputs);
   t->threads = t->shares_terms ? by_terms : by_outputs;
   if (!t->shares_terms && !t->by_columns && plan->layout.reduced.ndim == 1 &&
       t->strip * terms > VSUM_CACHED_TERMS) {

@@ -112,54 +112,58 @@ static __attribute__((noinline)) void bound(const vsum_groups *groups, const sha
   if (groups->plan->job->dtype == VSUM_F16) bound_as(groups, *s, VSUM_F16);
 }
 
+/* A lane's terms, with its outputs. */
+ALWAYS run run_of_lane(const vsum_groups *groups, int64_t lane, char **out) {
+  const vsum_scatter_plan *plan = groups->plan;
+  const vsum_place at = vsum_step(groups->place, &plan->lanes, lane);
+  *out = plan->job->out + at.offsets[VSUM_OUT] * plan->size;
+  return (run){
+      plan->job->index + at.offsets[VSUM_INDEX] * vsum_format_of(plan->job->index_dtype).size,
+      plan->job->source + at.offsets[VSUM_SOURCE] * plan->size, plan->along.size,
+      plan->along.strides[VSUM_INDEX], .source_step = plan->along.strides[VSUM_SOURCE]};
+}
+
 /* With few terms, the lanes take turns at one pair for each target, and touch only those that they
  * need. Each term then keeps a copy of its target's pair, which becomes its result. */
-ALWAYS void visit_few_as(const vsum_groups *groups, vsum_dtype dtype, vsum_dtype index_type,
-                         bool writes) {
-  const vsum_scatter_job *job = groups->plan->job;
-  const vsum_dim along = groups->plan->along;
-  const int size = vsum_format_of(dtype).size;
+ALWAYS void bound_few_as(const vsum_groups *groups, vsum_dtype dtype, vsum_dtype index_type) {
+  const int64_t stride = groups->plan->along.strides[VSUM_OUT];
   const double zero = hidden_zero;
   vsum_pair *copies = (vsum_pair *)groups->bounds,
-            *pairs = copies + groups->plan->pairs - job->targets;
-  const char *results = (const char *)copies;
+            *pairs = copies + groups->plan->pairs - groups->plan->job->targets;
   for (int64_t lane = 0; lane < groups->lanes; ++lane) {
-    const vsum_place at = vsum_step(groups->place, &groups->plan->lanes, lane);
-    char *out = job->out + at.offsets[VSUM_OUT] * size;
-    const run r = {job->index + at.offsets[VSUM_INDEX] * vsum_format_of(index_type).size,
-                   job->source + at.offsets[VSUM_SOURCE] * size,
-                   along.size,
-                   along.strides[VSUM_INDEX],
-                   along.strides[VSUM_SOURCE],
-                   0,
-                   0};
-#pragma GCC unroll 3
-    for (int pass = 0; pass < 3; ++pass) {
-      for (int64_t i = 0; i < (writes && pass ? 0 : r.length); ++i) {
-        const int64_t target = vsum_load_index(r.indices, i * r.index_step, index_type);
-        char *output = out + target * along.strides[VSUM_OUT] * size;
-        if (writes) {
-          memcpy(output, results + (lane * r.length + i) * size, (size_t)size);
-        } else if (pass == 0) {
-          pairs[target] = vsum_pair_of(vsum_double_at(output, 0, dtype));
-        } else if (pass == 1) {
-          pairs[target] += term_of(r, i, dtype, zero);
-        } else {
-          *copies++ = pairs[target];
-        }
-      }
+    char *out = NULL;
+    const run r = run_of_lane(groups, lane, &out);
+    for (int64_t i = 0; i < r.length; ++i) {
+      const int64_t target = vsum_load_index(r.indices, i * r.index_step, index_type);
+      pairs[target] = vsum_pair_of(vsum_double_at(out, target * stride, dtype));
     }
+    add_run((share){.pairs = pairs, .target_step = 1}, r, dtype, index_type, zero);
+    for (int64_t i = 0; i < r.length; ++i)
+      *copies++ = pairs[vsum_load_index(r.indices, i * r.index_step, index_type)];
   }
 }
 
-static __attribute__((noinline)) void visit_few(const vsum_groups *groups, bool writes) {
+static __attribute__((noinline)) void bound_few(const vsum_groups *groups) {
   const vsum_dtype dtype = groups->plan->job->dtype, index_type = groups->plan->job->index_dtype;
   if (dtype == VSUM_F32 && index_type == VSUM_I64) {
-    visit_few_as(groups, VSUM_F32, VSUM_I64, writes);
-  } else if (dtype == VSUM_F32) {
-    visit_few_as(groups, VSUM_F32, VSUM_I32, writes);
+    bound_few_as(groups, VSUM_F32, VSUM_I64);
+  } else if (dtype == VSUM_BF16 && index_type == VSUM_I64) {
+    bound_few_as(groups, VSUM_BF16, VSUM_I64);
   } else {
-    visit_few_as(groups, dtype == VSUM_BF16 ? VSUM_BF16 : VSUM_F16, index_type, writes);
+    bound_few_as(groups, dtype, index_type);
+  }
+}
+
+ALWAYS void write_few(const vsum_groups *groups, int64_t size) {
+  const vsum_dtype index_type = groups->plan->job->index_dtype;
+  const int64_t step = groups->plan->along.strides[VSUM_OUT] * size;
+  const char *results = (const char *)groups->bounds;
+  for (int64_t lane = 0; lane < groups->lanes; ++lane) {
+    char *out = NULL;
+    const run r = run_of_lane(groups, lane, &out);
+    for (int64_t i = 0; i < r.length; ++i, results += size)
+      memcpy(out + vsum_load_index(r.indices, i * r.index_step, index_type) * step, results,
+             (size_t)size);
   }
 }
 
@@ -170,11 +174,12 @@ static bool round_all(const vsum_scatter_plan *plan, vsum_pair *pairs, int64_t c
 
 static bool add_few(const vsum_groups *groups) {
   vsum_round_up(true);
-  visit_few(groups, false);
+  bound_few(groups);
   vsum_round_up(false);
   const vsum_scatter_plan *plan = groups->plan;
   if (!round_all(plan, (vsum_pair *)groups->bounds, groups->lanes * plan->along.size)) return false;
-  visit_few(groups, true);
+  if (plan->size == 2) write_few(groups, 2);
+  if (plan->size == 4) write_few(groups, 4);
   return true;
 }
 

@@ -147,7 +147,8 @@ static void choose_slots(vsum_scatter_plan *plan) {
 
 static void choose_pairs(vsum_scatter_plan *plan) {
   const vsum_scatter_job *job = plan->job;
-  plan->has_few_terms = job->targets > VSUM_PAIRED_TARGETS * job->sources;
+  const int most = job->targets > VSUM_CACHED_PAIRS ? VSUM_PAIRED_TARGETS : VSUM_PAIRED_TARGETS / 2;
+  plan->has_few_terms = job->targets > most * job->sources;
   if (plan->by_rows || job->dtype == VSUM_F64) return;
   if (plan->has_few_terms && job->targets > VSUM_CACHED_PAIRS) return;
   const int64_t lanes = vsum_min(plan->lanes.size, 1 << plan->lane_bits);

@@ -25,6 +25,10 @@ at::Tensor reshaped(const at::Tensor &x, at::IntArrayRef sizes) {
   return x.sizes() == sizes ? x : x.reshape(sizes);
 }
 
+at::Tensor beside(const at::Tensor &x, const at::Tensor &other) {
+  return other.device() == x.device() ? other : other.to(x.device());
+}
+
 // The indexed dimensions of x as one, in which a place's number is a multiple of `stride`.
 struct Joined {
   int64_t size = 1, stride = 0;
@@ -64,19 +68,14 @@ at::Tensor number_places_on_cpu(const at::Tensor &x, at::IntArrayRef dims, const
   return result;
 }
 
-// The scatter sum checks and wraps a single index itself. Of several, torch's indexing of one
-// expanded zero checks each, with torch's assertion.
+// torch's indexing of one expanded zero checks each index, with torch's assertion.
 at::Tensor number_places_on_cuda(const at::Tensor &x, at::IntArrayRef dims, const Joined &joined,
-                                 const std::vector<at::Tensor> &indices, bool may_wrap) {
-  const auto nearby = [&](int64_t d) {
-    return indices[d].is_cpu() ? indices[d].to(x.device()) : indices[d];
-  };
-  if (dims.size() == 1 && may_wrap) return reshaped(nearby(dims[0]), indices[dims[0]].numel());
+                                 const std::vector<at::Tensor> &indices) {
   c10::DimVector sizes;
   std::vector<at::Tensor> all;
   for (const int64_t d : dims) {
     sizes.push_back(x.size(d));
-    all.push_back(nearby(d).to(at::kLong));
+    all.push_back(beside(x, indices[d]).to(at::kLong));
   }
   const at::Tensor zeros = On(x)->empty({}, at::kLong).zero_().expand(sizes);
   const at::Tensor numbers =
@@ -159,14 +158,22 @@ bool accumulate_into(const at::Tensor &x, std::vector<at::Tensor> indices,
   const c10::DimVector sizes = slice_with(joined.size);
   strides.insert(strides.begin() + dim, joined.stride);
   const bool nested = is_nested(sizes, strides);
-  const at::Tensor index = x.is_cpu() ? number_places_on_cpu(x, indexed, joined, indices, places)
-                                      : number_places_on_cuda(x, indexed, joined, indices, nested);
-  if (!index.defined() || !index.numel()) return index.defined();
-  const at::Tensor source =
-      reshaped(expanded(values, slice_with(places)), slice_with(index.numel()));
-  const bool is_x = x.sizes() == at::IntArrayRef(sizes) && x.strides() == at::IntArrayRef(strides);
-  const at::Tensor view = is_x ? x : x.as_strided(sizes, strides);
-  return (nested ? add_slices : add_elements)(view, dim, index, source);
+  const auto add = [&](const at::Tensor &index) {
+    if (!index.defined() || !index.numel()) return index.defined();
+    const at::Tensor source =
+        reshaped(expanded(values, slice_with(places)), slice_with(index.numel()));
+    const bool is_x =
+        x.sizes() == at::IntArrayRef(sizes) && x.strides() == at::IntArrayRef(strides);
+    const at::Tensor view = is_x ? x : x.as_strided(sizes, strides);
+    return (nested ? add_slices : add_elements)(view, dim, index, source);
+  };
+  // The scatter sum checks a single index itself. Only on CUDA does it also wrap negative ones.
+  if (indexed.size() == 1 && nested) {
+    const at::Tensor &index = indices[indexed[0]];
+    if (add(reshaped(beside(x, index), index.numel()))) return true;
+  }
+  return add(x.is_cpu() ? number_places_on_cpu(x, indexed, joined, indices, places)
+                        : number_places_on_cuda(x, indexed, joined, indices));
 }
 
 }  // namespace
@@ -186,8 +193,9 @@ at::Tensor index_put(const TensorCall &call, const at::Tensor &x, const Indices 
   // These two are the first steps of torch's kernels, with their errors and warnings.
   at::native::checkIndexTensorTypes(indices, /*allow_int=*/true);
   std::vector<at::Tensor> unmasked = at::native::expandTensors(x, indices);
-  const at::Tensor nearby = values.device() == x.device() ? values : values.to(x.device());
-  return accumulate_into(x, std::move(unmasked), nearby) ? x : call.refuse(Refusal::kArguments);
+  return accumulate_into(x, std::move(unmasked), beside(x, values))
+             ? x
+             : call.refuse(Refusal::kArguments);
 }
 
 }  // namespace vsum::aten

@@ -101,11 +101,13 @@ struct Map {
  private:
   // The maxima of large windows leave nearly every output zero, so a scatter sum is quicker.
   bool scatter_few(const at::Tensor &result) const {
-    constexpr int64_t kOutputsPerTerm = 64, kLeastOnCuda = 1 << 22;  // outputs
+    constexpr int64_t kOnCpu = 16, kOnCuda = 64,
+                      kLeastOnCuda = 1 << 22;  // outputs for a term; and in all
     const int64_t dim = gradient.dim() - axes;
     return chosen && result.scalar_type() == gradient.scalar_type() &&
-           result.numel() >=
-               std::max(kOutputsPerTerm * gradient.numel(), result.is_cuda() ? kLeastOnCuda : 0) &&
+           result.numel() >= (result.is_cpu()
+                                  ? kOnCpu * gradient.numel()
+                                  : std::max(kOnCuda * gradient.numel(), kLeastOnCuda)) &&
            passes([&] {
              result.zero_().flatten(dim).scatter_add_(dim, chosen->flatten(dim),
                                                       gradient.flatten(dim));
