@@ -138,6 +138,15 @@ def test_sparse_products_have_torchs_form(device, layout):
             matrix @ start
 
 
+def test_a_sparse_product_may_overwrite_what_it_reads(tensor):
+    matrix, right = tensor([[1, 2], [3, 4]]).to_sparse_csr(), tensor([[5], [11]])
+    with vsum.use_exact_reductions():
+        for out in range(3):
+            dense, start, apart = three = [tensor([[1], [2]]), tensor([[0], [0]]), right * 0]
+            assert torch.equal(torch.addmm(start, matrix, dense, out=three[out]), right)
+            assert torch.equal(apart, right * (out == 2))
+
+
 def test_a_scaled_sparse_product_is_narrowed_once(tensor):
     matrix = tensor([[256, 1]], torch.bfloat16).to_sparse_csr()
     with vsum.use_exact_reductions():

@@ -44,9 +44,20 @@ Weighted terms_of(const at::Tensor &matrix, bool transposed, const at::Tensor &d
   return sum;
 }
 
-// beta * x + alpha * a @ b, or undefined if the arguments do not fit. x may be undefined.
+// Whether the sum can be written straight to `out`.
+bool can_take(const at::Tensor &out, const Weighted &sum, at::IntArrayRef sizes) {
+  const auto shares = [&](const at::Tensor &read) {
+    return read.defined() && out.is_alias_of(read);
+  };
+  return out.defined() && lies_beside(out, sum.source, sum.source.scalar_type()) &&
+         out.sizes() == sizes && out.is_contiguous() && is_aligned(out) && !shares(sum.source) &&
+         !shares(sum.weights) && !shares(sum.x);
+}
+
+// beta * x + alpha * a @ b, or undefined if the arguments do not fit. x may be undefined, and so
+// may `out`, which is the result if that saves a copy.
 at::Tensor sparse_product(const at::Tensor &x, const at::Tensor &a, const at::Tensor &b,
-                          const at::Scalar &beta, const at::Scalar &alpha) {
+                          const at::Scalar &beta, const at::Scalar &alpha, const at::Tensor &out) {
   const at::ScalarType type = a.scalar_type();
   if (!is_rounded(type) || !lies_beside(b, a, type) || a.dim() != 2 || b.dim() != 2 ||
       a.size(1) != b.size(0) || alpha.isComplex() || beta.isComplex())
@@ -60,7 +71,9 @@ at::Tensor sparse_product(const at::Tensor &x, const at::Tensor &a, const at::Te
   Weighted sum = flips ? terms_of(b, true, a.t().to(wide)) : terms_of(a, false, b.to(wide));
   if (!scales && alpha.equal(-1)) sum.weights = sum.weights.neg();
   if (!scales && has_x) sum.x = (beta.equal(1) ? x : x.neg()).expand(sizes).transpose(0, flips);
-  at::Tensor result = On(sum.source)->empty({sizes[flips], sizes[!flips]}, wide);
+  at::Tensor result = !flips && !scales && can_take(out, sum, sizes)
+                          ? out
+                          : On(sum.source)->empty({sizes[flips], sizes[!flips]}, wide);
   if (!sum.write(result)) return {};
   if (flips) result = result.t().contiguous();
   if (scales) result.mul_(alpha);
@@ -76,11 +89,12 @@ at::Tensor multiply(const TensorCall &call, const at::Tensor &x, const at::Tenso
       !(is_dense(a) ? is_plain_sparse(b) : is_plain_sparse(a) && is_dense(b))) {
     return call.refuse(Refusal::kSparseLayout);
   }
-  at::Tensor result;
+  at::Tensor result, out = call.out ? *call.out : at::Tensor();
   if (!of_vector) {
-    result = sparse_product(x, a, b, beta, alpha);
+    result = sparse_product(x, a, b, beta, alpha, out);
   } else if (b.dim() == 1 && is_dense(b) && x.dim() <= 1) {
-    result = sparse_product(x.unsqueeze(-1), a, b.unsqueeze(1), beta, alpha);
+    result = sparse_product(x.unsqueeze(-1), a, b.unsqueeze(1), beta, alpha,
+                            call.out ? out.unsqueeze(-1) : out);
   }
   if (!result.defined() || (call.out && !lies_beside(*call.out, result, result.scalar_type())))
     return call.refuse(Refusal::kArguments);
