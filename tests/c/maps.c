@@ -81,12 +81,29 @@ static void write_exactly(const vsum_map *host) {
   }
 }
 
-static void run_case(int number) {
+typedef enum map_style { ANY_MAP, GREAT_ENLARGEMENT, WINDOWS_APART } map_style;
+
+/* Chance would seldom draw the last two styles with so many planes. */
+static void restyle(map_style style, int64_t sizes[2][5], vsum_map *map) {
+  const int32_t factor = style == WINDOWS_APART ? 2 : between(8, 11);
+  sizes[0][0] = sizes[1][0] = between(1, 9);
+  sizes[0][1] = sizes[1][1] = style == WINDOWS_APART ? between(4, 23) : 16;
+  for (int d = 2; d < map->source.ndim; ++d) {
+    sizes[1][d] = style == WINDOWS_APART ? between(2, 7) : 2 * between(1, 2);
+    sizes[0][d] = style == WINDOWS_APART ? sizes[1][d] / factor : sizes[1][d] * factor;
+    map->axes[d - 2] = style == WINDOWS_APART
+                           ? (vsum_map_axis){VSUM_MAP_WINDOWS, .window = factor, .stride = factor}
+                           : (vsum_map_axis){.kind = VSUM_MAP_LINEAR};
+  }
+}
+
+static void run_case(int number, map_style style) {
   static const vsum_dtype types[][2] = {
       {VSUM_F32, VSUM_F32}, {VSUM_F64, VSUM_F64}, {VSUM_BF16, VSUM_BF16}, {VSUM_F16, VSUM_F32}};
   /* Each form is a kernel of its own, so only fp32 takes them all. */
-  const int type = one_in(2) ? 0 : between(1, 3), axes = type ? 2 : between(1, 3), ndim = axes + 2;
-  const bool chooses = !type && one_in(6), is_tiny = one_in(4);
+  const int type = one_in(2) ? 0 : between(1, 3), axes = type || style ? 2 : between(1, 3),
+            ndim = axes + 2;
+  const bool chooses = style ? style == WINDOWS_APART : !type && one_in(6), is_tiny = one_in(4);
   const int64_t most = axes == 1 ? 700 : axes == 2 ? 45 : 12;
   int64_t sizes[2][5] = {{between(1, 2), one_in(3) ? 8 : between(1, 11)}}, strides[2][5],
           pixels = 1;
@@ -106,10 +123,15 @@ static void run_case(int number) {
     sizes[0][2] = any_size(70);
     sizes[1][2] = between(1020, 1100);
   }
-  const size_t terms = (size_t)lay_out(sizes[0], ndim, one_in(2), strides[0]),
+  if (style) {
+    restyle(style, sizes, &map);
+    pixels = sizes[1][2] * sizes[1][3];
+  }
+  const bool last = style == GREAT_ENLARGEMENT;
+  const size_t terms = (size_t)lay_out(sizes[0], ndim, last || one_in(2), strides[0]),
                size = (size_t)facts[map.source.dtype].size;
   const size_t bytes =
-      (size_t)(lay_out(sizes[1], ndim, one_in(2), strides[1]) * facts[map.out_dtype].size);
+      (size_t)(lay_out(sizes[1], ndim, last || one_in(2), strides[1]) * facts[map.out_dtype].size);
   char *source = allocate(terms * size), *right = allocate(bytes), *ours = allocate(bytes);
   int64_t *chosen = allocate(terms * sizeof *chosen);
   for (size_t i = 0, kind = (size_t)below(4); i < terms; ++i) {
@@ -179,5 +201,6 @@ static void test_refusals(void) {
 void test_maps(int cases, uint64_t seed) {
   random_state = seed;
   test_refusals();
-  for (int i = 0; i < setting("VSUM_TEST_CASES", cases) / 6; ++i) run_case(i);
+  for (int i = 0; i < setting("VSUM_TEST_CASES", cases) / 6; ++i) run_case(i, ANY_MAP);
+  for (int i = 0; i < 12; ++i) run_case(-1 - i, i % 2 ? GREAT_ENLARGEMENT : WINDOWS_APART);
 }

@@ -65,5 +65,10 @@ CUDA_SCATTER = {
     "weighted: an image in doubt": (IMAGES, "if (doubts & 1) redo", "if (doubts & 2) redo"),
     "weighted: a slice of an image": (IMAGES, "pixel) - slice.first_target;", "pixel);"),
     "map: the taps of a part": (TABLES, "span.first - first_tap", "span.first"),
+    "map: a copied round": (
+        MAP,
+        "store_terms(places[r], words[r])",
+        "store_terms(places[r], *words)",
+    ),
     "map: the round of a doubt": (MAP, "<< round * kMostPlanesInItem", "<< 0"),
 }

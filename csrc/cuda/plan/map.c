@@ -15,7 +15,8 @@ enum {
   kMostParts = 256,
   kWavesInRound = 4,       /* at least */
   kOutputsPerLayered = 64, /* that share a target of the last axis, to be worth copying its taps */
-  kLeastTermsOfTeam = 256  /* for each output, if the outputs alone would leave the card idle */
+  kLeastTermsOfTeam = 256, /* for each output, if the outputs alone would leave the card idle */
+  kSmallTeam = 4 /* if they would leave it partly so; each of its lanes takes whole rows */
 };
 
 static int64_t usual_taps(const vsum_band *band) {
@@ -44,9 +45,17 @@ static void deal_out_rounds(const vsum_setting *setting, const vsum_map_job *job
                             vsum_map_items *items) {
   const int64_t outers = job->planes[1] * items->outer_slots.size;
   const int64_t waves = items->count / busy_threads(setting);
-  const int64_t rounds = clamp(setting->forced_blocks ? 3 : waves / kWavesInRound, 1, kMostRounds);
+  const int64_t rounds = clamp(setting->forced_blocks ? 6 : waves / kWavesInRound, 1, kMostRounds);
   items->outers_in_round = (uint32_t)divide_up(outers, rounds);
   items->in_round = (uint32_t)(items->count / outers * items->outers_in_round);
+}
+
+/* Long items in very few waves leave the card partly idle for most of the last. Teams must fill
+ * whole warps in every round. */
+static bool splits_well(const vsum_setting *setting, const vsum_map_job *job,
+                        const vsum_map_items *items) {
+  return items->count < kWavesInRound * busy_threads(setting) &&
+         items->count / job->planes[1] * kSmallTeam % kWarp == 0;
 }
 
 /* Layers need `spare` bytes of scratch. */
@@ -69,13 +78,16 @@ static vsum_status add_gather(const vsum_setting *setting, int64_t spare, vsum_p
   const bool has_work = pixels * channels >= busy_threads(setting) || setting->forced_blocks;
   const int planes =
       has_work && channels >= kMostPlanesInItem && job->dtype != VSUM_F64 ? kMostPlanesInItem : 1;
-  const int team = !has_work && terms >= kLeastTermsOfTeam ? kWarp : 1;
   const int64_t slots = divide_up(channels, planes);
   if (most_of(pixels * slots, most_of(source_reach, out_reach)) > INT32_MAX)
     return VSUM_ERROR_TOO_LARGE;
   const bool channels_last = llabs(job->out_strides[0]) < llabs(job->bands[0].out_stride);
   items->count = (uint32_t)(pixels * slots);
   const bool adjacent = planes > 1 && has_aligned_channels(job);
+  const int team = terms < kLeastTermsOfTeam                                       ? 1
+                   : !has_work                                                     ? kWarp
+                   : adjacent && channels_last && splits_well(setting, job, items) ? kSmallTeam
+                                                                                   : 1;
   items->slot_step = adjacent ? kMostPlanesInItem : 1;
   items->plane_step = adjacent ? 1 : (uint32_t)slots;
   for (int p = 0; p < planes; ++p)
@@ -84,10 +96,8 @@ static vsum_status add_gather(const vsum_setting *setting, int64_t spare, vsum_p
   items->out_step = items->plane_step * job->out_strides[0];
   items->inner_slots = divider_for(channels_last ? slots : 1);
   items->outer_slots = divider_for(channels_last ? 1 : slots);
-  items->row_lane_bits = job->axes == 1
-                             ? kLaneBits
-                             : (int)clamp(bits_within(usual_taps(job->bands)) - 1, 0, kLaneBits);
-  const int64_t taps = usual_taps(job->bands);
+  const int64_t taps = usual_taps(job->bands), in_row = team == kWarp ? taps / 2 : 1;
+  items->row_lane_bits = bits_within(job->axes == 1 ? team : clamp(in_row, 1, team));
   const bool layers = !channels_last && team == 1 && taps > 1 &&
                       (taps + 1) * job->bands[0].targets * (int64_t)sizeof(vsum_tap) <= spare &&
                       pixels * channels >= (int64_t)kOutputsPerLayered * job->bands[0].targets;
@@ -95,7 +105,7 @@ static vsum_status add_gather(const vsum_setting *setting, int64_t spare, vsum_p
   vsum_reserve(plan, (void *)&items->layered,
                (int64_t)items->layers * job->bands[0].targets * (int64_t)sizeof *items->layered);
   deal_out_rounds(setting, job, items);
-  const int held = planes > 1 ? held_taps(job->bands) : 0;
+  const int held = planes > 1 && team == 1 ? held_taps(job->bands) : 0;
   vsum_add_launch(
       plan, &(vsum_launch){.kernel = {&gather_family,
                                       {job->dtype, job->out_dtype, job->axes, planes, team, divides,

@@ -1,4 +1,4 @@
-// A separable map. A thread, or a warp, gathers one pixel of a few planes at a time, with no
+// A separable map. A thread, or a team, gathers one pixel of a few planes at a time, with no
 // atomics.
 //
 // It bounds the sum along the last axis for each of the pixel's rows, and adds those bounds with
@@ -169,7 +169,7 @@ class Item {
     const int64_t first = place_.offset(job_.source_strides);
 #pragma unroll
     for (int p = 0; p < Shape::kPlanes; ++p) {  // a plane past the last reads the first again
-      const int64_t offset = first + (has_plane(p) ? p * items_.source_step : 0);
+      const int64_t offset = first + (has_plane(place_, p) ? p * items_.source_step : 0);
       planes_[p] = kept(reinterpret_cast<const Element *>(job_.source) + offset);
       if (Shape::kChosen) choices_[p] = kept(job_.chosen + offset);
     }
@@ -204,29 +204,42 @@ class Item {
     for (int i = first; i < count; i += step) add_tap<kAxis>(sums, offset, tap_of(kAxis, i));
   }
 
-  // In pooling whose windows lie apart, an output is its one term or zero. Returns false otherwise.
-  __device__ __forceinline__ bool copy_chosen() const {
-    int32_t offset = 0;
+  // As in pooling whose windows lie apart.
+  __device__ __forceinline__ bool has_one_source() const {
+    bool has = true;
 #pragma unroll
-    for (int a = 0; a < Shape::kAxes; ++a) {
-      if (spans_[a].count != 1) return false;
-    }
+    for (int a = 0; a < Shape::kAxes; ++a) has &= spans_[a].count == 1;
+    return has;
+  }
+
+  // Each output is then its one term or zero. That is so little work that a round would mostly wait
+  // for its loads, so two rounds load together.
+  __device__ __forceinline__ void copy_chosen(uint32_t number) {
+    constexpr int kAtOnce = 2;  // four would spill
+    int32_t offset = 0;
 #pragma unroll
     for (int a = 0; a < Shape::kAxes; ++a)
       offset += Shape::held(a) ? held_[a][0].offset : tap_of(a, 0).offset;
-    const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, Type::kDtype, 0}, 1);
-    auto *out = reinterpret_cast<Element *>(job_.out) + place_.out_offset(job_, Shape::kAxes);
-    const Planes<Element> words = words_at(offset);
+    const auto has_round = [&](int r) {
+      return r * uint64_t{items_.in_round} + number < items_.count;
+    };
+#pragma unroll 1
+    for (int first = 0; has_round(first); first += kAtOnce) {
+      Planes<Element> words[kAtOnce];
+      Place places[kAtOnce];
 #pragma unroll
-    for (int p = 0; p < Shape::kPlanes; ++p) {
-      const Element magnitude = words.of[p] & static_cast<Element>(~Element{0}) >> 1;
-      if (has_plane(p))
-        out[p * items_.out_step] = magnitude > static_cast<Element>(test.infinity)
-                                       ? static_cast<Element>(test.nan)
-                                   : magnitude ? words.of[p]
-                                               : 0;
+      for (int r = 0; r < kAtOnce; ++r) {  // a round past the last loads the last again
+        places[r] = place_;
+        find_planes();
+        words[r] = words_at(offset);
+        place_.move_to(items_,
+                       place_.outer + (has_round(first + r + 1) ? items_.outers_in_round : 0));
+      }
+#pragma unroll
+      for (int r = 0; r < kAtOnce; ++r) {
+        if (has_round(first + r)) store_terms(places[r], words[r]);
+      }
     }
-    return true;
   }
 
   // Writes the outputs, and returns a bit for each that is in doubt.
@@ -244,9 +257,9 @@ class Item {
 #pragma unroll
     for (int p = 0; p < Shape::kPlanes; ++p) {
       uint64_t bits = 0;
-      doubts |= unsigned{!certify(sums[p], test, &bits) && has_plane(p)} << p;
+      doubts |= unsigned{!certify(sums[p], test, &bits) && has_plane(place_, p)} << p;
       results.of[p] = static_cast<typename OutType::Element>(bits);
-      if (!Shape::kAdjacent && has_plane(p)) out[p * items_.out_step] = results.of[p];
+      if (!Shape::kAdjacent && has_plane(place_, p)) out[p * items_.out_step] = results.of[p];
     }
     if (Shape::kAdjacent) *reinterpret_cast<decltype(results) *>(out) = results;
     return doubts;
@@ -289,6 +302,22 @@ class Item {
     }
   }
 
+  // A sum's zero has no sign, and its NaN no payload.
+  __device__ __forceinline__ void store_terms(const Place &place,
+                                              const Planes<Element> &words) const {
+    const vsum_test test = vsum_test_for({VSUM_ENDING_NONE, Type::kDtype, 0}, 1);
+    auto *out = reinterpret_cast<Element *>(job_.out) + place.out_offset(job_, Shape::kAxes);
+#pragma unroll
+    for (int p = 0; p < Shape::kPlanes; ++p) {
+      const Element magnitude = words.of[p] & static_cast<Element>(~Element{0}) >> 1;
+      if (has_plane(place, p))
+        out[p * items_.out_step] = magnitude > static_cast<Element>(test.infinity)
+                                       ? static_cast<Element>(test.nan)
+                                   : magnitude ? words.of[p]
+                                               : 0;
+    }
+  }
+
   // The weights of choices are all 1.
   static __device__ __forceinline__ void add_words(Sums &sums, double weight,
                                                    const Planes<Element> &words) {
@@ -297,8 +326,8 @@ class Item {
       add(&sums[p], Shape::kChosen ? 1 : weight, unpack_one<Type>(words.of[p]));
   }
 
-  __device__ __forceinline__ bool has_plane(int p) const {
-    return !p || Shape::kAdjacent || place_.slot < items_.slots_with[p];
+  __device__ __forceinline__ bool has_plane(const Place &place, int p) const {
+    return !p || Shape::kAdjacent || place.slot < items_.slots_with[p];
   }
 
   __device__ __forceinline__ Planes<Element> words_at(int32_t offset) const {
@@ -331,15 +360,15 @@ __global__ void __launch_bounds__(kThreads, 3)
   wait_for_last_kernel();
   if (number >= items.in_round) return;
   Item<Type, Shape> item(job, items, number);
+  if constexpr (Shape::kChosen && !Shape::kDivides && Shape::kTeam == 1 &&
+                std::is_same_v<Type, OutType>) {
+    if (item.has_one_source()) return item.copy_chosen(number);
+  }
   unsigned doubts = 0;  // a call within the loop would spill the item
 #pragma unroll 1
   for (unsigned round = 0; number + round * items.in_round < items.count;
        ++round, item.next_round()) {
     item.find_planes();
-    if constexpr (Shape::kChosen && !Shape::kDivides && Shape::kTeam == 1 &&
-                  std::is_same_v<Type, OutType>) {
-      if (item.copy_chosen()) continue;
-    }
     typename Item<Type, Shape>::Sums sums = {};
     item.template gather<Shape::kAxes - 1>(sums, 0);
 #pragma unroll
