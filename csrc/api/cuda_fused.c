@@ -3,6 +3,13 @@
 #include "cuda/plan/fused.h"
 #include "cuda/runtime/run.h"
 
+vsum_status vsum_private_cuda_differences(const vsum_differences *job, const vsum_memory *memory,
+                                          void *stream) {
+  vsum_call call;
+  const vsum_status status = vsum_start_call(&call, NULL, memory, stream);
+  return status ? status : vsum_plan_differences(&call.setting, *job, vsum_runner(&call));
+}
+
 vsum_status vsum_private_cuda_row_dots(const vsum_row_dots *dots, const vsum_memory *memory,
                                        void *stream) {
   vsum_call call;

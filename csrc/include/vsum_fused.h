@@ -1,6 +1,6 @@
-/* Work that the binding composes from several calls on the CPU. On CUDA each is one call, because
- * its steps' launches and temporaries would take longer than the work. Like vsum_pool.h, this is
- * only for vsum's own binding, which has checked the arguments. Indices are checked on the device.
+/* Work that the binding could compose from several calls. Each is one call, because its steps'
+ * launches and temporaries would take longer than the work. Like vsum_pool.h, this is only for
+ * vsum's own binding, which has checked the arguments. Indices are checked on their device.
  * Floats are VSUM_F64, F32, BF16 or F16, and strides count elements. */
 #pragma once
 
@@ -65,12 +65,34 @@ typedef struct vsum_bags {
   int64_t size_count;
 } vsum_bags;
 
+typedef enum vsum_penalty {
+  VSUM_PENALTY_NONE,
+  VSUM_PENALTY_SQUARE,
+  VSUM_PENALTY_HUBER,
+  VSUM_PENALTY_SMOOTH /* Huber's, over the knee */
+} vsum_penalty;
+
+/* out[i] is the penalty for x[i] - y[i]. Those two are VSUM_BF16 or F16. */
+typedef struct vsum_differences {
+  const char *x, *y;
+  float *out;
+  int64_t count;
+  vsum_dtype dtype;
+  vsum_penalty penalty;
+  float knee; /* from which it grows in a straight line */
+} vsum_differences;
+
+VSUM_API vsum_status vsum_private_cuda_differences(const vsum_differences *job,
+                                                   const vsum_memory *memory, void *stream);
 VSUM_API vsum_status vsum_private_cuda_row_dots(const vsum_row_dots *dots,
                                                 const vsum_memory *memory, void *stream);
 VSUM_API vsum_status vsum_private_cuda_norms(const vsum_norms *norms, const vsum_memory *memory,
                                              void *stream);
 VSUM_API vsum_status vsum_private_cuda_loss(const vsum_loss *loss, const vsum_memory *memory,
                                             void *stream);
+/* VSUM_ERROR_INDEX means that a class is out of range. */
+VSUM_API vsum_status vsum_private_cpu_loss(const vsum_loss *loss, const vsum_memory *memory,
+                                           const vsum_threads *threads);
 VSUM_API vsum_status vsum_private_cuda_bags(const vsum_bags *bags, const vsum_memory *memory,
                                             void *stream);
 /* The rounded variance of complex numbers, or its root, with no mask or mean. The input is their

@@ -185,6 +185,31 @@ static void run_complex_variance(vsum_dtype dtype) {
   free(words);
 }
 
+/* With small integers and a knee of 4, no step rounds. */
+static void run_differences(vsum_dtype dtype, vsum_penalty penalty) {
+  enum { X, Y, OUT, ARRAYS };
+  const int64_t count = any_size(20000);
+  array all[ARRAYS] = {0};
+  for (int a = 0; a < ARRAYS; ++a) make_vector(&all[a], a == OUT ? VSUM_F32 : dtype, count);
+  float *out = (float *)sent(&all[OUT]);
+  for (int64_t i = 0; i < count; ++i) {
+    int difference = 0;
+    for (int a = X; a <= Y; ++a) {
+      const draft power = {.digits = TOP_DIGIT, .exponent = between(0, 3), .negative = one_in(2)};
+      set_at(&all[a], i, encode(power, dtype));
+      difference += (power.negative == (a == Y) ? 1 : -1) * (1 << power.exponent);
+    }
+    const int square = difference * difference, size = abs(difference);
+    const int eighths[] = {8 * difference, 8 * square, size < 4 ? 4 * square : 32 * size - 64,
+                           size < 4 ? square : 8 * size - 16};
+    *(float *)place_in(&all[OUT], i, 0, 0) = (float)eighths[penalty] / 8;
+  }
+  const vsum_differences job = {sent(&all[X]), sent(&all[Y]), out, count, dtype, penalty, 4};
+  CHECK(vsum_private_cuda_differences(&job, &(vsum_memory){0}, card_stream) == VSUM_OK);
+  CHECK(has_come_right(&all[OUT]));
+  drop(all, ARRAYS);
+}
+
 void test_cuda_fused(void) {
   random_state = 1;
   for (int i = 0; i < 48; ++i) {
@@ -194,4 +219,9 @@ void test_cuda_fused(void) {
     run_bags();
     run_complex_variance(types[i % 2]);
   }
+  for (int i = 0; i < 16; ++i) {
+    vsum_private_cuda_force_shape(i / 8, 0);
+    run_differences(i / 4 % 2 ? VSUM_F16 : VSUM_BF16, i % 4);
+  }
+  vsum_private_cuda_force_shape(0, 0);
 }

@@ -58,6 +58,7 @@ static void test_plans(void) {
   check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 1}, "method=bounds");
   check_plan((shape){VSUM_F32, 1 << 22, 1 << 26, 3}, "method=bounds");
   check_plan((shape){VSUM_F32, 1 << 26, 1 << 24, 1}, "method=bounds");
+  check_plan((shape){VSUM_BF16, 50000, 50000, 1}, "method=rows");
   check_plan((shape){VSUM_F32, 1 << 27, 16, 1}, "method=chains");
   check_plan((shape){VSUM_F32, 1 << 27, 16, 1}, "launches=3\n");
 }

@@ -79,6 +79,34 @@ def test_16_bits_are_computed_in_float32(device, dtype, function):
         assert [outcome(call)[1] for call in calls] == forms
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (torch.dist, {"p": 1}),
+        (functional.mse_loss, {"reduction": "sum"}),
+        (functional.huber_loss, {"delta": 0.3}),
+        (functional.smooth_l1_loss, {"beta": 1.7, "reduction": "sum"}),
+    ],
+)
+def test_differences_in_any_layout(device, dtype, function, options):
+    x, y = torch.randn(2, 7, 5001, generator=torch.Generator().manual_seed(0)).to(device, dtype) / 2
+    pairs = [(x, y), (x.T, y.T), (x.T, y.T.contiguous()), (x[:, ::2], y[:, ::2]), (x[:0], y[:0])]
+    pairs += [(x[0, i], y[0, i]) for i in range(20)]
+    pairs += [(x[0] / 0, y[0]), (x[0] / 0, x[0] / 0), (x[0], x[0])]
+    with vsum.use_exact_reductions():
+        for a, b in pairs:
+            right = function(a.float(), b.float(), **options).to(dtype)
+            assert_same_bits(function(a, b, **options), right)
+
+
+def test_a_negative_knee_gets_torchs_error(tensor):
+    x = tensor([1, 2], torch.bfloat16)
+    for loss in torch.ops.aten.huber_loss, torch.ops.aten.smooth_l1_loss:
+        with vsum.use_exact_reductions(), pytest.raises(RuntimeError, match="does not support"):
+            loss(x, x, 1, -1.0)
+
+
 def test_the_docs_list_them():
     section = (
         (ROOT / "docs/switch.md").read_text().split("\n## Composed operators")[1].split("\n## ")[0]

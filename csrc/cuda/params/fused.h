@@ -6,7 +6,7 @@
 #include "cuda/params/walk.h"
 #include "vsum_fused.h"
 
-enum { kLanesOfDot = 8, kLanesOfBag = 16, kLossesAtOnce = 4 };
+enum { kLanesOfDot = 8, kLanesOfBag = 16, kLossesAtOnce = 4, kDifferencesAtOnce = 8 };
 
 enum { kMostNorms = 160 }; /* as many as fit the 4 KiB of parameters */
 

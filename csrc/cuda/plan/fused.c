@@ -8,6 +8,8 @@
 #include "cuda/plan/walk.h"
 
 static const vsum_family dots_family = {"dots", "fused/dots.cuh", "fused::dots_kernel<TypeOf<%d>>"},
+                         differences_family = {"differences", "fused/differences.cuh",
+                                               "fused::differences_kernel<TypeOf<%d>>"},
                          norms_family = {"norms", "fused/norms.cuh",
                                          "fused::norms_kernel<TypeOf<%d>, %d, %d>"},
                          loss_parts_family = {"parts", "fused/loss.cuh",
@@ -24,10 +26,8 @@ enum {
   kTermsOfMember = 8        /* of a team that reads a row of complex numbers */
 };
 
-/* For a kernel that loops until its work is done. */
 static int64_t blocks_for(const vsum_setting *setting, int64_t threads) {
-  return clamp(divide_up(threads, kThreads), 1,
-               setting->forced_blocks ? setting->forced_blocks : INT32_MAX);
+  return allowed_blocks(setting, divide_up(threads, kThreads));
 }
 
 static vsum_status take_launch(vsum_term term, vsum_launch launch, vsum_taker taker) {
@@ -35,6 +35,16 @@ static vsum_status take_launch(vsum_term term, vsum_launch launch, vsum_taker ta
   vsum_start_plan(&plan, "fused", term);
   vsum_add_launch(&plan, &launch);
   return taker.take(taker.owner, &plan);
+}
+
+vsum_status vsum_plan_differences(const vsum_setting *setting, vsum_differences job,
+                                  vsum_taker taker) {
+  return take_launch(
+      VSUM_TERM_VALUE,
+      (vsum_launch){.kernel = {&differences_family, {job.dtype}},
+                    .blocks = blocks_for(setting, divide_up(job.count, kDifferencesAtOnce)),
+                    .arguments = {&job}},
+      taker);
 }
 
 vsum_status vsum_plan_row_dots(const vsum_setting *setting, vsum_row_dots dots, vsum_taker taker) {
@@ -121,6 +131,9 @@ void vsum_list_fused(const vsum_setting *setting, vsum_dtype dtype, vsum_taker t
   vsum_plan_norms(&(vsum_norms){&(vsum_normed){0}, 1, dtype, dtype, true, true}, taker);
   vsum_plan_loss(setting, (vsum_loss){.sizes = {1 << 20, 1, 1}, .dtype = dtype}, taker);
   vsum_plan_bags(setting, (vsum_bags){.dtype = VSUM_I64}, taker);
-  if (dtype == VSUM_F32)
+  if (size_of(dtype) == 2) {
+    vsum_plan_differences(setting, (vsum_differences){.dtype = dtype}, taker);
+  } else {
     take_launch(VSUM_TERM_MOMENTS, (vsum_launch){.kernel = {&complex_family, {dtype}}}, taker);
+  }
 }

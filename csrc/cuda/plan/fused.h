@@ -4,6 +4,8 @@
 #include "cuda/plan/plan.h"
 #include "vsum_fused.h"
 
+vsum_status vsum_plan_differences(const vsum_setting *setting, vsum_differences job,
+                                  vsum_taker taker);
 vsum_status vsum_plan_row_dots(const vsum_setting *setting, vsum_row_dots dots, vsum_taker taker);
 vsum_status vsum_plan_norms(const vsum_norms *norms, vsum_taker taker);
 vsum_status vsum_plan_loss(const vsum_setting *setting, vsum_loss loss, vsum_taker taker);

@@ -40,6 +40,11 @@ static inline int64_t busy_threads(const vsum_setting *setting) {
   return (int64_t)setting->card.sms * kBusyThreadsPerSm;
 }
 
+/* For a kernel that loops until its work is done, so that any number of blocks will do. */
+static inline int64_t allowed_blocks(const vsum_setting *setting, int64_t wanted) {
+  return clamp(wanted, 1, setting->forced_blocks ? setting->forced_blocks : INT32_MAX);
+}
+
 /* The blocks that run at once, of a kernel that leaves registers for `blocks_per_sm`. */
 int64_t vsum_wave(const vsum_setting *setting, int blocks_per_sm, int shared_kib);
 

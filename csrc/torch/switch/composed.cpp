@@ -21,6 +21,7 @@
 #include "../shapes.h"
 #include "kernels.h"
 #include "row.h"
+#include "weighted.h"
 
 namespace vsum::aten {
 namespace {
@@ -91,6 +92,53 @@ struct InFloat<Op, at::Tensor(const at::Tensor &, Rest...)> {
   }
 };
 
+bool can_fuse(const at::Tensor &x, const at::Tensor &y) {
+  return x.is_cuda() && is_16_bit(x.scalar_type()) && lies_beside(y, x, x.scalar_type()) &&
+         x.numel() && x.sizes() == y.sizes() && x.strides() == y.strides() &&
+         x.is_non_overlapping_and_dense() && is_aligned(x) && is_aligned(y) && !has_names(x, 0) &&
+         !has_names(y, 0);
+}
+
+// For such a pair, in the order of its memory. Copies in float32 would take three times as long.
+at::Tensor penalties(const at::Tensor &x, const at::Tensor &y, vsum_penalty penalty, double knee) {
+  check_storage(x, "the input");
+  check_storage(y, "the target");
+  at::Tensor terms = On(x)->empty(x.numel(), at::kFloat);
+  const vsum_differences job = {static_cast<const char *>(x.const_data_ptr()),
+                                static_cast<const char *>(y.const_data_ptr()),
+                                terms.mutable_data_ptr<float>(),
+                                x.numel(),
+                                dtype_of(x.scalar_type()),
+                                penalty,
+                                static_cast<float>(knee)};
+  run_fused<vsum_private_cuda_differences>(x, job);
+  return terms;
+}
+
+at::Tensor distance(const TensorCall &call, const at::Tensor &x, const at::Tensor &y,
+                    const at::Scalar &order) {
+  if (!can_fuse(x, y)) return InFloat<ops::dist>::always(call, x, y, order);
+  return narrowed(call, x, x.scalar_type(),
+                  [&] { return penalties(x, y, VSUM_PENALTY_NONE, 0).norm(order); });
+}
+
+// A knee that is not positive is torch's to judge.
+template <class Op, vsum_penalty kPenalty, class... Knee>
+at::Tensor penalize(const TensorCall &call, const at::Tensor &x, const at::Tensor &y,
+                    int64_t reduction, Knee... knee) {
+  const bool mean = reduction == at::Reduction::Mean;
+  if (!(mean || reduction == at::Reduction::Sum) || !((knee > 0) && ...) || !can_fuse(x, y))
+    return InFloat<Op>::if_reduced(call, x, y, reduction, knee...);
+  return narrowed(call, x, x.scalar_type(), [&] {
+    const at::Tensor terms = penalties(x, y, kPenalty, (0.0 + ... + knee));
+    return mean ? terms.mean() : terms.sum();
+  });
+}
+
+constexpr auto kHuber = penalize<ops::huber_loss, VSUM_PENALTY_HUBER, double>;
+constexpr auto kSquared = penalize<ops::mse_loss, VSUM_PENALTY_SQUARE>;
+constexpr auto kSmooth = penalize<ops::smooth_l1_loss, VSUM_PENALTY_SMOOTH, double>;
+
 // Logits can fill a device. In four pieces, their float32 copies take the memory that torch's one
 // 16-bit copy does.
 at::Tensor logsumexp(const TensorCall &call, const at::Tensor &x, at::IntArrayRef dim,
@@ -134,15 +182,15 @@ std::vector<Row> composed_rows() {
       loss<ops::binary_cross_entropy>(),
       loss<ops::binary_cross_entropy, ops::binary_cross_entropy_out>(),
       loss<ops::binary_cross_entropy_with_logits>(),
-      loss<ops::huber_loss>(),
-      loss<ops::huber_loss, ops::huber_loss_out>(),
-      loss<ops::mse_loss>(),
-      loss<ops::mse_loss, ops::mse_loss_out>(),
-      loss<ops::smooth_l1_loss>(),
-      loss<ops::smooth_l1_loss, ops::smooth_l1_loss_out>(),
+      replace<ops::huber_loss, kHuber>(Kind::kComposed),
+      replace<ops::huber_loss_out, kHuber>(Kind::kComposed),
+      replace<ops::mse_loss, kSquared>(Kind::kComposed),
+      replace<ops::mse_loss_out, kSquared>(Kind::kComposed),
+      replace<ops::smooth_l1_loss, kSmooth>(Kind::kComposed),
+      replace<ops::smooth_l1_loss_out, kSmooth>(Kind::kComposed),
       loss<ops::soft_margin_loss>(),
       loss<ops::soft_margin_loss, ops::soft_margin_loss_out>(),
-      replace<ops::dist, InFloat<ops::dist>::always>(Kind::kComposed),
+      replace<ops::dist, distance>(Kind::kComposed),
       replace<ops::logsumexp, logsumexp>(Kind::kComposed),
       replace<ops::logsumexp_out, logsumexp>(Kind::kComposed),
       follows("aten::renorm", "", Kind::kComposed),  // whose norms are in float32 already

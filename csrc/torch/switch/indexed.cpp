@@ -28,62 +28,42 @@ namespace {
 
 using Optional = const std::optional<at::Tensor> &;
 
-at::Tensor whole(const at::Tensor &x, vsum_function function, at::ScalarType type,
-                 Optional where = {}) {
-  return select(x, function, dtype_of(type), std::nullopt, false, where, false);
-}
-
-// On CUDA, for x of sizes [sample, class] or [sample, class, place]. The others are contiguous.
-Pair fused_loss(const at::Tensor &x, const at::Tensor &classes, const at::Tensor &weights,
-                bool mean, int64_t ignored) {
-  const On on(x);
-  Pair results = {on->empty({}, x.scalar_type()), on->empty({}, x.scalar_type())};
-  const bool has_places = x.dim() > 2;
-  run_fused<vsum_private_cuda_loss>(
-      x,
-      vsum_loss{static_cast<const char *>(x.const_data_ptr()),
-                static_cast<const char *>(weights.defined() ? weights.const_data_ptr() : nullptr),
-                classes.const_data_ptr<int64_t>(),
-                {x.size(0), x.size(1), has_places ? x.size(2) : 1},
-                {x.stride(0), x.stride(1), has_places ? x.stride(2) : 0},
-                ignored,
-                dtype_of(x.scalar_type()),
-                mean,
-                std::get<0>(results).mutable_data_ptr(),
-                std::get<1>(results).mutable_data_ptr()});
-  return results;
-}
-
 // The results are the loss and the total weight. A weighted mean divides two float64 sums.
-template <class Op, int kDims>
+template <int kDims>
 Pair negative_log_likelihood(const Call<Pair> &call, const at::Tensor &x, const at::Tensor &target,
                              Optional weight, int64_t reduction, const c10::SymInt &ignored) {
   const at::ScalarType type = x.scalar_type();
   const bool mean = reduction == at::Reduction::Mean;
   if (!(mean || reduction == at::Reduction::Sum) || x.dim() < 2 || !x.numel()) return call.torchs();
   const at::Tensor *weights = given(weight);
-  if (!is_rounded(type) || (weights && !(lies_beside(*weights, x, type) &&
-                                         weights->sizes() == at::IntArrayRef(x.size(1))))) {
+  const bool has_bytes = kDims == 2 && lies_beside(target, x, at::kByte);
+  if (!is_rounded(type) || x.dim() != kDims || !(has_bytes || lies_beside(target, x, at::kLong)) ||
+      target.dim() != kDims - 1 || target.size(0) != x.size(0) ||
+      target.sizes().slice(1) != x.sizes().slice(2) ||
+      (weights &&
+       !(lies_beside(*weights, x, type) && weights->sizes() == at::IntArrayRef(x.size(1))))) {
     return call.refuse(Refusal::kArguments);
   }
-  if (x.is_cuda() && x.dim() == kDims && lies_beside(target, x, at::kLong) &&
-      target.dim() == kDims - 1 && target.size(0) == x.size(0) &&
-      target.sizes().slice(1) == x.sizes().slice(2)) {
-    return fused_loss(aligned(kDims > 2 ? x.flatten(2) : x), aligned(target.contiguous()),
-                      weights ? aligned(weights->contiguous()) : at::Tensor(), mean,
-                      ignored.expect_int());
-  }
-  const at::Tensor losses =
-      std::get<0>(Op::call(x, target, std::nullopt, at::Reduction::None, ignored));
-  const at::Tensor classes = target.to(at::kLong), counts = classes.ne(ignored.expect_int());
-  if (!weights)
-    return {mean ? whole(losses, VSUM_MEAN, type, counts) : whole(losses, VSUM_SUM, type),
-            whole(counts, VSUM_SUM, type)};
-  const at::Tensor each = weights->take(classes.mul(counts)).masked_fill_(counts.logical_not(), 0);
-  const at::Tensor sum =
-      reduce(losses, VSUM_DOT, dtype_of(mean ? at::kDouble : type), std::nullopt, false, each);
-  return {mean ? sum.div_(whole(each, VSUM_SUM, at::kDouble)).to(type) : sum,
-          whole(each, VSUM_SUM, type)};
+  constexpr bool kHasPlaces = kDims > 2;
+  const at::Tensor logits = aligned(kHasPlaces ? x.flatten(2) : x),
+                   classes = aligned((has_bytes ? target.to(at::kLong) : target).contiguous()),
+                   each = weights ? aligned(weights->contiguous()) : at::Tensor();
+  const On on(x);
+  Pair results = {on->empty({}, type), on->empty({}, type)};
+  const vsum_loss loss = {static_cast<const char *>(logits.const_data_ptr()),
+                          static_cast<const char *>(weights ? each.const_data_ptr() : nullptr),
+                          classes.const_data_ptr<int64_t>(),
+                          {logits.size(0), logits.size(1), kHasPlaces ? logits.size(2) : 1},
+                          {logits.stride(0), logits.stride(1), kHasPlaces ? logits.stride(2) : 0},
+                          ignored.expect_int(),
+                          dtype_of(type),
+                          mean,
+                          std::get<0>(results).mutable_data_ptr(),
+                          std::get<1>(results).mutable_data_ptr()};
+  const vsum_status status = run_on<vsum_private_cpu_loss, vsum_private_cuda_loss>(x, &loss);
+  if (status == VSUM_ERROR_INDEX) return call.refuse(Refusal::kArguments);
+  check(status);
+  return results;
 }
 
 // The gradient of `take` comes here too.
@@ -202,8 +182,8 @@ std::vector<Row> indexed_rows() {
   namespace ops = at::_ops;
   constexpr Kind kKind = Kind::kWeighted;
   return {
-      replace<ops::nll_loss_forward, negative_log_likelihood<ops::nll_loss_forward, 2>>(kKind),
-      replace<ops::nll_loss2d_forward, negative_log_likelihood<ops::nll_loss2d_forward, 4>>(kKind),
+      replace<ops::nll_loss_forward, negative_log_likelihood<2>>(kKind),
+      replace<ops::nll_loss2d_forward, negative_log_likelihood<4>>(kKind),
       replace<ops::put_, put>(kKind),
       follows("aten::put", "", kKind),
       replace<ops::index_reduce, index_reduce>(kKind),

@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "core/load.h"
+#include "core/quotient.h"
 #include "cuda/kernels/order.cuh"
 #include "cuda/kernels/sums/block_dot.cuh"
 #include "cuda/params/fused.h"
@@ -80,7 +81,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   if (!threadIdx.x) reinterpret_cast<LossSums *>(parts.sums)[blockIdx.x] = sums;
 }
 
-// A weighted mean divides two float64 sums. torch narrows a double by way of fp32.
+// A weighted mean divides two float64 sums.
 template <vsum_dtype kDtype>
 __global__ void __launch_bounds__(kThreads, 2)
     loss_kernel(const __grid_constant__ vsum_loss loss, vsum_loss_parts parts) {
@@ -100,13 +101,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
   round_in_block(sums.terms, terms, wide_sum, &wide[0]);
   round_in_block(sums.weights, weights, wide_sum, &wide[1]);
-  if (threadIdx.x) return;
-  const vsum_test test = vsum_test_for(sum, 1);
-  const double mean = wide[0] / wide[1];
-  vsum_store_bits(isnan(mean)          ? test.nan
-                  : kDtype == VSUM_F64 ? vsum_bits_of(mean)
-                                       : vsum_narrow(static_cast<float>(mean), test.format),
-                  loss.out, test.format.size);
+  if (!threadIdx.x) vsum_store_quotient(wide[0], wide[1], kDtype, loss.out);
 }
 
 }  // namespace vsum::fused

@@ -173,8 +173,8 @@ bool vsum_plan_lines(const vsum_setting *setting, const vsum_scatter_job *job, v
 bool vsum_plan_images(const vsum_setting *setting, const vsum_weighted_job *job, vsum_plan *plan) {
   const vsum_grid_kind kind = job->kind;
   const vsum_grid *grid = &job->sampling.grid;
-  if (!kind.axes || kind.dtype == VSUM_F64 || setting->forced_blocks || setting->forced_scatter ||
-      !grid->samples || grid->samples > kMostSamples || job->sampling.channels > kMostChannels)
+  if (!kind.axes || kind.dtype == VSUM_F64 || is_forced(setting) || !grid->samples ||
+      grid->samples > kMostSamples || job->sampling.channels > kMostChannels)
     return false;
   vsum_scatter_arguments *all = &plan->scatter;
   all->sampling = job->sampling;

@@ -23,10 +23,11 @@ static const vsum_family add_to_cells_family = {"add", "scatter/scalars.cuh",
 
 /* These were measured on an H100, and none can change a result. */
 enum {
-  kMostNarrowRow = 4,   /* elements */
-  kMostSlices = 6,      /* of keys in cells; each slice reads all the terms */
-  kMostParts = 4,       /* of keys in bounds; likewise */
-  kMostCachedParts = 6, /* with more, rereading the terms costs more than missing L2 */
+  kMostNarrowRow = 4,          /* elements */
+  kMostSlices = 6,             /* of keys in cells; each slice reads all the terms */
+  kMostParts = 4,              /* of keys in bounds; likewise */
+  kMostCachedParts = 6,        /* with more, rereading the terms costs more than missing L2 */
+  kLeastTermsOfPart = 1 << 18, /* with fewer, its launches take longer than the method of rows */
   kCachedKeysPerMib = 52000,
   kLeastWeightedKeys = 4096, /* the atomic additions to fewer would wait for each other */
   kManyTargetsPerRow = 8,
@@ -138,10 +139,13 @@ static bool plan_first_part(const vsum_setting *setting, const vsum_scatter_job 
                 cached = most_of((keys + in_l2 / 2) / in_l2, 1);
   const bool is_dense = job->targets < kManyTargetsPerRow * job->sources;
   int64_t parts = is_dense && job->batch.count == 1 && cached <= kMostCachedParts ? cached : 1;
+  const int64_t terms = job->batch.count * job->sources * job->row.count,
+                most = is_forced(setting) ? kMostParts
+                                          : least_of(terms / kLeastTermsOfPart, kMostParts);
   do {
     plan_bounds(setting, job, weighted, 0, divide_up(keys, parts), plan);
     if (fits(job, plan)) return true;
-  } while (is_dense && ++parts <= kMostParts);
+  } while (is_dense && ++parts <= most);
   return false;
 }
 
@@ -178,8 +182,8 @@ static void plan_job(const vsum_setting *setting, const vsum_scatter_job *job, v
   if (!job->targets || (!job->sources && job->in_place)) return;
   const bool sparse = job->in_place && job->targets >= kManyTargetsPerRow * job->sources &&
                       job->batch.count * job->sources <= kMostChainedRows;
-  const bool may_scan = !setting->forced_blocks && !setting->forced_scatter;
-  if (may_scan && vsum_add_scan(setting, job, sparse ? kTimeOfChains : kTimeOfOtherMethods, plan))
+  if (!is_forced(setting) &&
+      vsum_add_scan(setting, job, sparse ? kTimeOfChains : kTimeOfOtherMethods, plan))
     return;
   if (setting->forced_scatter != VSUM_WIDE_NUMBERS && vsum_plan_lines(setting, job, plan)) return;
   if ((sparse && plan_chains(setting, job, plan)) || plan_scalars(setting, job, plan)) return;

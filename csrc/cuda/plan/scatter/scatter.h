@@ -17,6 +17,11 @@ enum {
   kFewRowsPerKey = 4
 };
 
+/* A test then wants the methods of large jobs, for its small ones. */
+static inline bool is_forced(const vsum_setting *setting) {
+  return setting->forced_blocks || setting->forced_scatter;
+}
+
 static inline int64_t one_wave(const vsum_setting *setting, int blocks_per_sm, int64_t blocks) {
   return least_of(blocks, vsum_wave(setting, blocks_per_sm, 0));
 }
@@ -51,11 +56,9 @@ static inline int adding_blocks_per_sm(const vsum_scatter_job *job) {
   return kScatterBlocksPerSm - (size_of(job->dtype) == 2);
 }
 
-/* Adds a launch. Every kernel but the scan loops until its work is done, so any number of blocks
- * will do. Each but the first waits for the one before it. */
+/* Adds the launch of a kernel that loops. Each but the first waits for the one before it. */
 static inline void add_step(const vsum_setting *setting, vsum_launch launch, vsum_plan *plan) {
-  launch.blocks =
-      clamp(launch.blocks, 1, setting->forced_blocks ? setting->forced_blocks : INT32_MAX);
+  launch.blocks = allowed_blocks(setting, launch.blocks);
   launch.early = plan->outline.count;
   vsum_add_launch(plan, &launch);
 }
