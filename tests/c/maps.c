@@ -198,9 +198,35 @@ static void test_refusals(void) {
   release(data);
 }
 
+/* One row has a pair of giants that cancel, and some outputs give that row a negative weight. */
+static void test_a_doubt_under_a_negative_weight(void) {
+  enum { SIDE = 12 };
+  float values[SIDE][SIDE], right[SIDE / 2][SIDE / 2], ours[SIDE / 2][SIDE / 2] = {{0}};
+  for (int i = 0; i < SIDE * SIDE; ++i) values[i / SIDE][i % SIDE] = (float)(1 + i % 7);
+  values[5][4] = 0x1p60F;
+  values[5][5] = -0x1p60F;
+  vsum_map map = {sizeof map,
+                  VSUM_F32,
+                  {values, VSUM_F32, 0, 4, (const int64_t[]){1, 1, SIDE, SIDE}, NULL},
+                  {{.kind = VSUM_MAP_CUBIC}, {.kind = VSUM_MAP_CUBIC}},
+                  .divisor = 1,
+                  .out = right,
+                  .out_sizes = (const int64_t[]){1, 1, SIDE / 2, SIDE / 2}};
+  write_exactly(&map);
+  void *source = upload(values, sizeof values);
+  map.source.data = source;
+  map.out = upload(ours, sizeof ours);
+  CHECK(separable_map(&map) == VSUM_OK);
+  download(ours, map.out, sizeof ours);
+  CHECK(memcmp((const char *)ours, (const char *)right, sizeof ours) == 0);
+  release(source);
+  release(map.out);
+}
+
 void test_maps(int cases, uint64_t seed) {
   random_state = seed;
   test_refusals();
+  test_a_doubt_under_a_negative_weight();
   for (int i = 0; i < setting("VSUM_TEST_CASES", cases) / 6; ++i) run_case(i, ANY_MAP);
   for (int i = 0; i < 12; ++i) run_case(-1 - i, i % 2 ? GREAT_ENLARGEMENT : WINDOWS_APART);
 }

@@ -143,18 +143,31 @@ static void write_image(const array *all, const vsum_grid *grid, vsum_grid_kind 
   free(totals);
 }
 
+/* The first image's first and middle samples meet and cancel, which leaves their pixels in doubt.
+ */
+static void hide_under_giants(const array *all, int64_t channels, int64_t samples) {
+  for (int axis = 0; axis < 2; ++axis)
+    memcpy(place_in(&all[GRID], 0, samples / 2, axis), place_in(&all[GRID], 0, 0, axis), 4);
+  for (int64_t i = 0; i < channels * samples; ++i) {
+    const int64_t sample = i % samples;
+    const float value = !sample ? 0x1p70F : sample == samples / 2 ? -0x1p70F : (float)(i % 7 - 3);
+    memcpy(place_in(&all[GRADIENT], 0, i / samples, sample), &value, sizeof value);
+  }
+}
+
 static void run_sampling(int number_of_case) {
   /* Each kind has five kernels of its own. */
   static const vsum_grid_kind kinds[] = {{VSUM_F32, 2, VSUM_SAMPLE_LINEAR},
                                          {VSUM_F64, 2, VSUM_SAMPLE_CUBIC},
                                          {VSUM_BF16, 3, VSUM_SAMPLE_NEAREST}};
-  /* In the first, no corner has many samples, but each pixel has. */
-  const bool is_even = !number_of_case;
+  /* In case 0, no corner has many samples, but each pixel has. Case -1 is wider than a block takes.
+   */
+  const bool is_even = number_of_case <= 0;
   const vsum_grid_kind kind = kinds[is_even ? 0 : below(3)];
   const int64_t sizes[] = {between(1, 3), is_even ? 3 : any_size(10), is_even ? 5 : any_size(6),
-                           is_even      ? 5
-                           : one_in(10) ? 700
-                                        : any_size(6),
+                           number_of_case < 0 || (!is_even && one_in(10)) ? 700
+                           : is_even                                      ? 5
+                                                                          : any_size(6),
                            kind.axes == 3 ? any_size(3) : 1};
   const int64_t samples = is_even     ? 256
                           : one_in(3) ? between(100, 400)
@@ -163,9 +176,9 @@ static void run_sampling(int number_of_case) {
   array all[SAMPLING_ARRAYS] = {0};
   make_array(&all[IMAGE], kind.dtype, 2 + kind.axes, sizes, any_style(), false);
   make_array(&all[GRID], kind.dtype, 3, (const int64_t[]){sizes[0], samples, kind.axes},
-             any_style(), false);
+             number_of_case < 0 ? PLAIN : any_style(), false);
   make_array(&all[GRADIENT], kind.dtype, 3, (const int64_t[]){sizes[0], sizes[1], samples},
-             any_style(), false);
+             number_of_case < 0 ? PLAIN : any_style(), false);
   make_array(&all[OF_IMAGE], kind.dtype, 3, (const int64_t[]){sizes[0], sizes[1], pixels}, PLAIN,
              true);
   make_array(&all[OF_GRID], kind.dtype, 3, all[GRID].memory.sizes, PLAIN, true);
@@ -174,6 +187,7 @@ static void run_sampling(int number_of_case) {
     const float coordinate = (float)(i / 2 >> i % 2 * 4 & 15) / 10 - 0.75F;
     memcpy(place_in(&all[GRID], i / 2 / samples, i / 2 % samples, i % 2), &coordinate, 4);
   }
+  if (number_of_case < 0) hide_under_giants(all, sizes[1], samples);
   const int64_t *strides = all[GRID].memory.strides;
   vsum_grid grid = {all[GRID].tensor.data,
                     sizes[0],
@@ -279,4 +293,5 @@ void test_weighted_sums(int cases, uint64_t seed) {
   test_refusals();
   for (int i = 0; i < setting("VSUM_TEST_CASES", cases) / 6; ++i)
     i % 4 ? run_sum(i) : run_sampling(i);
+  run_sampling(-1);
 }

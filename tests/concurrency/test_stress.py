@@ -37,9 +37,10 @@ def test_compute_sanitizer(tmp_path, tool, part):
     assert "SUMMARY: 0 " in done.stdout
 
 
-def test_the_code_for_cards_before_sm_80(tmp_path):
+@pytest.mark.parametrize("part", PARTS)
+def test_the_code_for_cards_before_sm_80(tmp_path, part):
     """The driver compiles sm_75's PTX for the card at hand."""
-    done = run(build_cuda_test(tmp_path), env={"VSUM_TEST_CAPABILITY": "76"}, timeout=1800)
+    done = run(build_cuda_test(tmp_path), env=part | {"VSUM_TEST_CAPABILITY": "76"}, timeout=1800)
     assert done.stdout == "cuda passed\n"
 
 

@@ -3,7 +3,7 @@
 from tests.mutants.cpu import CONTROL, CPU
 
 # name: (file, right, wrong)
-# The C suite alone must notice these.
+# The C suite alone must notice these. A name may start with the part that does.
 CUDA = {
     "drain bound": (
         "cuda/kernels/whole/sum.cuh",
@@ -29,19 +29,19 @@ CUDA = {
     "sticky bit": CPU["sticky bit"],
     "far sticky bit": ("core/round.h", " | (next >= 0);", ";"),
     "far borrow": ("core/round.h", "part[2] - (part[3] < 0)", "part[2]"),
-    "head": ("cuda/kernels/sources/dense.cuh", "(thread < head)", "(thread + 1 < head)"),
+    "views: head": ("cuda/kernels/sources/dense.cuh", "(thread < head)", "(thread + 1 < head)"),
     "tail": ("cuda/kernels/sources/dense.cuh", "from_end < tail", "from_end + 1 < tail"),
-    "mask of a run": (
+    "views: mask of a run": (
         "cuda/kernels/sources/masked.cuh",
         "(left < kPerVector)",
         "(left + 1 < kPerVector)",
     ),
-    "end of a fold": ("cuda/kernels/sources/gathered.cuh", "room -= 4 *", "room -= 3 *"),
+    "views: end of a fold": ("cuda/kernels/sources/gathered.cuh", "room -= 4 *", "room -= 3 *"),
     "input of a list": ("cuda/kernels/sources/list.cuh", "[middle] <= tile", "[middle] < tile"),
-    "total of a list": ("cuda/plan/list.c", "(&task, true,", "(&task, false,"),
-    "lone launch of a list": ("cuda/plan/list.c", " && !list.has_added)", ")"),
-    "gaps in a list": ("core/layout.h", "strides[d] != count", "strides[d] < count"),
-    "repeats in a list": ("cuda/plan/list.c", "&& llabs(layout.times) == 1 &&", "&&"),
+    "reductions: total of a list": ("cuda/plan/list.c", "(&task, true,", "(&task, false,"),
+    "reductions: lone launch of a list": ("cuda/plan/list.c", " && !list.has_added)", ")"),
+    "views: gaps in a list": ("core/layout.h", "strides[d] != count", "strides[d] < count"),
+    "reductions: repeats in a list": ("cuda/plan/list.c", "&& llabs(layout.times) == 1 &&", "&&"),
     "room for repeats": ("core/finish.h", "end += 2;", "end += 0;"),
     "workspace reset": (
         "cuda/kernels/join/words.cuh",
@@ -63,17 +63,25 @@ CUDA = {
         "< 4 * VSUM_WINDOW_B",
     ),
     "window's move": ("cuda/kernels/sums/window.cuh", "empty();\n    unit_ =", "unit_ ="),
-    "level of a product's rest": ("cuda/kernels/sums/window.cuh", "kLevels - 2,", "kLevels - 3,"),
+    "reductions: level of a product's rest": (
+        "cuda/kernels/sums/window.cuh",
+        "kLevels - 2,",
+        "kLevels - 3,",
+    ),
     "low word": ("cuda/kernels/sums/window.cuh", "<uint32_t>(bits), 1U)", "<uint32_t>(bits), 0U)"),
     "long carry": ("cuda/kernels/sums/cells.cuh", "== ~flip) cell += stride;", "== ~flip) break;"),
     "rounding down": ("core/directed.h", "vsum_fma_down(x, 1, y)", "x + y"),
     "rounding up": ("core/directed.h", "vsum_fma_up(x, 1, y)", "x + y"),
-    "tolerance of a root": ("core/bounds.h", "per_2q, tolerance);", "per_2q, 0);"),
-    "repeats of bounds": ("core/bounds.h", "test.repeats != 1", "test.repeats > 2"),
-    "flags of bounds": ("cuda/kernels/finish/bounded.cuh", " || !vsum_is_finite(total)", ""),
+    "bounds: tolerance of a root": ("core/bounds.h", "per_2q, tolerance);", "per_2q, 0);"),
+    "reductions: repeats of bounds": ("core/bounds.h", "test.repeats != 1", "test.repeats > 2"),
+    "reductions: flags of bounds": (
+        "cuda/kernels/finish/bounded.cuh",
+        " || !vsum_is_finite(total)",
+        "",
+    ),
     "next span": ("cuda/kernels/groups/few_terms.cuh", "min(high + 1, 0)", "min(high + 1, -1)"),
-    "base of a span": ("cuda/kernels/groups/few_terms.cuh", "(low <= 0)", "(low < 0)"),
-    "top of a span": (
+    "reductions: base of a span": ("cuda/kernels/groups/few_terms.cuh", "(low <= 0)", "(low < 0)"),
+    "reductions: top of a span": (
         "cuda/kernels/groups/few_terms.cuh",
         "low >= kSpanLimbs",
         "low >= kSpanLimbs - 1",
@@ -101,7 +109,7 @@ CUDA = {
         "x < kListedDoubts",
         "x + 1 < kListedDoubts",
     ),
-    "exact slots": (
+    "reductions: exact slots": (
         "cuda/kernels/groups/exact_terms.cuh",
         "low != bounded.sum.high",
         "low > bounded.sum.high",
@@ -126,7 +134,7 @@ CUDA = {
     "low end of a root": ("core/bounds.h", " * (1 - VSUM_FEW_ROUNDINGS)", ""),
     "high end of a root": ("core/bounds.h", " * (1 + VSUM_FEW_ROUNDINGS)", ""),
     "exact zero": ("core/bounds.h", "sum.low + 0.0,", "sum.low,"),
-    "sign of an infinity": ("core/bounds.h", "(sum < 0) != (test.sign < 0)", "sum < 0"),
+    "reductions: sign of an infinity": ("core/bounds.h", "(sum < 0) != (test.sign < 0)", "sum < 0"),
     "bias of a level": ("core/biased.h", "PER_LIMIT 256.0F", "PER_LIMIT 32.0F"),
     "bias of the next level": ("core/biased.h", "NEXT_LIMIT 0x1p-15F", "NEXT_LIMIT 0x1p-23F"),
     "greatest limit": ("core/biased.h", "MOST_LIMIT 0x1p118F", "MOST_LIMIT 0x1p120F"),
@@ -145,7 +153,7 @@ CUDA = {
         "kCount > VSUM_BIASED_TERMS;",
         "kCount > 1 << 20;",
     ),
-    "limit of the levels": (
+    "reductions: limit of the levels": (
         "cuda/kernels/groups/slot.cuh",
         "fits &= most[v] <= sums",
         "fits &= most[v] * 0x1p-20F <= sums",
@@ -172,9 +180,13 @@ CUDA = {
         "i < bounds.count;",
         "i + 1 < bounds.count;",
     ),
-    "loose bounded term": ("cuda/kernels/whole/tiles.cuh", "x.loose || y.loose", "false"),
+    "reductions: loose bounded term": (
+        "cuda/kernels/whole/tiles.cuh",
+        "x.loose || y.loose",
+        "false",
+    ),
     "wrap of a packed row": ("cuda/kernels/groups/packed.cuh", "i : i - length]", "i : 0]"),
-    "packed rows": ("cuda/kernels/groups/packed.cuh", "(last < rows", "(last + 1 < rows"),
+    "views: packed rows": ("cuda/kernels/groups/packed.cuh", "(last < rows", "(last + 1 < rows"),
     "low end of a square": (
         "core/variance.h",
         "< 0 ? sum.high : sum.low",
@@ -186,12 +198,16 @@ CUDA = {
         "< 0 ? sum.high : sum.low",
     ),
     "square of an error": ("core/variance.h", "(-farther, farther, scaled", "(0, farther, scaled"),
-    "repeats of a variance": ("core/variance.h", "test.repeats != 1", "false"),
+    "reductions: repeats of a variance": ("core/variance.h", "test.repeats != 1", "false"),
     "farther end of a sum": ("core/variance.h", "fmax(-sum.low, sum.high)", "fabs(sum.high)"),
     "sum that may be zero": ("core/variance.h", "-sum.high), 0.0)", "-sum.high), -1.0)"),
-    "quick variance of few": ("core/variance.h", " && divisor > 0 &&", " &&"),
-    "equal doubles": ("cuda/kernels/sums/counted.cuh", "any_bits |= other", "any_bits = other"),
-    "nearly equal doubles": ("core/variance.h", "sum.low) == 0 &&", "sum.low) <= 0 ||"),
+    "reductions: quick variance of few": ("core/variance.h", " && divisor > 0 &&", " &&"),
+    "plans: equal doubles": (
+        "cuda/kernels/sums/counted.cuh",
+        "any_bits |= other",
+        "any_bits = other",
+    ),
+    "reductions: nearly equal doubles": ("core/variance.h", "sum.low) == 0 &&", "sum.low) <= 0 ||"),
     "kept words out of range": (
         "cuda/kernels/groups/kept_moments.cuh",
         "[place_], 1U)",
@@ -203,18 +219,22 @@ CUDA = {
         "step_ < words_ ?",
         "step_ < words_ - 1 ?",
     ),
-    "mask of a whole load": (
+    "plans: mask of a whole load": (
         "cuda/kernels/groups/selection.cuh",
         "? 1 : 0x01010101",
         "? 1 : 0x010101",
     ),
-    "count of a short slot": ("cuda/kernels/groups/selection.cuh", "min(steps_, kSteps)", "kSteps"),
-    "mask of a second output": (
+    "reductions: count of a short slot": (
+        "cuda/kernels/groups/selection.cuh",
+        "min(steps_, kSteps)",
+        "kSteps",
+    ),
+    "reductions: mask of a second output": (
         "cuda/kernels/groups/selection.cuh",
         "from[s][VSUM_MASK]",
         "from[0][VSUM_MASK]",
     ),
-    "mask of ragged rows": (
+    "reductions: mask of ragged rows": (
         "cuda/kernels/groups/reader.cuh",
         "elements * groups.mask_stride",
         "elements",
@@ -229,7 +249,7 @@ CUDA = {
         "w / size * totals.part_gap",
         "w / size * size",
     ),
-    "magnitudes in a window": (
+    "reductions: magnitudes in a window": (
         "cuda/kernels/sums/window.cuh",
         "? fabs(x.value(i))",
         "? x.value(i)",

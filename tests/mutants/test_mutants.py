@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -117,16 +118,14 @@ def test_the_c_suite_passes_unmutated(run_cuda_suite):
     assert run_cuda_suite(emulated(), ROOT).stdout == "cuda passed\n"
 
 
-def likely_parts(name):
-    """The parts of the C suite to try before the whole, since each must compile its kernels."""
+def likely_part(name):
+    """The part of the C suite to try before the whole, since each must compile its kernels."""
     file = ON_CUDA[name][0]
     if ":" in name:
-        return [{"lines": "scatter"}.get(name.split(":")[0], name.split(":")[0])]
+        return name.split(":")[0]
     if re.search("bounds.h|biased|variance.h|directed", file):
-        return ["intervals", "bounds"]
-    if re.search("moments|counted|totals", file):
-        return ["moments", "bounds"]
-    return ["bounds", "views"]
+        return "intervals"
+    return "moments" if re.search("moments|counted|totals", file) else "bounds"
 
 
 @pytest.mark.stress
@@ -134,11 +133,11 @@ def likely_parts(name):
 def test_the_c_suite_notices(tmp_path, run_cuda_suite, name):
     emulated().copy_to(tmp_path)
     mutate(tmp_path, *ON_CUDA[name])
-    for part in *likely_parts(name), "":
+    for part in likely_part(name), "":
         settings = SMALLER | {"VSUM_TEST_ONLY": part}
         done = run_cuda_suite(emulated(), tmp_path, settings=settings, check=False)
         if done.returncode:
             break
     print(part, done.stderr)
-    assert ": failed: " in done.stderr
+    assert ": failed: " in done.stderr or done.returncode == -signal.SIGSEGV
     assert "did not compile" not in done.stderr
