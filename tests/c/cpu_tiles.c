@@ -28,6 +28,13 @@ static int64_t place_of(const image *of, int64_t channel, int64_t row, int64_t c
   return channel * of->strides[1] + row * of->strides[2] + column * of->strides[3];
 }
 
+/* So that a task that read an earlier one's outputs would be sure to find them unwritten. */
+static void run_last_first(void *pool, int32_t tasks, void (*task)(void *argument, int32_t i),
+                           void *argument) {
+  (void)pool;
+  while (tasks--) task(argument, tasks);
+}
+
 /* Windows of 4 by 4, two apart. A source of max pooling names a place in its window or just
  * outside. */
 static void check_pooling(int64_t channels, int64_t rows, int64_t columns, bool last, bool is_max) {
@@ -35,8 +42,7 @@ static void check_pooling(int64_t channels, int64_t rows, int64_t columns, bool 
   const image to = image_of(channels, 2 * rows + 2, 2 * columns + 2, last);
   float *source = allocate((size_t)from.count * sizeof *source);
   int64_t *chosen = allocate((size_t)from.count * sizeof *chosen);
-  float *out =
-      memset(allocate((size_t)to.count * sizeof *out), 0x55, (size_t)to.count * sizeof *out);
+  float *out = allocate((size_t)to.count * sizeof *out);
   whole *sums = calloc((size_t)to.count, sizeof *sums);
   CHECK(sums != NULL);
   for (int64_t i = 0; i < from.count; ++i) {
@@ -54,8 +60,13 @@ static void check_pooling(int64_t channels, int64_t rows, int64_t columns, bool 
   const vsum_map map = {sizeof map,   VSUM_F32, {source, VSUM_F32, 0, 4, from.sizes, from.strides},
                         {axis, axis}, 1,        is_max ? chosen : NULL,
                         out,          to.sizes, to.strides};
-  CHECK(separable_map(&map) == VSUM_OK);
-  for (int64_t i = 0; i < to.count; ++i) CHECK(out[i] == (float)sums[i]);
+  for (int32_t count = 1; count <= 4; ++count) {
+    memset(out, 0x55, (size_t)to.count * sizeof *out);
+    CHECK((count == 1
+               ? separable_map(&map)
+               : vsum_cpu_map(&map, &(vsum_threads){count, run_last_first, NULL})) == VSUM_OK);
+    for (int64_t i = 0; i < to.count; ++i) CHECK(out[i] == (float)sums[i]);
+  }
   free(source);
   free(chosen);
   free(out);
