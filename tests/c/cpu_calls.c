@@ -65,6 +65,12 @@ static void run_on_new_threads(void *pool, int32_t tasks, void (*task)(void *arg
   for (int32_t i = 0; i < tasks; ++i) CHECK(pthread_join(threads[i], NULL) == 0);
 }
 
+void run_last_first(void *pool, int32_t tasks, void (*task)(void *argument, int32_t i),
+                    void *argument) {
+  (void)pool;
+  while (tasks--) task(argument, tasks);
+}
+
 /* The number of threads follows from the case, so that a failure can be repeated. */
 vsum_status reduce(const vsum_reduction *reduction) {
   const int32_t counts[] = {0, 2, 3, 7, MOST_THREADS};

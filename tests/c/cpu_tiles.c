@@ -2,6 +2,7 @@
  * whole numbers, which 128 bits add exactly. */
 #include "cpu_tiles.h"
 
+#include "cpu_calls.h"
 #include "cumsums.h"
 #include "suite.h"
 #include "tensors.h"
@@ -26,13 +27,6 @@ static image image_of(int64_t channels, int64_t rows, int64_t columns, bool last
 
 static int64_t place_of(const image *of, int64_t channel, int64_t row, int64_t column) {
   return channel * of->strides[1] + row * of->strides[2] + column * of->strides[3];
-}
-
-/* So that a task that read an earlier one's outputs would be sure to find them unwritten. */
-static void run_last_first(void *pool, int32_t tasks, void (*task)(void *argument, int32_t i),
-                           void *argument) {
-  (void)pool;
-  while (tasks--) task(argument, tasks);
 }
 
 /* Windows of 4 by 4, two apart. A source of max pooling names a place in its window or just
